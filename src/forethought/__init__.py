@@ -1,0 +1,1 @@
+"""Forethought gets more right answers per token from any language model."""

@@ -1,0 +1,34 @@
+"""The `forethought` command. A command's module imports what is slow inside its function, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+from forethought.cli import solve
+from forethought.errors import ForethoughtError, InputError
+
+app = typer.Typer(
+    help="More right answers per token from any language model.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Rich's tracebacks print local variables, and one of those may be an API key.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+@app.callback()
+def _commands() -> None:
+    """Keeps each command a named one."""
+
+
+app.command("solve")(solve.solve)
+
+
+def main() -> None:
+    try:
+        app()
+    except ForethoughtError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

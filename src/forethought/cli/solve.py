@@ -1,0 +1,34 @@
+"""`forethought solve`: one question."""
+
+from typing import Annotated, Any
+
+import typer
+
+from forethought.cli.options import Json, with_settings
+from forethought.cli.output import note, print_json
+
+
+@with_settings()
+def solve(
+    question: Annotated[str, typer.Argument(help="The question, or - to read it from standard input.")],
+    *,
+    choice: Annotated[list[str] | None, typer.Option(help="An option of a multiple choice. Repeatable.")] = None,
+    store: Annotated[str | None, typer.Option(metavar="PATH", help="Keep and reuse samples in this store.")] = None,
+    as_json: Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Answer one question, with as many branches as it needs."""
+    from forethought.cli.live import LiveVote, print_answer
+    from forethought.reasoner import Reasoner, as_question
+
+    asked = as_question(typer.get_text_stream("stdin").read() if question == "-" else question, choice or ())
+    with Reasoner(store=store, **settings) as reasoner:
+        reasoner.prepare(asked)
+        for text in reasoner.notes:
+            note(text)
+        with LiveVote() as live:
+            answer = reasoner.solve(asked, watcher=live)
+    if as_json:
+        print_json(answer.to_dict())
+    else:
+        print_answer(answer)

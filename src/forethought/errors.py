@@ -1,0 +1,32 @@
+"""The errors that Forethought raises on purpose. Each message names the cause and the next step."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ForethoughtError(Exception):
+    """The base of every error that the command reports without a traceback."""
+
+
+class InputError(ForethoughtError, ValueError):
+    """A question, setting or file that cannot be used. The command exits with status 2."""
+
+
+class BackendError(ForethoughtError):
+    """The model failed. A `fatal` failure (bad key, unknown model, no quota) would recur on every request."""
+
+    def __init__(self, message: str, *, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.fatal = fatal
+
+
+class BudgetSpent(ForethoughtError):
+    """The next sample could take a run past its cap in tokens or money."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known` to a mistyped name, or else all of them."""
+    names = sorted(known)
+    if near := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from: {', '.join(names)}."

@@ -1,0 +1,206 @@
+"""The narrow waist: what a strategy may ask of a model, and what every backend gives back."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Finish = Literal["stop", "length", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A conversation, and the start of the reply that the model is to continue.
+
+    With no messages, `prefix` is the whole text and no chat template is applied.
+    """
+
+    messages: tuple[Message, ...]
+    prefix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """Applied in the order: bias and bans, temperature, top-k, top-p. Temperature 0 is greedy."""
+
+    max_tokens: int
+    temperature: float = 0.7
+    top_p: float = 1.0
+    top_k: int = 0  # 0 keeps every token
+    stop: tuple[str, ...] = ()  # the text ends before the first of these
+    stop_regex: str | None = None  # the text ends after the first match
+    logit_bias: tuple[tuple[int, float], ...] = ()
+    banned: tuple[str, ...] = ()  # no token that contains one of these is sampled
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One request is one sample."""
+
+    prompt: Prompt
+    sampling: Sampling
+    seed: int = 0  # 0 to 2**31 - 1, which every server accepts
+
+
+@dataclass(frozen=True, slots=True)
+class Confidence:
+    """One figure a generated token, in nats, from the raw logits. A series that a backend cannot give is empty."""
+
+    logprob: tuple[float, ...] = ()  # of the chosen token
+    top20: tuple[float, ...] = ()  # mean log-probability of the 20 likeliest tokens
+    entropy: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Progress since the previous chunk. It is for watching: only the `Sample` is exact."""
+
+    text: str
+    tokens: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What one request gave. Reasoning that a server sends apart is put back into `text`, in `<think>` tags."""
+
+    text: str  # without the prompt's prefix
+    finish: Finish
+    prompt_tokens: int  # the length of the whole prompt, whoever paid for it
+    generated_tokens: int  # the end-of-text token included
+    confidence: Confidence = Confidence()
+    sharers: int = 1  # how many samples one payment for the prompt served
+    lost_tokens: int = 0  # generated besides, by attempts that broke off and were repeated
+    estimated: bool = False  # the counts are not the tokenizer's
+
+
+@dataclass(frozen=True, slots=True)
+class PrefillRequest:
+    """Asks for the difficulty signals of a prompt."""
+
+    prompt: Prompt
+    question: str  # sequence means cover the last occurrence of this text in the prompt
+    sampling: Sampling  # defines the candidate set of the decode-matched signals
+    content_steps: int = 0  # greedy tokens to spend at most in reaching the first content token
+
+
+@dataclass(frozen=True, slots=True)
+class Prefill:
+    signals: Mapping[str, float]
+    prompt_tokens: int
+    generated_tokens: int = 0
+    approximate: bool = False  # computed from less than the whole vocabulary
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    generated_tokens: int = 0
+    cancelled_tokens: int = 0  # the part of `generated_tokens` that no finished sample holds
+    estimated: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.generated_tokens + other.generated_tokens,
+            self.cancelled_tokens + other.cancelled_tokens,
+            self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    """What a model is and can do, known before any token is spent."""
+
+    name: str
+    # All that decides which sample a request gives: backend, revision, resolved precision, numerics. Never a secret.
+    identity: Mapping[str, str]
+    sampling: Sampling  # the model's own settings, with a token limit that suits it
+    context_length: int | None = None
+    concurrency: int = 32  # how many samples keep it busy
+    thinks: bool = False
+    # "free": they come from the pass that the branches need anyway. "extra": they cost a pass of their own.
+    signals: Literal["none", "extra", "free"] = "none"
+    caches_prompts: bool = False  # a question pays for a prompt once, however many rounds use it
+    continues_prefix: bool = False
+    takes_logit_bias: bool = False
+    bans_text: bool = False
+    notes: tuple[str, ...] = ()  # what its user should be told
+
+
+class Stream:
+    """One sample on its way. It is used on the event loop only.
+
+    A backend ends every stream with `finish` or `fail`. After `abort` is called it finishes the stream promptly with
+    a sample marked "cancelled", so that tokens which were spent are counted.
+    """
+
+    __slots__ = ("_abort", "_ended", "_outcome", "listener")
+
+    def __init__(self, abort: Callable[[], object]) -> None:
+        self.listener: Callable[[Chunk], None] | None = None
+        self._abort = abort
+        self._ended = asyncio.Event()
+        self._outcome: Sample | Exception | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self._outcome is not None
+
+    def put(self, chunk: Chunk) -> None:
+        if self.listener:
+            self.listener(chunk)
+
+    def finish(self, sample: Sample) -> None:
+        self._end(sample)
+
+    def fail(self, error: Exception) -> None:
+        self._end(error)
+
+    def _end(self, outcome: Sample | Exception) -> None:
+        if self._outcome is None:
+            self._outcome = outcome
+            self._ended.set()
+
+    async def result(self) -> Sample:
+        await self._ended.wait()
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        assert self._outcome is not None
+        return self._outcome
+
+    async def aclose(self) -> Sample | None:
+        """Abort the sample if it is still running, and return what there is of it; `None` if it failed."""
+        if not self.ended:
+            self._abort()
+            await self._ended.wait()
+        return self._outcome if isinstance(self._outcome, Sample) else None
+
+
+class Model(Protocol):
+    """A backend. Constructing one is quick, and its asynchronous methods all run on one event loop."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def render(self, prompt: Prompt) -> str:
+        """The prompt as the model receives it. Sample keys and seeds are made from this."""
+
+    def count(self, prompt: Prompt) -> int:
+        """The prompt's length in tokens; an estimate where the tokenizer is out of reach."""
+
+    def load(self) -> None:
+        """Do the slow part of starting, such as fetching weights, now rather than at the first request."""
+
+    def stream(self, requests: Sequence[Request]) -> list[Stream]:
+        """Start a round: one stream a request, in order. Handing them over together lets them share a prompt."""
+
+    async def prefill(self, request: PrefillRequest) -> Prefill:
+        """Only called where `info.signals` is not "none"."""
+
+    async def aclose(self) -> None: ...

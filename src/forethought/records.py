@@ -1,0 +1,109 @@
+"""What goes into a strategy and what comes out. Gold answers are never among these."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from forethought.model import Finish, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str  # all that the model needs, tables and earlier turns included; the choices are apart
+    choices: tuple[str, ...] = ()  # without their letters: the first is A
+    # Picks the built-in exemplars: arithmetic, algebra, finance, dialogue, dates, objects or general.
+    topic: str = "arithmetic"
+
+
+@dataclass(frozen=True, slots=True)
+class Exemplar:
+    """A worked example for a few-shot prompt."""
+
+    question: str
+    answer: str = ""
+    reasoning: str = ""
+    program: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ProgramTrace:
+    code: str
+    output: str = ""
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """One attempt at a question, and the answer read from it."""
+
+    text: str
+    value: str | None  # `None` abstains
+    abstained: str | None = None  # why
+    kind: str = "cot"  # how it was drawn
+    finish: Finish = "stop"
+    generated_tokens: int = 0
+    mean_logprob: float | None = None
+    programs: tuple[ProgramTrace, ...] = ()  # each program that was run for it, in order
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A strategy's result."""
+
+    value: str | None
+    reasoning: str  # the text of the first branch that gave `value`
+    distribution: Mapping[str, int]  # votes for each answer, the winner first
+    stop_reason: str
+    branches: tuple[Branch, ...]  # in launch order
+    usage: Usage  # the strategy's own cost, whether or not its samples came from a store
+    signals: Mapping[str, float] = field(default_factory=dict)
+    signals_approximate: bool = False
+    allocated: int | None = None  # the count that the signals asked for
+    no_answer_reason: str | None = None
+
+    @property
+    def num_branches(self) -> int:
+        return len(self.branches)
+
+    @property
+    def confidence(self) -> float:
+        """The share of all branches, abstainers included, that gave the winning answer."""
+        return max(self.distribution.values()) / len(self.branches) if self.distribution else 0.0
+
+    @property
+    def diversity(self) -> dict[str, float]:
+        """How much the branches differ: in their answers (entropy in nats), and in their wording (0 to 1)."""
+        votes = sum(self.distribution.values())
+        pairs = [_word_pairs(branch.text) for branch in self.branches]
+        # Neighbours in launch order are independent draws, so they estimate the mean over all pairs in linear time.
+        distances = [1 - len(a & b) / len(a | b) for a, b in pairwise(pairs) if a | b]
+        return {
+            "distinct_answers": len(self.distribution),
+            "answer_entropy": sum(n / votes * math.log(votes / n) for n in self.distribution.values()),
+            "text_distance": sum(distances) / len(distances) if distances else 0.0,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form that `forethought solve --json` prints."""
+        return {
+            "answer": self.value,
+            "no_answer_reason": self.no_answer_reason,
+            "reasoning": self.reasoning,
+            "confidence": self.confidence,
+            "num_branches": self.num_branches,
+            "allocated_branches": self.allocated,
+            "answer_distribution": dict(self.distribution),
+            "branch_diversity": self.diversity,
+            "signals": dict(self.signals),
+            "signals_approximate": self.signals_approximate,
+            "stop_reason": self.stop_reason,
+            "usage": asdict(self.usage),
+            "branches": [asdict(branch) for branch in self.branches],
+        }
+
+
+def _word_pairs(text: str) -> set[tuple[str, str]]:
+    words = text.split()
+    return set(zip(["", *words], words, strict=False))

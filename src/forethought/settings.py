@@ -1,0 +1,145 @@
+"""Every setting of a reasoner, validated. Names are those of the command's flags."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import regex
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from forethought.errors import InputError, suggest
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MAX_BRANCHES = 16
+BRANCH_LIMIT = 4096
+
+Count = Annotated[int, Field(ge=1, le=BRANCH_LIMIT)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Price = Annotated[float, Field(ge=0)]
+
+
+class Settings(BaseModel):
+    """`None` leaves the choice to the model, the hardware or the strategy."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # The model
+    model: Annotated[str, Field(min_length=1)] = DEFAULT_MODEL
+    backend: Literal["local", "vllm", "http"] | None = None
+    device: str | None = None
+    precision: Literal["full", "int8"] = "full"
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    thinking: bool | None = None
+    cache_memory: Positive | None = None  # GiB
+    max_parallel_branches: Count | None = None
+    tensor_parallel_size: Annotated[int, Field(ge=1)] = 1
+
+    # A remote model
+    base_url: str | None = None
+    api_key_env: str | None = None  # the name of the variable, never the key
+    timeout: Positive = 120.0  # seconds of silence
+    retries: Annotated[int, Field(ge=0, le=100)] = 6
+    input_price: Price | None = None  # for a million tokens
+    output_price: Price | None = None
+
+    # The strategy
+    strategy: str = "adaptive"
+    branches: Count | None = None
+    min_branches: Count = 1
+    max_branches: Count | None = None
+    default_branches: Count = 3
+    allocate_only: bool = False
+    settle_threshold: Annotated[float, Field(gt=0.5, lt=1)] = 0.95
+    force_answer: bool = False
+
+    # The signals
+    entropy_threshold: Positive = 0.8
+    kl_divergence_threshold: Share = 0.5
+    confidence_threshold: Share = 0.7
+    analysis_prompt: bool = False
+    content_steps: Annotated[int, Field(ge=0, le=64)] | None = None
+
+    # The prompt
+    prompt: str | None = None
+    system: str | None = None
+    num_fewshot: Annotated[int, Field(ge=0)] | None = None
+    exemplars: Path | None = None
+
+    # Sampling
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    temperature: Annotated[float, Field(ge=0, le=100)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=0)] | None = None
+    seed: int = 0
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    stop_regex: str | None = None
+
+    store: Path | None = None
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _folder_as_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, Path) else value
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("store", "exemplars")
+    @classmethod
+    def _from_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    @field_validator("prompt")
+    @classmethod
+    def _holds_the_question(cls, prompt: str | None) -> str | None:
+        if prompt is not None and "{question}" not in prompt:
+            raise ValueError("it must contain {question}, where the question goes")
+        return prompt
+
+    @field_validator("stop_regex")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            regex.compile(pattern or "")
+        except regex.error as error:
+            raise ValueError(f"it is not a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.max_branches is not None and self.min_branches > self.max_branches:
+            raise ValueError(
+                f"min_branches ({self.min_branches}) is above max_branches ({self.max_branches}). "
+                "Lower the one or raise the other"
+            )
+        if self.base_url and self.backend not in (None, "http"):
+            raise ValueError(f"base_url names a server, but the backend is {self.backend!r}. Drop one of the two")
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("input_price and output_price go together. Give both, even if one is 0")
+        return self
+
+    @property
+    def most_branches(self) -> int:
+        return self.max_branches or max(DEFAULT_MAX_BRANCHES, self.min_branches)
+
+    def changed(self, **values: Any) -> "Settings":
+        """A copy with some settings replaced, validated afresh."""
+        return validate({**self.model_dump(exclude_unset=True), **values})
+
+
+def validate(values: Mapping[str, Any]) -> Settings:
+    """Settings from plain values, or an `InputError` about the first that is wrong."""
+    for name in values:
+        if name not in Settings.model_fields:
+            raise InputError(f"Unknown setting {name!r}. {suggest(str(name), Settings.model_fields)}")
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not first["loc"]:
+            raise InputError(f"{problem}.") from None
+        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {problem}.") from None

@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_surroundings(tmp_path_factory):
+    """No test touches the user's own store, or sees the user's keys."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FORETHOUGHT_STORE", str(tmp_path_factory.mktemp("data") / "store.sqlite"))
+        for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "DEEPSEEK_API_KEY", "OPENROUTER_API_KEY"):
+            patch.delenv(name, raising=False)
+        yield
