@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the published data sets are not beside the checkout")
+needs_shared_data = pytest.mark.skipif(
+    not SHARED_DATA.is_dir(), reason="the published data sets are not beside the checkout"
+)
 
 
 def forethought(*arguments, env=None, **options):

@@ -1,1 +1,26 @@
 """Forethought gets more right answers per token from any language model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from forethought.errors import BackendError, ForethoughtError, InputError
+    from forethought.experiments import evaluate
+    from forethought.reasoner import Reasoner
+    from forethought.records import Answer
+    from forethought.sandbox import run_program
+
+# This is the whole public interface. Each name is imported when first used, so that the command starts quickly.
+__all__ = ["Answer", "BackendError", "ForethoughtError", "InputError", "Reasoner", "evaluate", "run_program"]
+
+_HOMES = {"Answer": "records", "Reasoner": "reasoner", "evaluate": "experiments", "run_program": "sandbox"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'forethought' has no attribute {name!r}")
+    return getattr(import_module(f"forethought.{_HOMES.get(name, 'errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

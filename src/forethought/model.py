@@ -123,6 +123,7 @@ class ModelInfo:
     sampling: Sampling  # the model's own settings, with a token limit that suits it
     context_length: int | None = None
     concurrency: int = 32  # how many samples keep it busy
+    chats: bool = True  # false for a base model, which has no chat template and only continues text
     thinks: bool = False
     # "free": they come from the pass that the branches need anyway. "extra": they cost a pass of their own.
     signals: Literal["none", "extra", "free"] = "none"

@@ -12,8 +12,10 @@ from typing import Any, Protocol, TypeVar
 from forethought.budget import Budget
 from forethought.errors import InputError
 from forethought.model import Chunk, Model, Prefill, PrefillRequest, Prompt, Request, Sample, Sampling, Stream, Usage
+from forethought.records import Branch
 
 T = TypeVar("T")
+OnChunk = Callable[[int, Chunk], None]
 
 
 class SampleCache(Protocol):
@@ -28,6 +30,16 @@ class SampleCache(Protocol):
     def put_prefill(self, key: str, prefill: Prefill) -> None: ...
 
 
+class Watcher(Protocol):
+    """Follows a vote as it forms. Branches are numbered in launch order."""
+
+    def started(self, branches: range) -> None: ...
+
+    def wrote(self, branch: int, chunk: Chunk) -> None: ...
+
+    def ended(self, branch: int, result: Branch, votes: Mapping[str, int]) -> None: ...
+
+
 class Run:
     """The work on one question."""
 
@@ -38,9 +50,10 @@ class Run:
         seed: int = 0,
         cache: SampleCache | None = None,
         budget: Budget | None = None,
-        on_chunk: Callable[[int, Chunk], None] | None = None,
+        watcher: Watcher | None = None,
     ) -> None:
         self.info = model.info
+        self.watcher = watcher
         self.usage = Usage()  # the strategy's own cost
         self.spent = Usage()  # the part of it that did not come from the cache
         self.reused = 0  # samples that came from the cache
@@ -49,7 +62,6 @@ class Run:
         self._seed = seed
         self._cache = cache
         self._budget = budget or Budget()
-        self._on_chunk = on_chunk
         self._identity = json.dumps(dict(self.info.identity), sort_keys=True)
         self._charged: set[str] = set()  # prompts counted in `usage`
         self._paid: set[str] = set()  # prompts counted in `spent`
@@ -77,7 +89,12 @@ class Run:
         return (await self.branches(prompt, sampling, [index], keep))[0]
 
     async def branches(
-        self, prompt: Prompt, sampling: Sampling, indices: Sequence[int], read: Callable[[int, Sample], Awaitable[T]]
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        indices: Sequence[int],
+        read: Callable[[int, Sample], Awaitable[T]],
+        on_chunk: OnChunk | None = None,
     ) -> list[T]:
         """Draw the samples with these indices at once, and `read` each as it ends. Results are in launch order.
 
@@ -109,13 +126,15 @@ class Run:
             for index, sample in list(samples.items()):
                 arrived(index, sample)
             if wanted:
-                await self._draw(text, wanted, arrived)
+                await self._draw(text, wanted, arrived, on_chunk)
             return [await reading[index] for index in indices]
         finally:
             await _cancel(reading.values())
             self.usage += self._cost(text, samples.values(), self._charged)
 
-    async def _draw(self, text: str, wanted: Mapping[int, Request], arrived: Callable[[int, Sample], None]) -> None:
+    async def _draw(
+        self, text: str, wanted: Mapping[int, Request], arrived: Callable[[int, Sample], None], on_chunk: OnChunk | None
+    ) -> None:
         """Run the requests. Whatever ends this early, each of them is stopped and its tokens are counted."""
         first = next(iter(wanted.values()))
         prompts = 1 if self.info.caches_prompts else len(wanted)
@@ -123,13 +142,14 @@ class Run:
         drawn: dict[int, Sample] = {}
 
         async def collect(index: int, stream: Stream) -> None:
-            if self._on_chunk:
-                stream.listener = partial(self._on_chunk, index)
             drawn[index] = await stream.result()
             arrived(index, drawn[index])
 
         async with self._budget.reserve(most):
             streams = dict(zip(wanted, self._model.stream(list(wanted.values())), strict=True))
+            if on_chunk:
+                for index, stream in streams.items():
+                    stream.listener = partial(on_chunk, index)
             try:
                 await together(collect(index, stream) for index, stream in streams.items())
             finally:
@@ -139,6 +159,10 @@ class Run:
                 self._spend(self._cost(text, [*drawn.values(), *late.values()], self._paid))
                 for index, sample in late.items():
                     arrived(index, sample)
+
+    def fits(self, prompt: Prompt) -> bool:
+        """Whether the model's context leaves room to continue `prompt`, as far as is known."""
+        return self.info.context_length is None or self._model.count(prompt) < self.info.context_length
 
     def _check(self, prompt: Prompt, sampling: Sampling) -> None:
         for asked, offered, what in (

@@ -23,11 +23,11 @@ def solve(
 
     asked = as_question(typer.get_text_stream("stdin").read() if question == "-" else question, choice or ())
     with Reasoner(store=store, **settings) as reasoner:
-        reasoner.prepare(asked)
+        reasoner._load(asked)
         for text in reasoner.notes:
             note(text)
         with LiveVote() as live:
-            answer = reasoner.solve(asked, watcher=live)
+            answer = reasoner._solve(asked, live)
     if as_json:
         print_json(answer.to_dict())
     else:

@@ -1,0 +1,133 @@
+"""A vote in the terminal: as it forms, and when it is over."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from forethought.cli.output import console, note, plain
+from forethought.model import Chunk
+from forethought.records import Answer, Branch
+
+BAR_WIDTH = 24
+SHOWN_ANSWERS = 6
+
+_STOPS = {
+    "settled": "the vote is settled",
+    "unbeatable": "the leader cannot be caught",
+    "max_branches": "the maximum is reached",
+    "allocated": "the allocated count is drawn",
+    "fixed": "the count is fixed",
+    "greedy": "greedy branches would all be the same",
+}
+
+
+@dataclass(slots=True)
+class _Row:
+    tail: str = ""
+    tokens: int = 0
+    result: Branch | None = None
+
+
+class LiveVote:
+    """Redraws a table on a terminal; elsewhere it prints a line as each branch ends."""
+
+    def __init__(self) -> None:
+        self._rows: dict[int, _Row] = {}
+        self._votes: Mapping[str, int] = {}
+        self._lock = threading.Lock()  # the table is drawn on another thread
+        self._console = console(stderr=True)
+        self._spinner = Spinner("dots")
+        self._live = Live(console=self._console, get_renderable=self._render, transient=True, refresh_per_second=5)
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def started(self, branches: range) -> None:
+        with self._lock:
+            self._rows |= {number: _Row() for number in branches}
+
+    def wrote(self, branch: int, chunk: Chunk) -> None:
+        row = self._rows[branch]
+        row.tail = (row.tail + chunk.text)[-400:]
+        row.tokens += chunk.tokens
+
+    def ended(self, branch: int, result: Branch, votes: Mapping[str, int]) -> None:
+        row = self._rows[branch]
+        row.result, row.tokens, self._votes = result, result.generated_tokens, votes
+        if not self._console.is_terminal:
+            note(f"Branch {branch + 1}: {_verdict(result)}")
+
+    def _render(self) -> RenderableType:
+        with self._lock:
+            rows = list(self._rows.items())
+        ended, tokens = sum(row.result is not None for _, row in rows), sum(row.tokens for _, row in rows)
+        title = f"{ended} of {len(rows)} branches done, {tokens:,} tokens" if rows else "Reading the question"
+        self._spinner.update(text=Text(title))
+        table = Table.grid(padding=(0, 2))
+        table.add_column(justify="right", style="dim")
+        table.add_column(no_wrap=True)
+        width = max(self._console.width - 12, 10)
+        for number, row in rows[-max(self._console.height - SHOWN_ANSWERS - 4, 1) :]:
+            line = Text(_verdict(row.result), "bold") if row.result else Text(_one_line(row.tail)[-width:], "dim")
+            table.add_row(f"{number + 1:>4}", line)
+        return Group(self._spinner, table, Text(), _bars(self._votes, len(rows)))
+
+
+def print_answer(answer: Answer) -> None:
+    out = console()
+    out.print(plain(answer.reasoning).strip(), end="\n\n", soft_wrap=True)
+    if answer.distribution:
+        out.print(_bars(answer.distribution, answer.num_branches))
+        out.print()
+    usage, diversity = answer.usage, answer.diversity
+    allocated = f" ({answer.allocated} at first)" if answer.allocated else ""
+    facts = {
+        "Confidence": f"{answer.confidence:.0%} of the branches agree",
+        "Branches": f"{answer.num_branches}{allocated}; {_STOPS.get(answer.stop_reason, answer.stop_reason)}",
+        "Diversity": f"{diversity['distinct_answers']} distinct answers, text distance {diversity['text_distance']:.2f}",
+        "Signals": ", ".join(
+            f"{name} {answer.signals[name]:.2f}"
+            for name in ("entropy_seq", "kl_div_seq", "confidence_seq")
+            if name in answer.signals
+        )
+        + " (approximate)" * answer.signals_approximate,
+        "Tokens": f"{usage.prompt_tokens:,} prompt, {usage.generated_tokens:,} generated"
+        + " (estimated)" * usage.estimated,
+    }
+    for name, fact in facts.items():
+        if fact:
+            out.print(Text.assemble((f"{name:<12}", "dim"), fact), soft_wrap=True)
+    result = answer.value if answer.value is not None else f"none. {answer.no_answer_reason}"
+    out.print(Text(f"{'Answer':<12}{plain(result)}", "bold"), soft_wrap=True)
+
+
+def _bars(votes: Mapping[str, int], branches: int) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right", max_width=30, no_wrap=True)
+    for place, (value, count) in enumerate(islice(votes.items(), SHOWN_ANSWERS)):
+        bar = Text("#" * max(round(BAR_WIDTH * count / branches), 1), "dim" if place else "green")
+        table.add_row(Text(_one_line(value)), bar, str(count))
+    if len(votes) > SHOWN_ANSWERS:
+        table.add_row("", Text(f"and {len(votes) - SHOWN_ANSWERS} more", "dim"))
+    return table
+
+
+def _verdict(branch: Branch) -> str:
+    return _one_line(branch.value) if branch.value is not None else f"abstains ({branch.abstained})"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(plain(text).split())

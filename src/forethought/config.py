@@ -1,0 +1,126 @@
+"""Settings from a YAML file and from flags, which override it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from forethought.errors import InputError, suggest
+from forethought.settings import Settings, validate
+
+SIZE_LIMIT = 2**20
+
+# The keys of each block, and the setting that each stands for.
+_SAME = {name: name for name in Settings.model_fields}
+_ENTRY = _SAME | {name: name for name in ("model_type", "generation_params")} | {"model_name": "model"}
+_GENERATION = {name: name for name in ("max_tokens", "temperature", "top_p", "top_k", "stop", "do_sample")} | {
+    "max_new_tokens": "max_tokens"
+}
+_BRANCHING = {
+    name: name for name in ("enabled", "min_branches", "max_branches", "default_branches", "prefill_analysis")
+}
+_ANALYSIS = {name: name for name in ("entropy_threshold", "kl_divergence_threshold", "confidence_threshold")}
+_TOP = _SAME | {name: name for name in ("models", "adaptive_branching")}
+
+
+def resolve(values: Mapping[str, Any]) -> Settings:
+    """Settings from keyword values. `config` names a file; `None` means that a value was not given."""
+    given = {name: value for name, value in values.items() if value is not None or name not in _SAME}
+    if path := given.pop("config", None):
+        given = _over_file(given, Path(path).expanduser())
+    return validate(given)
+
+
+def _over_file(given: dict[str, Any], path: Path) -> dict[str, Any]:
+    values = _block(_read(path), _TOP, str(path))
+    entries = _mapping(values.pop("models", None), f"models in {path}")
+    models = {str(name): _model_entry(entry, f"models.{name} in {path}") for name, entry in entries.items()}
+    values |= _branching(values.pop("adaptive_branching", None), f"adaptive_branching in {path}")
+
+    name = given.get("model", values.get("model"))
+    if name is None and len(models) > 1:
+        raise InputError(f"{path} has several models ({', '.join(models)}). Choose one with --model.")
+    name = next(iter(models), None) if name is None else str(name)
+    if name in models:
+        values |= {"model": name} | models[name]
+        given = {key: value for key, value in given.items() if key != "model"}
+    for key in ("exemplars", "store"):
+        if isinstance(values.get(key), str):
+            values[key] = path.parent / Path(values[key]).expanduser()
+    return values | given
+
+
+def _model_entry(entry: object, where: str) -> dict[str, Any]:
+    values = _block(entry, _ENTRY, where)
+    # Whether a model thinks is read from its chat template, so its stated type decides nothing.
+    values.pop("model_type", None)
+    values |= _block(values.pop("generation_params", None), _GENERATION, f"generation_params of {where}")
+    if not _switch(values.pop("do_sample", True), f"do_sample of {where}"):
+        values["temperature"] = 0.0
+    return values
+
+
+def _branching(block: object, where: str) -> dict[str, Any]:
+    values = _block(block, _BRANCHING, where)
+    values |= _block(values.pop("prefill_analysis", None), _ANALYSIS, f"prefill_analysis of {where}")
+    if not _switch(values.pop("enabled", True), f"enabled of {where}"):
+        values["strategy"] = "vote"
+    return values
+
+
+def _block(block: object, keys: Mapping[str, str], where: str) -> dict[str, Any]:
+    """A block's values under the names of their settings. Keys may be typed in any letter case, with - for _."""
+    values: dict[str, Any] = {}
+    for typed, value in _mapping(block, where).items():
+        key = str(typed).lower().replace("-", "_")
+        if key not in keys:
+            raise InputError(f"Unknown key {typed!r} in {where}. {suggest(key, keys)}")
+        if keys[key] in values:
+            raise InputError(f"{typed!r} is given twice in {where}. Keep one.")
+        if value is not None:
+            values[keys[key]] = value
+    return values
+
+
+def _mapping(block: object, where: str) -> dict[Any, Any]:
+    if block is not None and not isinstance(block, dict):
+        raise InputError(f"{where} must hold `key: value` lines, with a space after each colon.")
+    return block or {}
+
+
+def _switch(value: object, where: str) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{where} must be true or false.")
+    return value
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _read(path: Path) -> object:
+    try:
+        with path.open("rb") as file:
+            content = file.read(SIZE_LIMIT + 1)
+        if len(content) > SIZE_LIMIT:
+            raise InputError(f"{path} is larger than a settings file may be (1 MiB).")
+        return yaml.load(content, _Loader)
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path} is not valid YAML{line}: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from None

@@ -1,0 +1,104 @@
+"""The Python front door: settings in, answers out."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+from forethought.backends import open_model
+from forethought.config import resolve
+from forethought.errors import InputError
+from forethought.loop import Loop
+from forethought.model import Model
+from forethought.records import Answer, Question
+from forethought.run import Run, SampleCache, Watcher
+from forethought.strategies import build_strategy, check_strategy
+
+QUESTION_LIMIT = 1_000_000  # characters
+CHOICE_LIMIT = 26
+
+
+class Reasoner:
+    """Solves questions with one model and one strategy. Settings are named as the command's flags are.
+
+    It is safe to share between threads and event loops, and questions asked at once share the model's batch.
+    """
+
+    def __init__(self, model: str | os.PathLike[str] | Model | None = None, **settings: Any) -> None:
+        named = model is None or isinstance(model, str | os.PathLike)
+        self._settings = resolve({**settings, "model": model if named else None})
+        check_strategy(self._settings)
+        exemplars = None
+        if self._settings.exemplars:
+            from forethought.tasks import load_exemplars
+
+            exemplars = load_exemplars(self._settings.exemplars)
+        with ExitStack() as resources:
+            self._cache: SampleCache | None = None
+            if self._settings.store:
+                from forethought.store import Store
+
+                self._cache = resources.enter_context(Store(self._settings.store))
+            self._model = open_model(self._settings) if model is None or isinstance(model, str | os.PathLike) else model
+            self._strategy = build_strategy(self._settings, self._model.info, exemplars)
+            self._loop = Loop()
+            self._close = weakref.finalize(self, _close, self._loop, self._model, resources.pop_all())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What its user should know about how this model and these settings will run."""
+        return (*self._model.info.notes, *self._strategy.notes)
+
+    def solve(self, question: str, choices: Sequence[str] = ()) -> Answer:
+        """Answer a question. With `choices`, the answer is an option's letter."""
+        return self._solve(as_question(question, choices))
+
+    async def asolve(self, question: str, choices: Sequence[str] = ()) -> Answer:
+        asked = as_question(question, choices)
+        return await self._loop.arun(self._strategy(self._new_run(), asked))
+
+    def close(self) -> None:
+        """Free the model. This also happens when the reasoner is dropped, and at exit."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _solve(self, question: Question, watcher: Watcher | None = None) -> Answer:
+        return self._loop.run(self._strategy(self._new_run(watcher), question))
+
+    def _load(self, question: Question) -> None:
+        """Fetch and load the weights, unless the question would be refused anyway."""
+        run = self._new_run()
+        if all(run.fits(draw.prompt(question)) for draw in self._strategy.draws):
+            self._model.load()
+
+    def _new_run(self, watcher: Watcher | None = None) -> Run:
+        if not self._close.alive:
+            raise InputError("This reasoner is closed. Make a new one.")
+        return Run(self._model, seed=self._settings.seed, cache=self._cache, watcher=watcher)
+
+
+def as_question(text: str, choices: Sequence[str] = ()) -> Question:
+    if not isinstance(text, str):
+        raise InputError(f"The question must be text, not {type(text).__name__}.")
+    if not text.strip():
+        raise InputError("The question is empty. Give the problem as text.")
+    if len(text) > QUESTION_LIMIT:
+        raise InputError(f"The question has {len(text):,} characters, beyond any context; the limit is 1,000,000.")
+    if isinstance(choices, str) or len(choices) > CHOICE_LIMIT:
+        raise InputError(f"The choices must be a list of at most {CHOICE_LIMIT} options.")
+    question = Question(text.strip(), tuple(map(str, choices)))
+    try:
+        "".join([question.text, *question.choices]).encode()
+    except UnicodeEncodeError:
+        raise InputError("The question is not valid UTF-8. Save or type it in that encoding.") from None
+    return question
+
+
+def _close(loop: Loop, model: Model, resources: ExitStack) -> None:
+    loop.close(model.aclose(), then=resources.close)

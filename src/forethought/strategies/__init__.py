@@ -1,0 +1,61 @@
+"""From settings to a strategy: an `async (run, question) -> Answer`."""
+
+from collections.abc import Callable, Sequence
+
+from forethought.errors import InputError, suggest
+from forethought.model import ModelInfo
+from forethought.policies import Adaptive, Fixed, Heuristic, Policy
+from forethought.records import Exemplar
+from forethought.settings import Settings
+from forethought.strategies.chain import Chain, Direct
+from forethought.strategies.draw import Draw
+from forethought.strategies.vote import Reading, Vote
+
+__all__ = ["Vote", "build_strategy", "check_strategy"]
+
+VOTE_BRANCHES = 8
+CONTENT_STEPS = 4
+
+# A draw's name is also the strategy that takes one branch of it.
+DRAWS: dict[str, Callable[[Settings, ModelInfo, Sequence[Exemplar] | None], Draw]] = {"direct": Direct, "cot": Chain}
+VOTES = ("vote", "adaptive")
+
+
+def check_strategy(settings: Settings) -> None:
+    """Refuse an unknown name before any model is fetched."""
+    if settings.strategy not in (known := [*DRAWS, *VOTES]):
+        raise InputError(f"Unknown strategy {settings.strategy!r}. {suggest(settings.strategy, known)}")
+
+
+def build_strategy(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> Vote:
+    check_strategy(settings)
+    draws = [DRAWS["cot" if settings.strategy in VOTES else settings.strategy](settings, info, exemplars)]
+    policy, notes = _policy(settings), []
+    if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
+        policy = Fixed(len(draws), "greedy")
+        notes.append("At temperature 0 every branch would be the same, so no more are drawn than can differ.")
+
+    adapts, reading = isinstance(policy, Adaptive), None
+    if info.signals == "free" or (info.signals == "extra" and adapts):
+        steps = settings.content_steps if settings.content_steps is not None else CONTENT_STEPS * adapts
+        reading = Reading(steps, settings.analysis_prompt)
+    elif adapts:
+        notes.append("This backend gives no prefill signals, so the number of branches follows from agreement alone.")
+    name = "vote" if settings.strategy == "adaptive" and settings.branches else settings.strategy
+    return Vote(name, draws, policy, reading, tuple(notes))
+
+
+def _policy(settings: Settings) -> Policy:
+    least, most = settings.min_branches, settings.most_branches
+    if settings.branches or settings.strategy in DRAWS:
+        return Fixed(settings.branches or 1)
+    if settings.strategy == "vote":
+        count = settings.default_branches if "default_branches" in settings.model_fields_set else VOTE_BRANCHES
+        return Fixed(min(max(count, least), most))
+    allocate = Heuristic(
+        settings.entropy_threshold,
+        settings.kl_divergence_threshold,
+        settings.confidence_threshold,
+        settings.default_branches,
+    )
+    return Adaptive(allocate, least, most, settings.settle_threshold, settings.allocate_only)
