@@ -1,0 +1,22 @@
+"""Problems to evaluate on: published benchmarks, and users' own files."""
+
+from forethought.tasks.columns import CHOICES, GOLD, RESPONSE, find_column, read_choices, require_column, text_of
+from forethought.tasks.loading import load_task
+from forethought.tasks.own_files import load_exemplars
+from forethought.tasks.tables import read_table
+from forethought.tasks.task import Problem, Task
+
+__all__ = [
+    "CHOICES",
+    "GOLD",
+    "RESPONSE",
+    "Problem",
+    "Task",
+    "find_column",
+    "load_exemplars",
+    "load_task",
+    "read_choices",
+    "read_table",
+    "require_column",
+    "text_of",
+]

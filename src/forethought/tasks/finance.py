@@ -1,0 +1,108 @@
+"""How FinQA, ConvFinQA and TAT-QA score an answer. Their numbers come with currencies, scales and percent signs."""
+
+import re
+from dataclasses import dataclass
+
+from forethought.answers import Verdict, agrade, as_number
+from forethought.tasks.task import Problem
+
+_SCALES = {"": 1, "thousand": 1e3, "million": 1e6, "billion": 1e9, "percent": 0.01, "%": 0.01}
+_AMOUNT = re.compile(
+    r"(?P<open>\( ?)?(?P<minus>(?<![\w%)])- ?)?"
+    r"(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\w)\.\d+)(?P<exponent>e[-+]?\d+)?"
+    r"(?P<close> ?\))? ?(?P<scale>%|(?:thousand|million|billion|percent)(?=s?\b))?(?(scale)s?)(?P<late_close> ?\))?"
+)
+_TOKEN = re.compile(_AMOUNT.pattern + r"|[^\W\d_]+")
+_ROUNDING_WITHIN = 0.01  # as a share of the gold answer, so that 0.0 does not pass for 0.04
+
+
+@dataclass(frozen=True)
+class _Amount:
+    number: float
+    decimals: int
+    scale: float
+
+    @classmethod
+    def of(cls, match: re.Match[str]) -> "_Amount":
+        number = float(match["digits"].replace(",", "") + (match["exponent"] or ""))
+        # Accounts put a negative number in brackets.
+        negative = match["minus"] or (match["open"] and (match["close"] or match["late_close"]))
+        decimals = 5 if match["exponent"] else len(match["digits"].partition(".")[2])
+        return cls(-number if negative else number, decimals, _SCALES[match["scale"] or ""])
+
+
+def _plain(text: str) -> str:
+    """Lower case, without LaTeX's dress or currency signs."""
+    text = re.sub(r"\\[,;! ]|~", " ", text.lower().replace("−", "-"))
+    return " ".join(re.sub(r"\\(?:text|mathrm|mathbf)\w*|[\\{}$€£¥]", "", text).split())
+
+
+async def executed_result(value: str, gold: str, problem: Problem) -> Verdict:
+    """FinQA and ConvFinQA: the result of the gold program, to five decimals or correctly rounded to fewer."""
+    if gold in ("yes", "no"):
+        # A program answers with a bool.
+        return await agrade({"true": "yes", "false": "no"}.get(value.lower(), value), gold)
+    matches = list(_AMOUNT.finditer(_plain(value)))
+    if len(matches) == 1 and "\\sqrt" not in value:
+        amount = _Amount.of(matches[0])
+    elif (number := as_number(value)) is not None and abs(number) < 1e300:
+        amount = _Amount(float(number), 5, 1)
+    else:
+        return await agrade(value, gold)
+    # The gold is in the table's unit or in ones, and a share is a fraction or a percentage, as its program had it.
+    scales = {1, amount.scale}
+    if amount.scale == 1 and re.search("percent|%", problem.question.text.rpartition("\n")[2]):
+        scales.add(0.01)
+    return Verdict(any(_rounds_to(float(gold), amount.number * s, 10.0**-amount.decimals * s) for s in scales))
+
+
+def _rounds_to(gold: float, given: float, step: float) -> bool:
+    half_a_fifth_decimal = 5.000001e-6
+    return abs(given - gold) <= half_a_fifth_decimal + min(step / 2, abs(gold) * _ROUNDING_WITHIN) * (step > 1e-5)
+
+
+async def spans_and_scale(value: str, gold: str, problem: Problem) -> Verdict:
+    """TAT-QA's exact match: every span in any order, and numbers to two decimals in the right scale."""
+    given = _readings(value)
+    for span in sorted(map(_tokens, problem.parts), key=len, reverse=True):
+        wanted = [token if isinstance(token, str) else _size(token.number, token.scale) for token in span]
+        starts = range(len(given) - len(wanted) + 1)
+        start = next((i for i in starts if all(token in given[i + k] for k, token in enumerate(wanted))), None)
+        if start is None:
+            return Verdict(False)
+        del given[start : start + len(wanted)]
+    return Verdict(all(readings == {"and"} for readings in given))
+
+
+def _tokens(text: str) -> list[str | _Amount]:
+    matches = _TOKEN.finditer(_plain(text))
+    return [
+        _Amount.of(match) if match["digits"] else match[0] for match in matches if match[0] not in ("a", "an", "the")
+    ]
+
+
+def _readings(value: str) -> list[set[str | float]]:
+    """What each word or number of an answer may stand for. One scale at the end serves all its numbers."""
+    tokens = _tokens(value)
+    last_scale = tokens[-1].scale if tokens and isinstance(tokens[-1], _Amount) else 1
+    return [
+        {token}
+        if isinstance(token, str)
+        else {
+            _size(token.number, token.scale),
+            _size(token.number, last_scale if token.scale == 1 else token.scale),
+            round(token.number * token.scale, 4),
+        }
+        for token in tokens
+    ]
+
+
+def _size(number: float, scale: float) -> float:
+    return round(round(number, 2) * scale, 4)
+
+
+def with_scale(span: str, scale: str) -> str:
+    """A TAT-QA span as it is said in full."""
+    if not scale or re.search("(?i)%|thousand|million|billion|percent", span):
+        return span
+    return f"{span}%" if scale == "percent" else f"{span} {scale}"

@@ -1,0 +1,146 @@
+"""From a name or a path to a task."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from forethought.errors import InputError, suggest
+from forethought.records import Exemplar, Question
+from forethought.tasks import layouts, scoring
+from forethought.tasks.benchmarks import BENCHMARKS, Benchmark, find_benchmark
+from forethought.tasks.columns import Row, with_choices
+from forethought.tasks.hub import read_hub
+from forethought.tasks.layouts import Entries, Entry
+from forethought.tasks.own_files import own_problems
+from forethought.tasks.tables import read_table
+from forethought.tasks.task import Problem, Task
+
+
+def load_task(
+    name_or_path: str | Path,
+    *,
+    data_dir: str | Path | None = None,
+    split: str | None = None,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    choices_column: str | None = None,
+    id_column: str | None = None,
+) -> Task:
+    """A benchmark by name, from `data_dir` or else the hub; or the problems in a file."""
+    named = (question_column, answer_column, choices_column, id_column)
+    if benchmark := find_benchmark(str(name_or_path)):
+        if any(named):
+            raise InputError(
+                f"The column options are for your own files, and {benchmark.name} is a benchmark. Drop them."
+            )
+        folder = data_dir or os.environ.get("FORETHOUGHT_DATA_DIR")
+        return _benchmark_task(benchmark, Path(folder).expanduser() if folder else None, split)
+    path = Path(name_or_path).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112 (Path's own test raises on an overlong name)
+        raise InputError(
+            f"{path} is a folder. Name a file in it, or name a benchmark and give the folder as --data-dir."
+        )
+    if not path.suffix and len(path.parts) <= 1:
+        near = suggest(str(name_or_path), (benchmark.name for benchmark in BENCHMARKS))
+        raise InputError(f"There is no benchmark called {str(name_or_path)!r}. {near}")
+    if split:
+        raise InputError(f"--split is for benchmarks, and {path} is a file. Drop it.")
+    return _file_task(path, named)
+
+
+def _file_task(path: Path, named: tuple[str | None, str | None, str | None, str | None]) -> Task:
+    rows = read_table(path, named)
+    name = Path(path.name.removesuffix(".gz")).stem
+    if not any(named):
+        for benchmark in BENCHMARKS:
+            if any(rows[0].keys() >= set(mark.split()) for mark in benchmark.marks):
+                entries = _entries(rows, benchmark.layout, str(path), benchmark.name)
+                return Task(name, _problems(entries, "", benchmark.topic), str(path), benchmark.scorer)
+        if "target_scores" in rows[0]:
+            entries = _entries(rows, layouts.bigbench_choices, str(path), "BIG-bench")
+            return Task(name, _problems(entries, "", "general"), str(path), scoring.equivalent)
+    try:
+        return Task(name, own_problems(rows, *named), str(path), scoring.equivalent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _benchmark_task(benchmark: Benchmark, folder: Path | None, split: str | None) -> Task:
+    default = next(iter(benchmark.splits))
+    split = (split or default).lower()
+    if split not in benchmark.splits:
+        raise InputError(f"{benchmark.name} has no split {split!r}. {suggest(split, benchmark.splits)}")
+    entries, source = _read_split(benchmark, split, folder)
+    prefix = f"{benchmark.name}-" if split == default else f"{benchmark.name}-{split}-"
+
+    @functools.cache
+    def load_training() -> list[Exemplar]:
+        # On the training split itself, a problem could be shown its own solution.
+        return [] if split == "train" else _training(benchmark, folder)
+
+    return Task(benchmark.name, _problems(entries, prefix, benchmark.topic), source, benchmark.scorer, load_training)
+
+
+def _training(benchmark: Benchmark, folder: Path | None) -> list[Exemplar]:
+    train = benchmark.splits.get("train")
+    if train is None or not (folder or train.hub):
+        return []
+    if folder and not _find_file(benchmark, "train", folder):
+        logging.getLogger(__name__).warning(
+            "%s has no %s for %s, so the worked examples do not come from its training split.",
+            *(folder, train.files[0], benchmark.name),
+        )
+        return []
+    entries, _ = _read_split(benchmark, "train", folder)
+    return [Exemplar(with_choices(e.text, e.choices), e.gold, e.solution) for e in entries if e.gold]
+
+
+def _read_split(benchmark: Benchmark, split: str, folder: Path | None) -> tuple[list[Entry], str]:
+    published = benchmark.splits[split]
+    files = " or ".join(published.files)
+    instead = f"Put its published {files} in a folder, and give that folder as --data-dir (or FORETHOUGHT_DATA_DIR)."
+    if folder:
+        path = _find_file(benchmark, split, folder)
+        if path is None:
+            raise InputError(
+                f"{folder} holds no {files} for {benchmark.name}, itself or in {benchmark.folder}/. "
+                "Give the folder that does as --data-dir."
+            )
+        rows, source = read_table(path), str(path)
+    elif published.hub:
+        rows, source = read_hub(published.hub, instead), published.hub.id
+    else:
+        raise InputError(f"The {split} split of {benchmark.name} has no known id on the Hugging Face hub. {instead}")
+    return _entries(rows, benchmark.layout, source, benchmark.name), source
+
+
+def _find_file(benchmark: Benchmark, split: str, folder: Path) -> Path | None:
+    places = [folder / benchmark.folder, folder / benchmark.name]
+    # Many benchmarks have a test.jsonl, and one AIME would pass for the other.
+    if folder.resolve().name not in {other.folder for other in BENCHMARKS} - {benchmark.folder}:
+        places.append(folder)
+    names = [name + ending for name in benchmark.splits[split].files for ending in ("", ".gz")]
+    return next((place / name for place in places for name in names if (place / name).is_file()), None)
+
+
+def _entries(rows: list[Row], layout: Callable[[Row], Entries], source: str, name: str) -> list[Entry]:
+    entries: list[Entry] = []
+    for number, row in enumerate(rows, 1):
+        try:
+            entries.extend(layout(row))
+        except (LookupError, ValueError, TypeError, AttributeError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"Row {number} of {source} is not in the layout of {name} ({cause}). Use the published file with "
+                "--data-dir, or give this one by its path, with --question-column and --answer-column."
+            ) from None
+    return entries
+
+
+def _problems(entries: list[Entry], prefix: str, topic: str) -> list[Problem]:
+    return [
+        Problem(f"{prefix}{i}", Question(e.text.strip(), e.choices, topic), e.gold, e.difficulty, e.parts, e.tolerance)
+        for i, e in enumerate(entries)
+    ]

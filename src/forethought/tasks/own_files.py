@@ -1,0 +1,125 @@
+"""Problems and worked examples from a user's own file."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from string import ascii_uppercase as LETTERS
+
+from forethought.errors import InputError
+from forethought.records import Exemplar, Question
+from forethought.tasks import columns
+from forethought.tasks.columns import Row, find_column, read_choices, require_column, text_of, with_choices
+from forethought.tasks.layouts import boxed, level
+from forethought.tasks.tables import read_table
+from forethought.tasks.task import Problem
+
+
+def own_problems(
+    rows: list[Row], question: str | None, answer: str | None, choices: str | None, id_column: str | None
+) -> list[Problem]:
+    """The problems in a table. The other arguments are the columns that the user has named."""
+    question = require_column(rows, columns.QUESTION, question, "--question-column")
+    texts, options = _questions(rows, question), _choices(rows, choices)
+    for i, text in enumerate(texts):
+        # BIG-Bench Hard's files, and those modelled on them, list the options in the question.
+        stem, _, listed = text.partition("\nOptions:\n")
+        if listed.startswith("(A)") and not options[i]:
+            texts[i], options[i] = stem, read_choices(listed)
+    golds = _cells(rows, find_column(rows, (*columns.GOLD, "solution", "output"), answer))
+    golds = _positions_as_letters([_final_answer(gold) for gold in golds], options)
+    levels = _cells(rows, find_column(rows, columns.DIFFICULTY))
+    return [
+        Problem(id_, Question(text, listed), gold or None, level(difficulty))
+        for id_, text, listed, gold, difficulty in zip(
+            _ids(rows, id_column), texts, options, golds, levels, strict=True
+        )
+    ]
+
+
+def load_exemplars(path: str | Path) -> list[Exemplar]:
+    """Worked examples: each a question, with an answer, reasoning or a program."""
+    rows = read_table(path)
+    try:
+        questions = _questions(rows, require_column(rows, columns.QUESTION))
+        cells = [_cells(rows, find_column(rows, usual)) for usual in (columns.GOLD, columns.REASONING, columns.PROGRAM)]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    exemplars = []
+    for number, (question, options, answer, reasoning, program) in enumerate(
+        zip(questions, _choices(rows, None), *cells, strict=True), 1
+    ):
+        if not (answer or reasoning or program):
+            raise InputError(f"{path}: Example {number} has only a question. Add its answer, reasoning or program.")
+        final = _final_answer(answer)
+        reasoning = reasoning or (answer if final != answer else "")
+        exemplars.append(Exemplar(with_choices(question, options), final, reasoning, program))
+    return exemplars
+
+
+def _cells(rows: list[Row], column: str | None) -> list[str]:
+    return ["" if column is None else text_of(row[column]) for row in rows]
+
+
+def _questions(rows: list[Row], column: str) -> list[str]:
+    questions = _cells(rows, column)
+    if "" in questions:
+        raise InputError(f"Data row {questions.index('') + 1} has nothing under {column!r}. Fill it in or remove it.")
+    context = find_column(rows, columns.CONTEXT)
+    contexts = _cells(rows, None if context == column else context)
+    return [f"{before}\n\n{question}".lstrip() for before, question in zip(contexts, questions, strict=True)]
+
+
+def _choices(rows: list[Row], given: str | None) -> list[tuple[str, ...]]:
+    if column := find_column(rows, columns.CHOICES, given):
+        return [read_choices(row[column]) for row in rows]
+    lettered: list[str] = []
+    for number, letter in enumerate(LETTERS, 1):
+        column = find_column(rows, (letter, f"option{letter}", f"choice{letter}", f"option{number}", f"choice{number}"))
+        if column is None:
+            break
+        lettered.append(column)
+    if len(lettered) < 2:
+        return [()] * len(rows)
+    options = [[text_of(row[column]) for column in lettered] for row in rows]
+    for listed in options:
+        # Only from the end: a gap in the middle must not shift the later letters.
+        while listed and not listed[-1]:
+            listed.pop()
+    return [read_choices(listed) for listed in options]
+
+
+def _final_answer(cell: str) -> str:
+    """The answer itself, where a cell holds a whole solution in the manner of GSM8K or MATH."""
+    if match := re.search(r"(?m)(?<!#)#### *([^#\n]+)\Z", cell):
+        return match[1].strip()
+    return (boxed(cell) or cell) if "\\boxed" in cell else cell
+
+
+def _positions_as_letters(golds: list[str], options: Sequence[tuple[str, ...]]) -> list[str]:
+    """Gold answers that count the options, as MMLU's do, as letters."""
+    pairs = [(gold, listed) for gold, listed in zip(golds, options, strict=True) if gold and listed]
+    if all(gold in listed for gold, listed in pairs) or not all(re.fullmatch(r"\d\d?", gold) for gold, _ in pairs):
+        return golds
+    firsts = [first for first in (0, 1) if all(0 <= int(gold) - first < len(listed) for gold, listed in pairs)]
+    if len(firsts) == 2:
+        raise InputError(
+            f"Answers such as {pairs[0][0]!r} look like positions among the choices, which could count from 0 or "
+            "from 1. Give each as a letter, or as the text of the choice."
+        )
+    if not firsts:
+        return golds
+    return [LETTERS[int(g) - firsts[0]] if g and listed else g for g, listed in zip(golds, options, strict=True)]
+
+
+def _ids(rows: list[Row], given: str | None) -> list[str]:
+    ids = _cells(rows, find_column(rows, columns.ID, given))
+    seen = {""}
+    for number, id_ in enumerate(ids, 1):
+        if id_ in seen:
+            if given is None:
+                return [str(index) for index in range(len(rows))]
+            raise InputError(
+                f"Data row {number} has the empty or repeated id {id_!r}. Give each row its own {given!r}."
+            )
+        seen.add(id_)
+    return ids

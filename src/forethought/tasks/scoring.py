@@ -1,0 +1,52 @@
+"""The conventions by which the maths and reasoning benchmarks score an answer."""
+
+import re
+
+from forethought.answers import Verdict, agrade, as_number
+from forethought.tasks.task import Problem
+
+
+async def equivalent(value: str, gold: str, problem: Problem) -> Verdict:
+    """Equal in meaning, and within the problem's tolerance where it has one."""
+    if problem.tolerance and (given := as_number(value)) is not None and (wanted := as_number(gold)) is not None:
+        # The slack keeps an error of exactly the tolerance inside it, whichever way the float was rounded.
+        return Verdict(abs(given - wanted) <= problem.tolerance * (1 + 1e-9))
+    return await agrade(value, gold, problem.question.choices)
+
+
+async def all_parts(value: str, gold: str, problem: Problem) -> Verdict:
+    """Each part of the gold answer once, in any order, and nothing else."""
+    given = split_parts(value)
+    if len(problem.parts) < 2 or len(given) != len(problem.parts):
+        return await equivalent(value, gold, problem)
+    for part in problem.parts:
+        timed_out = False
+        # Trying an identical text first saves nearly all the symbolic comparisons.
+        for candidate in sorted(given, key=part.__ne__):
+            verdict = await equivalent(candidate, part, problem)
+            if verdict.correct:
+                given.remove(candidate)
+                break
+            timed_out |= verdict.timed_out
+        else:
+            return Verdict(False, timed_out)
+    return Verdict(True)
+
+
+async def same_words(value: str, gold: str, problem: Problem) -> Verdict:
+    """The same text in the same letter case, but for spacing, and quotes or a full stop around it."""
+    given, wanted = (text.strip(" \n\"'`.").split() for text in (value, gold))
+    return Verdict(given == wanted)
+
+
+def split_parts(text: str) -> tuple[str, ...]:
+    """The answers in a list: what lies between the commas outside brackets, with a ± read both ways."""
+    parts, start, depth = [], 0, 0
+    for mark in re.finditer(r"\\[,;]|[(\[{]|[)\]}]|[,;]", text):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if mark[0] in ",;" and depth == 0:
+            parts.append(text[start : mark.start()].strip())
+            start = mark.end()
+    parts.append(text[start:].strip())
+    signed = (dict.fromkeys(re.sub(r"\\pm\b|\\pm(?=\d)|±", sign, part) for sign in "+-") for part in parts if part)
+    return tuple(part for both in signed for part in both)
