@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from forethought.cli import solve
+from forethought.cli import solve, tasks
 from forethought.errors import ForethoughtError, InputError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ def _commands() -> None:
 
 
 app.command("solve")(solve.solve)
+app.command("tasks")(tasks.tasks)
 
 
 def main() -> None:

@@ -42,9 +42,11 @@ def _download(hub: Hub, config: str) -> list[Row]:
 
     # `datasets` retries a dead or silent hub for minutes, so one short request goes first.
     revision = HfApi().dataset_info(hub.id, timeout=_ANSWER_WITHIN).sha
-    from datasets import load_dataset
+    import datasets
 
-    return [as_cell(row) for row in load_dataset(hub.id, config, split=hub.split, revision=revision).to_list()]
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or it reports each load to a counter outside the hub
+    rows = datasets.load_dataset(hub.id, config, split=hub.split, revision=revision).to_list()
+    return [as_cell(row) for row in rows]
 
 
 def _keep(rows: list[Row], copy: Path) -> None:

@@ -16,7 +16,7 @@ async def equivalent(value: str, gold: str, problem: Problem) -> Verdict:
 
 async def all_parts(value: str, gold: str, problem: Problem) -> Verdict:
     """Each part of the gold answer once, in any order, and nothing else."""
-    given = split_parts(value)
+    given = list(split_parts(value))
     if len(problem.parts) < 2 or len(given) != len(problem.parts):
         return await equivalent(value, gold, problem)
     for part in problem.parts:
