@@ -1,0 +1,163 @@
+"""The SQLite file: its schema, its versions, and what to say when it cannot be used."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+
+from forethought.errors import ForethoughtError, InputError
+
+APPLICATION_ID = 0x46544854  # "FTHT"
+PATIENCE = 60  # seconds to wait for another process to finish writing
+
+# Step N takes a store from version N to N + 1. A released step is never edited: add another.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        "CREATE TABLE samples (key TEXT PRIMARY KEY, record TEXT NOT NULL, confidence BLOB NOT NULL)",
+        "CREATE TABLE prefills (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
+        """CREATE TABLE runs (
+            id TEXT PRIMARY KEY,
+            key TEXT NOT NULL,
+            planned INTEGER NOT NULL,
+            spec TEXT NOT NULL,
+            created TEXT NOT NULL,
+            updated TEXT NOT NULL,
+            status TEXT NOT NULL,
+            seconds REAL NOT NULL,
+            peak_memory INTEGER NOT NULL,
+            spent TEXT NOT NULL
+        )""",
+        """CREATE TABLE results (
+            run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+            position INTEGER NOT NULL,
+            correct INTEGER,
+            failed INTEGER NOT NULL,
+            keys TEXT NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (run, position)
+        )""",
+        "CREATE INDEX outcomes ON results (run, correct, failed)",
+    ),
+]
+
+
+class StoreError(ForethoughtError):
+    """The store could not be read or written. What it already holds is intact."""
+
+
+def default_path() -> Path:
+    return Path(os.environ.get("FORETHOUGHT_STORE") or user_data_path("forethought", False) / "store.sqlite")
+
+
+class Database:
+    """One connection, which threads take turns at."""
+
+    def __init__(self, path: Path, *, create: bool) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        try:
+            if path.is_dir():
+                raise InputError(f"The store {path} is a folder. Name a file, such as {path / 'store.sqlite'}.")
+            if create:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            target = path.absolute() if create or path.exists() else ":memory:"
+            self._connection = sqlite3.connect(target, PATIENCE, isolation_level=None, check_same_thread=False)
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"Cannot open the store {path}: {error}. Choose another path with --store.") from None
+        try:
+            self._prepare()
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        """Run one statement. Outside a transaction, it is committed when this returns."""
+        with self._lock:
+            try:
+                return self._connection.execute(statement, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise self._explain(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                self.execute("BEGIN IMMEDIATE")
+                yield
+                self.execute("COMMIT")
+            finally:
+                self._connection.rollback()
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _prepare(self) -> None:
+        # Nothing is written until the file is known to be ours.
+        if self._version() < len(MIGRATIONS):
+            with self.transaction():
+                # Read again: another process may have migrated it meanwhile.
+                for step in MIGRATIONS[self._version() :]:
+                    for statement in step:
+                        self.execute(statement)
+                self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        self._use_write_ahead_log()
+        # A commit reaches the operating system at once, so it survives the process, but does not wait for the disk.
+        self.execute("PRAGMA synchronous = NORMAL")
+        self.execute("PRAGMA foreign_keys = ON")
+
+    def _version(self) -> int:
+        [(application, version, tables)] = self.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if application != APPLICATION_ID and (application or version or tables):
+            raise self._foreign()
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"The store {self._path} has version {version}, and this Forethought reads up to {len(MIGRATIONS)}. "
+                "Upgrade Forethought, or choose another store with --store."
+            )
+        return int(version)
+
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for other processes at this one statement, so it is repeated."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.DatabaseError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._explain(error) from error
+                time.sleep(0.01)
+
+    def _foreign(self) -> InputError:
+        return InputError(
+            f"{self._path} is not a Forethought store, and is left as it is. Choose another with --store."
+        )
+
+    def _explain(self, error: sqlite3.DatabaseError) -> ForethoughtError:
+        match _code(error):
+            case sqlite3.SQLITE_NOTADB:
+                return self._foreign()
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN:
+                return InputError(f"Cannot write to the store {self._path}. Allow it, or choose another with --store.")
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                advice = "The disk may be full. What was stored is safe: free some space and run the command again."
+            case sqlite3.SQLITE_BUSY:
+                advice = f"Another process has held it for {PATIENCE} seconds. Run the command again when that is done."
+            case _:
+                advice = "It may be damaged. Restore a copy, or choose another with --store."
+        return StoreError(f"Cannot use the store {self._path}: {error}. {advice}")
+
+
+def _code(error: sqlite3.DatabaseError) -> int:
+    """SQLite's primary result code. Errors that Python's module raises by itself have none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -1,0 +1,184 @@
+"""Reading and writing samples, runs and results."""
+
+import json
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import BaseFileLock, FileLock
+
+from forethought.budget import Prices
+from forethought.errors import InputError
+from forethought.model import Prefill, Sample, Usage
+from forethought.store import codec
+from forethought.store.database import Database, default_path
+from forethought.store.records import Result, RunSpec, Status, StoredRun
+
+PAGE = 32  # results read at a time
+
+_RUNS = """
+    SELECT id, spec, created, updated, status, seconds, peak_memory, spent,
+           count(run), total(failed), count(correct), total(correct)
+    FROM runs LEFT JOIN results ON run = id
+    WHERE substr(id, 1, length(?1)) = ?1 GROUP BY id ORDER BY updated DESC
+"""
+
+
+class Store:
+    """Threads may share one, and processes may share its file. Each write is committed before it returns.
+
+    With `create=False`, a file that is not there reads as empty.
+    """
+
+    def __init__(self, path: Path | None = None, *, create: bool = True) -> None:
+        self.path = Path(path or default_path()).expanduser()
+        self._db = Database(self.path, create=create)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Samples. The first to be stored under a key stays.
+
+    def samples(self, keys: Sequence[str]) -> Mapping[str, Sample]:
+        rows = self._db.execute(
+            "SELECT key, record, confidence FROM samples WHERE key IN (SELECT value FROM json_each(?))",
+            [codec.dump(keys)],
+        )
+        return {key: codec.load_sample(record, confidence) for key, record, confidence in rows}
+
+    def put_sample(self, key: str, sample: Sample) -> None:
+        self._db.execute("INSERT OR IGNORE INTO samples VALUES (?, ?, ?)", (key, *codec.dump_sample(sample)))
+
+    def prefill(self, key: str) -> Prefill | None:
+        rows = self._db.execute("SELECT record FROM prefills WHERE key = ?", [key])
+        return Prefill(**json.loads(rows[0][0])) if rows else None
+
+    def put_prefill(self, key: str, prefill: Prefill) -> None:
+        self._db.execute("INSERT OR IGNORE INTO prefills VALUES (?, ?)", (key, codec.dump(prefill)))
+
+    # Reading runs
+
+    def runs(self) -> list[StoredRun]:
+        """Every run, the one that was last worked on first."""
+        return self._runs("")
+
+    def find(self, ref: str) -> StoredRun:
+        """The run with this id, or with an id that starts so, or the "latest"."""
+        wanted = ref.strip().lower()
+        found = self.runs()[:1] if wanted == "latest" else self._runs(wanted) if wanted.isalnum() else []
+        if not found:
+            raise InputError(f"{self.path} has no run {ref!r}. `forethought runs list` shows those that it has.")
+        if len(found) > 1:
+            raise InputError(f"{ref!r} starts the ids {', '.join(run.id for run in found)}. Give more of the id.")
+        return found[0]
+
+    def results(self, run_id: str) -> Iterator[Result]:
+        """In the task's order, a few at a time, so that a run of any size can be read."""
+        last = -1
+        while rows := self._db.execute(
+            "SELECT position, record FROM results WHERE run = ? AND position > ? ORDER BY position LIMIT ?",
+            (run_id, last, PAGE),
+        ):
+            last = rows[-1][0]
+            yield from (codec.load_result(record) for _, record in rows)
+
+    def _runs(self, prefix: str) -> list[StoredRun]:
+        return [_stored_run(*row) for row in self._db.execute(_RUNS, [prefix])]
+
+    # Writing runs
+
+    def lock(self, key: str) -> BaseFileLock:
+        """To be held by whoever works on the runs with this key. The system frees it if they are killed."""
+        return FileLock(f"{self.path.resolve()}-{key}.lock", thread_local=False)
+
+    def open_run(self, key: str, spec: RunSpec) -> StoredRun:
+        """Take up the longest run with this key that `spec` continues, or else start one."""
+        with self._db.transaction():
+            earlier = self._db.execute(
+                "SELECT id FROM runs WHERE key = ? AND planned <= ? ORDER BY planned DESC LIMIT 1", (key, spec.planned)
+            )
+            run_id = earlier[0][0] if earlier else secrets.token_hex(5)
+            self._db.execute(
+                """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?5, 'unfinished', 0, 0, ?6)
+                ON CONFLICT (id) DO UPDATE SET planned = ?3, spec = ?4, updated = ?5, status = 'unfinished'""",
+                (run_id, key, spec.planned, codec.dump(spec), _now(), codec.dump(Usage())),
+            )
+        return self.find(run_id)
+
+    def update_run(self, run_id: str, status: Status, seconds: float, peak_memory: int, spent: Usage) -> None:
+        self._db.execute(
+            "UPDATE runs SET updated = ?, status = ?, seconds = ?, peak_memory = ?, spent = ? WHERE id = ?",
+            (_now(), status, seconds, peak_memory, codec.dump(spent), run_id),
+        )
+
+    def put_result(self, run_id: str, result: Result, keys: Sequence[str]) -> None:
+        """Store a result, made from the samples with these keys, in place of any earlier one for its problem.
+
+        One that was only replayed keeps the time and cost of the first solving.
+        """
+        used = codec.dump(sorted(keys))
+        if result.spent == Usage():
+            for (record,) in self._db.execute(
+                "SELECT record FROM results WHERE run = ? AND position = ? AND keys = ? AND NOT failed",
+                (run_id, result.position, used),
+            ):
+                first = codec.load_result(record)
+                result = replace(result, spent=first.spent, reused=first.reused, seconds=first.seconds)
+                if result == first:
+                    return
+        self._db.execute(
+            "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)",
+            (run_id, result.position, result.correct, result.error is not None, used, codec.dump(result)),
+        )
+
+    def delete(self, run_id: str, *, samples: bool = False) -> int:
+        """Remove a run and, if asked, the samples that no other run uses. Returns how many samples went."""
+        [(key,)] = self._db.execute("SELECT key FROM runs WHERE id = ?", [run_id])
+        removed = 0
+        try:
+            with self.lock(key).acquire(timeout=0), self._db.transaction():
+                if samples:
+                    self._delete_unshared("prefills", run_id)
+                    removed = self._delete_unshared("samples", run_id)
+                self._db.execute("DELETE FROM runs WHERE id = ?", [run_id])
+        except TimeoutError:
+            raise InputError(f"Run {run_id} is in progress. Stop it first, or wait for it to end.") from None
+        return removed
+
+    def _delete_unshared(self, table: str, run_id: str) -> int:
+        used = "SELECT value FROM results, json_each(keys) WHERE run"
+        self._db.execute(f"DELETE FROM {table} WHERE key IN ({used} = ?1 EXCEPT {used} != ?1)", [run_id])
+        return int(self._db.execute("SELECT changes()")[0][0])
+
+
+def _stored_run(run_id: str, spec: str, *row: Any) -> StoredRun:
+    created, updated, status, seconds, peak_memory, spent, done, failed, graded, correct = row
+    values = json.loads(spec)
+    values["prices"] = values["prices"] and Prices(**values["prices"])
+    return StoredRun(
+        **values,
+        id=run_id,
+        created=created,
+        updated=updated,
+        status=status,
+        seconds=seconds,
+        peak_memory=peak_memory,
+        spent=Usage(**json.loads(spent)),
+        done=done,
+        failed=int(failed),
+        graded=graded,
+        correct=int(correct),
+    )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
