@@ -1,4 +1,8 @@
-"""Built-in worked examples: one YAML file a topic."""
+"""Built-in worked examples: one YAML file a topic.
+
+Each example is written once, in steps, and every draw makes its own form of it. A step is one line of the reasoning,
+and one block of the program under a comment that asks what the step finds. The program's last line sets `ans`.
+"""
 
 from functools import cache
 from importlib.resources import files
