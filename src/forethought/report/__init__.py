@@ -1,0 +1,1 @@
+"""Metrics, figures and a page, from stored records. Nothing is imported here, so `metrics` loads no Matplotlib."""
