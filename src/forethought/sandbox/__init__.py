@@ -1,0 +1,7 @@
+"""Finds the program in a model's reply, and runs it where it can do no harm."""
+
+from forethought.sandbox.finding import find_program
+from forethought.sandbox.result import ProgramResult
+from forethought.sandbox.running import arun_program, run_program
+
+__all__ = ["ProgramResult", "arun_program", "find_program", "run_program"]

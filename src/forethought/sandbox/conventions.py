@@ -1,0 +1,86 @@
+"""What model-written programs take for granted: names they never import, and places they leave their answer."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from forethought.sandbox.result import ProgramFailed
+
+_MODULES = "calendar collections decimal fractions functools itertools math numpy random re statistics sympy"
+_MEMBERS = {
+    "collections": "Counter defaultdict deque",
+    "datetime": "date timedelta",
+    "dateutil.relativedelta": "relativedelta",
+    "decimal": "Decimal",
+    "fractions": "Fraction",
+    "functools": "reduce",
+    "itertools": "combinations permutations",
+    "math": "ceil comb cos exp factorial floor gcd lcm log pi sin sqrt tan",
+    "sympy": "Eq Matrix Rational Symbol binomial expand integrate isprime nsimplify simplify solve solve_it symbols",
+    "typing": "Dict List Optional Tuple",
+}
+_IMPORTS = {
+    **{module: f"import {module}" for module in _MODULES.split()},
+    **{name: f"from {module} import {name}" for module, names in _MEMBERS.items() for name in names.split()},
+    "np": "import numpy as np",
+    "sp": "import sympy as sp",
+    "datetime": "from datetime import datetime",
+}
+_DATETIME_AS_MODULE = re.compile(r"\bdatetime\.(date|datetime|time|timedelta|timezone)\b")
+_CALLABLE_BARE = re.compile(r"^def (\w++) *+\(\s*+(?:\)|\w[^,()=\n]*+=)", re.MULTILINE)
+
+
+def assumed_imports(code: str) -> list[str]:
+    """The import statements that `code` may be counting on."""
+    imports = _IMPORTS | {"datetime": "import datetime"} if _DATETIME_AS_MODULE.search(code) else _IMPORTS
+    return [imports[name] for name in imports.keys() & re.findall(r"\w+", code)]
+
+
+def solve_it(equations: Any, variable: Any) -> dict[Any, Any]:
+    """The first solution, keyed by symbol. With no solution, each symbol maps to None.
+
+    The prompts of Program of Thoughts (Chen et al., 2022) promise this function.
+    """
+    import sympy
+
+    if solutions := sympy.solve(equations, variable, dict=True):
+        return dict(solutions[0])
+    return dict.fromkeys(variable if isinstance(variable, list | tuple) else [variable])
+
+
+def pick_answer(
+    code: str, evaluate: Callable[[str], Any], last_expression: Any, last_printed: Callable[[], Any]
+) -> Any:
+    """The answer of a program that has just run. `evaluate` gives an expression's value among its variables."""
+
+    def variable(name: str) -> Any:
+        try:
+            return evaluate(name)
+        except NameError:
+            return None
+
+    def candidates() -> Iterator[Any]:
+        functions = _CALLABLE_BARE.findall(code)
+        yield variable("ans")
+        yield from (evaluate(f"{name}()") for name in ("solution", "solver") if name in functions and variable(name))
+        yield last_expression
+        yield last_printed()
+        yield from map(variable, ("answer", "result"))
+        if functions and len(re.findall(rf"\b{functions[-1]}\b", code)) == 1 and variable(functions[-1]):
+            yield evaluate(f"{functions[-1]}()")
+            yield last_printed()
+
+    for candidate in candidates():
+        if candidate is not None:
+            return candidate
+    raise ProgramFailed("The program gave no answer: set `ans`, return it from `solution()`, or print it.")
+
+
+def last_line(printed: str) -> str | int | float | None:
+    """The last line that is not blank, as a number if it is one."""
+    line = printed.rstrip().rpartition("\n")[2].strip()
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,600})", line):
+        return int(line)
+    if re.fullmatch(r"-?([0-9]+\.[0-9]+(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+|inf|nan)", line):
+        return float(line)
+    return None if line in ("", "None") else line

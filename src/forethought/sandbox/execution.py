@@ -1,0 +1,96 @@
+"""Runs a program in this process and takes its answer. Only a child of the zygote calls this."""
+
+import ast
+import builtins
+import io
+import sys
+import traceback
+from types import CodeType, ModuleType
+from typing import Any
+
+from forethought.sandbox.conventions import assumed_imports, last_line, pick_answer
+from forethought.sandbox.finding import find_program
+from forethought.sandbox.result import Job, ProgramFailed, describe_exception
+from forethought.sandbox.values import write_answer, write_error
+
+_FILENAME = "<program>"
+
+
+class _Printer(io.TextIOWrapper):
+    """Standard output that remembers what was printed, so that `print(sqrt(2))` gives √2 and not its spelling."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BufferedWriter(io.FileIO(1, "w", closefd=False)), "utf-8", "replace", line_buffering=True)
+        self._written: list[str] = []
+        self._last_object: Any = None
+
+    def write(self, text: str) -> int:
+        self._written.append(text)
+        return super().write(text)
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        if objects:
+            self._last_object = objects[-1]
+        print(*objects, **options)
+
+    def last_printed(self) -> Any:
+        line = last_line("".join(self._written))
+        spells_object = not isinstance(self._last_object, str) and str(self._last_object) == line
+        return self._last_object if spells_object else line
+
+
+def execute(job: Job) -> bytes:
+    """The reply to send: the program's answer, or why it has none."""
+    printer = sys.stdout = _Printer()
+    try:
+        return write_answer(_run(job.code, printer))
+    except ProgramFailed as failure:
+        return write_error(str(failure))
+    except MemoryError as error:
+        # The program's variables hold the memory that the reply needs.
+        traceback.clear_frames(error.__traceback__)
+        vars(sys.modules["__main__"]).clear()
+        return write_error(job.exceeded("memory"))
+    except BaseException as error:
+        return write_error(_describe(error))
+    finally:
+        if not printer.closed:
+            printer.flush()
+
+
+def _run(code: str, printer: _Printer) -> Any:
+    try:
+        body, ending = _compile(code)
+    except SyntaxError:
+        code = find_program(code) or code
+        body, ending = _compile(code)
+
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    variables = vars(module)
+    variables.update(__builtins__=builtins, print=printer.print, exit=sys.exit, quit=sys.exit)
+    exec("\n".join(assumed_imports(code)), variables)
+    last_expression = None
+    try:
+        exec(body, variables)
+        last_expression = eval(ending, variables)
+    except SystemExit as stop:
+        if stop.code:
+            raise
+    return pick_answer(code, lambda expression: eval(expression, variables), last_expression, printer.last_printed)
+
+
+def _compile(code: str) -> tuple[CodeType, CodeType]:
+    """The program without its last expression, and that expression."""
+    tree = ast.parse(code, _FILENAME)
+    ending: ast.expr = ast.Constant(None, lineno=1, col_offset=0)
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        ending = last.value
+        tree.body.pop()
+    return compile(tree, _FILENAME, "exec"), compile(ast.Expression(ending), _FILENAME, "eval")
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and error.filename == _FILENAME:
+        return describe_exception(type(error).__name__, error.msg, error.lineno)
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILENAME]
+    return describe_exception(type(error).__name__, str(error), lines[-1] if lines else None)

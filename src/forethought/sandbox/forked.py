@@ -1,0 +1,94 @@
+"""Runs a job in real CPython, in a child of the zygote, and holds it to its limits from outside."""
+
+import json
+import os
+import select
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from forethought.sandbox.pool import Pool
+from forethought.sandbox.result import KEPT_OUTPUT_CHARS, MAX_PRINTED_BYTES, MAX_VALUE_BYTES, Job, Limit, ProgramResult
+from forethought.sandbox.seccomp import DiskMeter
+from forethought.sandbox.values import read_reply
+
+_CANCEL_CHECK_SECONDS = 0.05
+_PIPE_BYTES = 1 << 16
+
+_pool = Pool()
+
+
+def run_forked(job: Job, cancelled: threading.Event, *, confined: bool) -> ProgramResult:
+    with _pool.child(confined=confined) as (lifeline, (job_pipe, *descriptors)):
+        watch = _Watch(*descriptors)
+        try:
+            _send(job, job_pipe)
+            limit = watch.until_reply(time.monotonic() + job.timeout, cancelled)
+        finally:
+            exit_code = _end(lifeline)
+    output = watch.printed[: 4 * KEPT_OUTPUT_CHARS].decode(errors="replace")[:KEPT_OUTPUT_CHARS]
+    if exit_code == -signal.SIGXFSZ:
+        limit = "disk"
+    if limit:
+        return ProgramResult(output=output, error=job.exceeded(limit))
+    if watch.reply:
+        return read_reply(bytes(watch.reply), output)
+    how = (
+        f"crashed: {signal.strsignal(-exit_code)}" if exit_code < 0 else f"exited with status {exit_code} and no answer"
+    )
+    return ProgramResult(output=output, error=f"The program {how}.")
+
+
+def _send(job: Job, pipe: int) -> None:
+    with suppress(BrokenPipeError), open(pipe, "wb", closefd=False) as stream:
+        stream.write(json.dumps(vars(job)).encode() + b"\n")
+
+
+def _end(lifeline: socket.socket) -> int:
+    """Have the zygote kill the child and remove its files. Returns its exit code."""
+    with suppress(OSError):
+        lifeline.shutdown(socket.SHUT_WR)
+        if status := lifeline.recv(16):
+            return int(status)
+    # The zygote was killed, and its children die with it.
+    return -signal.SIGKILL
+
+
+class _Watch:
+    """Collects what a child sends."""
+
+    def __init__(self, output: int, reply: int, listener: int | None = None) -> None:
+        self.printed, self.reply = bytearray(), bytearray()
+        self._buffers = {output: self.printed, reply: self.reply}
+        self._reply_pipe = reply
+        self._meter = None if listener is None else DiskMeter(listener)
+        self._poll = select.poll()
+        for descriptor in (output, reply, listener):
+            if descriptor is not None:
+                self._poll.register(descriptor, select.POLLIN)
+
+    def until_reply(self, deadline: float, cancelled: threading.Event) -> Limit | None:
+        """Wait until the child has replied or died, and its output is in. Returns the limit that it hit first."""
+        over = False
+        while not cancelled.is_set():
+            left = deadline - time.monotonic()
+            events = self._poll.poll(0 if over else 1000 * min(max(left, 0), _CANCEL_CHECK_SECONDS))
+            if over and (not events or left <= 0):
+                return None
+            for descriptor, event in events:
+                if descriptor in self._buffers and (data := os.read(descriptor, _PIPE_BYTES)):
+                    self._buffers[descriptor] += data
+                    over = over or self.reply.endswith(b"\n")
+                elif descriptor not in self._buffers and self._meter and event & select.POLLIN:
+                    if not self._meter.admit():
+                        return "disk"
+                else:
+                    self._poll.unregister(descriptor)
+                    over = over or descriptor == self._reply_pipe
+            if len(self.printed) > MAX_PRINTED_BYTES or len(self.reply) > MAX_VALUE_BYTES:
+                return "output"
+            if left <= 0 and not over:
+                break
+        return "time"

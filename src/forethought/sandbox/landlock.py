@@ -1,0 +1,58 @@
+"""Decides which files a program can open: libraries to read, and one folder to write."""
+
+import os
+import struct
+import sys
+import sysconfig
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from forethought.sandbox.syscalls import call
+
+PACKAGES = ("numpy", "sympy", "mpmath", "gmpy2", "dateutil", "six", "scipy", "pandas", "pytz", "tzdata")
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo")
+
+_WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_DIR, _REMOVE_FILE = (1 << bit for bit in range(1, 6))
+_MAKE_DIR, _MAKE_FILE, _REFER, _TRUNCATE = 1 << 7, 1 << 8, 1 << 13, 1 << 14
+_READ = _READ_FILE | _READ_DIR
+_WRITE = _WRITE_FILE | _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_FILE | _REFER | _TRUNCATE
+
+
+@cache
+def version() -> int:
+    """The kernel's version of Landlock. Raises OSError if it has none."""
+    return call("landlock_create_ruleset", 0, 0, 1)
+
+
+def locate(package: str) -> Path | None:
+    """The folder of a package, or the file of a lone module."""
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        return None
+    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+
+
+@cache
+def library_rules() -> dict[str, int]:
+    """Packages are named one by one, because a folder on the import path may be the user's project or home."""
+    paths = [*map(Path, _SYSTEM), Path(sysconfig.get_path("stdlib")), Path(sys.base_exec_prefix, sys.platlibdir)]
+    rules = {os.devnull: _READ_FILE | _WRITE_FILE}
+    for package in filter(None, map(locate, PACKAGES)):
+        # Wheels keep their shared libraries next door, and some installers link each file to a cache.
+        paths += [package, package.with_suffix(".libs"), (package / "__init__.py").resolve().parent]
+        if package.parent.name in ("site-packages", "dist-packages"):
+            rules[str(package.parent)] = _READ_DIR
+    return rules | {str(path): _READ if path.is_dir() else _READ_FILE for path in paths if os.access(path, os.F_OK)}
+
+
+def restrict(scratch: str) -> None:
+    """Deny this process every other file, for good. It also loses the right to inspect other processes."""
+    known_rights = (1 << {1: 13, 2: 14}.get(version(), 15)) - 1
+    ruleset = call("landlock_create_ruleset", struct.pack("Q", known_rights), 8)
+    for path, rights in (library_rules() | {scratch: _READ | _WRITE}).items():
+        descriptor = os.open(path, os.O_PATH)
+        call("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights & known_rights, descriptor))
+        os.close(descriptor)
+    call("landlock_restrict_self", ruleset)
+    os.close(ruleset)

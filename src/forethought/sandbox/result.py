@@ -1,0 +1,56 @@
+"""A program to run, the limits on it, and what came of it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+MIB = 1 << 20
+MAX_CODE_CHARS = 1_000_000
+MAX_PRINTED_BYTES = MIB
+MAX_VALUE_BYTES = MIB
+MAX_DISK_BYTES = 64 * MIB
+MAX_FILES = 256
+KEPT_OUTPUT_CHARS = 65_536
+KEPT_ERROR_CHARS = 1_000
+
+Limit = Literal["time", "memory", "output", "disk"]
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    """What a program computed. A failure has an `error`, and neither `value` nor `text`."""
+
+    value: Any = None
+    """The answer, as plain data."""
+    output: str = ""
+    """The start of what the program printed."""
+    error: str | None = None
+    """The limit that was hit, or the exception and its line."""
+    text: str | None = None
+    """The answer as a string to vote with. None also where it is empty or not finite."""
+
+
+@dataclass(frozen=True)
+class Job:
+    code: str
+    timeout: float
+    memory: int
+
+    def exceeded(self, limit: Limit) -> str:
+        reasons = {
+            "time": f"timeout after {self.timeout:g} s",
+            "memory": f"it needed more than {self.memory} MiB",
+            "output": f"it printed more than {MAX_PRINTED_BYTES // MIB} MiB",
+            "disk": f"it wrote more than {MAX_DISK_BYTES // MIB} MiB or {MAX_FILES} files",
+        }
+        return f"The program hit the {limit} limit: {reasons[limit]}."
+
+
+class ProgramFailed(Exception):
+    """Carries the whole text of a result's `error`."""
+
+
+def describe_exception(kind: str, message: str, line: int | None) -> str:
+    summary = f"{kind}: {message}" if message else kind
+    if len(summary) > KEPT_ERROR_CHARS - 100:
+        summary = summary[: KEPT_ERROR_CHARS - 100] + "..."
+    return f"{summary} (line {line})" if line else summary

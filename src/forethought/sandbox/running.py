@@ -1,0 +1,83 @@
+"""Checks a request to run a program, and chooses the sandbox for it."""
+
+import os
+import threading
+from typing import Literal, get_args
+
+from forethought.errors import InputError, suggest
+from forethought.sandbox.result import MAX_CODE_CHARS, Job, ProgramResult
+
+Sandbox = Literal["auto", "kernel", "monty", "unconfined"]
+
+_MAX_TIMEOUT = 86_400
+_MAX_MEMORY = 1 << 20
+
+
+def run_program(code: str, *, timeout: float = 5.0, memory: int = 512, sandbox: Sandbox = "auto") -> ProgramResult:
+    """Run untrusted Python for at most `timeout` seconds, in at most `memory` MiB.
+
+    Whatever the program does, the outcome is a result: a failure is in its `error`. `sandbox="auto"` is real CPython
+    confined by the kernel where that is on offer, and otherwise Monty. It is never `"unconfined"`.
+    """
+    return _run(Job(code, timeout, memory), sandbox, threading.Event())
+
+
+async def arun_program(
+    code: str, *, timeout: float = 5.0, memory: int = 512, sandbox: Sandbox = "auto"
+) -> ProgramResult:
+    """`run_program` off the event loop. Cancelling it ends the program, except in Monty, where the timeout does."""
+    import asyncio  # Kept out of the zygote, which imports this package.
+
+    cancelled = threading.Event()
+    try:
+        return await asyncio.to_thread(_run, Job(code, timeout, memory), sandbox, cancelled)
+    finally:
+        cancelled.set()
+
+
+def _run(job: Job, sandbox: Sandbox, cancelled: threading.Event) -> ProgramResult:
+    _check(job, sandbox)
+    if len(job.code) > MAX_CODE_CHARS:
+        return ProgramResult(error=f"The program has {len(job.code):,} characters; the limit is {MAX_CODE_CHARS:,}.")
+    if sandbox != "monty":
+        outcome = _try_cpython(job, cancelled, confined=sandbox != "unconfined")
+        if isinstance(outcome, ProgramResult):
+            return outcome
+        if sandbox != "auto":
+            raise InputError(f"sandbox={sandbox!r} is not available here: {outcome}. Use 'auto' or 'monty'.")
+    from forethought.sandbox.monty import run_monty
+
+    return run_monty(job)
+
+
+def _try_cpython(job: Job, cancelled: threading.Event, *, confined: bool) -> ProgramResult | str:
+    """The result, or why this system cannot run the job that way."""
+    from forethought.sandbox import landlock, syscalls
+
+    if not hasattr(os, "fork"):
+        return "this system cannot fork"
+    if confined and not syscalls.supported():
+        return "it needs Linux on x86-64 or AArch64"
+    from forethought.sandbox.forked import run_forked
+    from forethought.sandbox.pool import Refused
+
+    try:
+        if confined:
+            landlock.version()
+    except OSError as error:
+        return f"the kernel offers no Landlock ({error.strerror})"
+    try:
+        return run_forked(job, cancelled, confined=confined)
+    except Refused as refusal:
+        return f"the kernel refused ({refusal})"
+
+
+def _check(job: Job, sandbox: str) -> None:
+    if not isinstance(job.code, str):
+        raise InputError(f"code is of type {type(job.code).__name__}. Pass the program's source as a string.")
+    if not (isinstance(job.timeout, int | float) and 0 < job.timeout <= _MAX_TIMEOUT):
+        raise InputError(f"timeout={job.timeout!r} is out of range. Give seconds, above 0 and up to {_MAX_TIMEOUT:,}.")
+    if not (isinstance(job.memory, int) and 0 < job.memory <= _MAX_MEMORY):
+        raise InputError(f"memory={job.memory!r} is out of range. Give whole MiB, from 1 to {_MAX_MEMORY:,}.")
+    if sandbox not in get_args(Sandbox):
+        raise InputError(f"There is no sandbox named {sandbox!r}. {suggest(str(sandbox), get_args(Sandbox))}")

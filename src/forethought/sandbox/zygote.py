@@ -1,0 +1,119 @@
+"""A warm process that forks one child for each program and clears up after it.
+
+It never sees a program or a result, so no child inherits anything from an earlier one. Standard input is a socket
+on which the caller sends one lifeline, itself a socket, for each child that it wants. When a lifeline closes, its
+child is killed. When standard input closes, as it does however the caller dies, they all are.
+"""
+
+import gc
+import importlib
+import os
+import resource
+import selectors
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from forethought.sandbox import child, landlock, seccomp, syscalls
+from forethought.sandbox.conventions import solve_it
+from forethought.sandbox.execution import execute
+from forethought.sandbox.result import Job
+
+# SymPy imports much of itself, and fills its caches, on first use.
+_WARM_UP = """
+import calendar, cmath, dateutil.parser, dateutil.relativedelta, heapq, statistics, string, _strptime
+x, y = symbols("x y")
+n = Symbol("n", positive=True)
+np.random.seed(0)
+ans = [
+    solve(Eq(2 * x + 3, 7), x), solve([x + y - 3, x - y - 1.5], [x, y]), solve(x**2 - 2), solve_it(6 / n - 1.2, n),
+    simplify((x**2 - 1) / (x - 1)), Rational(1, 3), Fraction(1, 3), np.arange(3).mean(),
+]
+"""
+
+
+@dataclass(frozen=True)
+class _Child:
+    pid: int
+    scratch: str
+
+
+def serve() -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # A service manager may signal every process at once. Outliving the caller lets this one clear up.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.umask(0o077)
+    temporary = os.environ["TMPDIR"]
+    _warm_up()
+    own_bytes = _mapped_bytes()
+    control = socket.socket(fileno=0)
+    children: dict[socket.socket, _Child] = {}
+    # Unlike epoll, poll holds no descriptor for a child to inherit.
+    selector = selectors.PollSelector()
+    selector.register(control, selectors.EVENT_READ)
+    try:
+        while True:
+            ready = {key.fileobj for key, _ in selector.select()}
+            for lifeline in ready.intersection(children):
+                assert isinstance(lifeline, socket.socket)
+                selector.unregister(lifeline)
+                _bury(children.pop(lifeline), lifeline)
+            if control in ready:
+                mode, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+                if not mode:
+                    return
+                lifeline = socket.socket(fileno=descriptors[0])
+                scratch = tempfile.mkdtemp(prefix="forethought-", dir=temporary)
+                if not (pid := os.fork()):
+                    try:
+                        for other in children:
+                            other.close()
+                        child.live(lifeline, scratch, own_bytes, confined=mode != b"u")
+                    finally:
+                        os._exit(0)
+                children[lifeline] = _Child(pid, scratch)
+                selector.register(lifeline, selectors.EVENT_READ)
+    finally:
+        for lifeline, orphan in children.items():
+            _bury(orphan, lifeline)
+
+
+def _warm_up() -> None:
+    vars(importlib.import_module("sympy"))["solve_it"] = solve_it
+    sys.set_int_max_str_digits(0)
+    reply = execute(Job(_WARM_UP, timeout=0, memory=0))
+    if reply.startswith(b'{"error"'):
+        sys.exit(reply.decode())
+    if syscalls.supported():
+        with suppress(OSError):
+            landlock.version()
+        landlock.library_rules()
+        seccomp.compile_filter()
+    sys.dont_write_bytecode = True
+    os.environ.pop("LD_LIBRARY_PATH", None)
+    # A collection in a child would otherwise touch, and so copy, every page.
+    gc.collect()
+    gc.freeze()
+
+
+def _mapped_bytes() -> int | None:
+    """A program's memory comes on top of this. Only Linux tells it, and only Linux enforces the limit."""
+    if sys.platform != "linux":
+        return None
+    return int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()
+
+
+def _bury(dead: _Child, lifeline: socket.socket) -> None:
+    """End a child, remove its files, and tell the caller how it ended."""
+    os.kill(dead.pid, signal.SIGKILL)
+    with suppress(OSError):
+        os.killpg(dead.pid, signal.SIGKILL)  # An unconfined program can have children.
+    _, status = os.waitpid(dead.pid, 0)
+    shutil.rmtree(dead.scratch, ignore_errors=True)
+    with lifeline, suppress(OSError):
+        lifeline.sendall(b"%d" % os.waitstatus_to_exitcode(status))
