@@ -52,6 +52,12 @@ class Settings(BaseModel):
     allocate_only: bool = False
     settle_threshold: Annotated[float, Field(gt=0.5, lt=1)] = 0.95
     force_answer: bool = False
+    draw: str | None = None
+
+    # Programs
+    repair: bool = False
+    sandbox: Literal["auto", "kernel", "monty", "unconfined"] = "auto"
+    program_timeout: Annotated[float, Field(gt=0, le=86_400)] = 5.0  # seconds
 
     # The signals
     entropy_threshold: Positive = 0.8
