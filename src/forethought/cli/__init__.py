@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from forethought.cli import solve, tasks
+from forethought.cli import runs, solve, sweep, tasks
+from forethought.cli.eval import evaluate
 from forethought.errors import ForethoughtError, InputError
 
 app = typer.Typer(
@@ -24,6 +25,9 @@ def _commands() -> None:
 
 
 app.command("solve")(solve.solve)
+app.command("eval")(evaluate)
+app.command("sweep")(sweep.sweep)
+app.add_typer(runs.app, name="runs")
 app.command("tasks")(tasks.tasks)
 
 

@@ -91,6 +91,10 @@ class Store:
             last = rows[-1][0]
             yield from (codec.load_result(record) for _, record in rows)
 
+    def failures(self, run_id: str) -> set[int]:
+        """The positions of the problems that failed."""
+        return {row[0] for row in self._db.execute("SELECT position FROM results WHERE run = ? AND failed", [run_id])}
+
     def _runs(self, prefix: str) -> list[StoredRun]:
         return [_stored_run(*row) for row in self._db.execute(_RUNS, [prefix])]
 
@@ -98,7 +102,7 @@ class Store:
 
     def lock(self, key: str) -> BaseFileLock:
         """To be held by whoever works on the runs with this key. The system frees it if they are killed."""
-        return FileLock(f"{self.path.resolve()}-{key}.lock", thread_local=False)
+        return FileLock(Path(f"{self.path.resolve()}-locks", key))
 
     def open_run(self, key: str, spec: RunSpec) -> StoredRun:
         """Take up the longest run with this key that `spec` continues, or else start one."""

@@ -1,0 +1,107 @@
+"""`forethought sweep`: every combination of branch counts, strategies, tasks and seeds."""
+
+from typing import Annotated, Any
+
+import typer
+
+from forethought.cli.eval import Column, DataDir, DryRun, Limit, MaxCost, MaxTotalTokens, Split, show_estimate
+from forethought.cli.options import Json, StorePath, with_settings
+from forethought.cli.output import print_json
+from forethought.errors import InputError
+
+Several = list[str] | None
+
+
+@with_settings(without=("strategy", "branches", "seed"))
+def sweep(
+    tasks: Annotated[list[str], typer.Argument(metavar="TASK_OR_FILE...", help="Benchmarks or files.")],
+    *,
+    branches: Annotated[
+        Several, typer.Option(metavar="N,N", help="Sizes of a vote, and the most that adaptive draws.")
+    ] = None,
+    strategies: Annotated[
+        Several, typer.Option("--strategy", "--strategies", metavar="A,B", help="Default: vote, given --branches.")
+    ] = None,
+    seeds: Annotated[Several, typer.Option("--seed", "--seeds", metavar="N,N", help="Default: 0.")] = None,
+    limit: Limit = None,
+    max_total_tokens: MaxTotalTokens = None,
+    max_cost: MaxCost = None,
+    dry_run: DryRun = False,
+    data_dir: DataDir = None,
+    split: Split = None,
+    question_column: Column = None,
+    answer_column: Column = None,
+    choices_column: Column = None,
+    id_column: Column = None,
+    store: StorePath = None,
+    as_json: Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Run every combination. They share samples, so votes of 16, 32 and 64 cost 64 a problem."""
+    from functools import partial
+
+    from forethought.cli.progress import ProgressBar
+    from forethought.config import resolve
+    from forethought.experiments import sweep as sweeps
+    from forethought.experiments.lab import Lab, Limits
+    from forethought.tasks import load_task
+
+    base, limits = resolve({**settings, "store": store}), Limits(limit, max_total_tokens, max_cost)
+    cells = sweeps.grid(base, _items(strategies), _numbers(branches, "--branches"), _numbers(seeds, "--seeds"))
+    load = partial(
+        load_task,
+        data_dir=data_dir,
+        split=split,
+        question_column=question_column,
+        answer_column=answer_column,
+        choices_column=choices_column,
+        id_column=id_column,
+    )
+    loaded = [load(task) for task in tasks]
+    with Lab(base, limits, ProgressBar(), dry=dry_run) as lab:
+        experiments = sweeps.plan(lab, loaded, cells)
+        if dry_run:
+            show_estimate(lab.estimate(experiments), as_json)
+            return
+        runs = sweeps.sweep(lab, experiments)
+    if as_json:
+        print_json({"runs": runs})
+    else:
+        _print_sweep(runs)
+
+
+def _items(given: Several) -> list[str]:
+    return [item.strip() for text in given or () for item in text.split(",") if item.strip()]
+
+
+def _numbers(given: Several, flag: str) -> list[int]:
+    try:
+        return [int(item) for item in _items(given)]
+    except ValueError:
+        raise InputError(f"{flag} cannot be {','.join(given or ())!r}. Give whole numbers, as in 1,2,4.") from None
+
+
+def _print_sweep(runs: list[dict[str, Any]]) -> None:
+    from forethought.cli.tables import difference, number, print_table, share
+
+    rows = [["Run", "Task", "Strategy", "Seed", "Accuracy (95%)", "Versus the first", "Branches", "Tokens"]]
+    for overview in runs:
+        run, metrics = overview["run"], overview["metrics"]
+        rows.append(
+            [
+                *(str(run[name]) for name in ("id", "task", "strategy", "seed")),
+                share(metrics["accuracy"], metrics["accuracy_interval"]),
+                difference(overview["versus_first"]),
+                number(metrics["mean_branches"]),
+                number(metrics["mean_tokens"]),
+            ]
+        )
+    print_table(rows)
+    added = [overview["this_command"] for overview in runs]
+    new, reused = (sum(part[name] for part in added) for name in ("new_samples", "reused_samples"))
+    generated = sum(part["spent"]["generated_tokens"] for part in added)
+    money = "" if added[0]["money"] is None else f", costing {sum(part['money'] for part in added):,.4f}"
+    print(f"Samples: {new:,} new ({generated:,} generated tokens{money}), {reused:,} reused from the store.")
+    for overview in runs:
+        for text in overview["notes"]:
+            print(f"{overview['run']['id']}: {text}")

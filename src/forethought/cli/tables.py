@@ -1,0 +1,96 @@
+"""Runs, comparisons and estimates as text for people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from forethought.cli.output import plain
+from forethought.cli.progress import duration
+
+Data = dict[str, Any]
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """Aligned columns, and nothing cut to fit: an id has to be whole to be copied."""
+    table = [[" ".join(plain(cell).split("\n")) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def share(value: float | None, interval: Sequence[float] | None = None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1%} ({interval[0]:.1%} to {interval[1]:.1%})" if interval else f"{value:.1%}"
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.1f}"
+
+
+def difference(paired: Data | None) -> str:
+    if not paired or paired["difference"] is None:
+        return "-"
+    low, high = paired["interval"]
+    return f"{100 * paired['difference']:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def tokens(usage: Data, money: float | None) -> str:
+    text = f"{usage['prompt_tokens']:,} prompt and {usage['generated_tokens']:,} generated tokens"
+    if usage["cancelled_tokens"]:
+        text += f" ({usage['cancelled_tokens']:,} of them cancelled)"
+    return text if money is None else f"{text}, costing {money:,.4f}"
+
+
+def print_run(overview: Data) -> None:
+    print_table([*_scores(overview["run"], overview["metrics"]), *_costs(overview)])
+    for text in overview["notes"]:
+        print(text)
+
+
+def _scores(run: Data, metrics: Data) -> Iterator[tuple[str, str]]:
+    yield "Run", f"{run['id']} ({run['status']}): {run['strategy']} on {run['task']} with {run['model']}"
+    yield "Problems", f"{run['done']:,}, {metrics['unanswered']:,} without an answer, {run['failed']:,} failed"
+    if metrics["graded"]:
+        counted = f"{metrics['correct']:,} of {metrics['graded']:,}"
+        yield "Accuracy", f"{share(metrics['accuracy'], metrics['accuracy_interval'])}, {counted}; a 95% interval"
+    for name in ("pass", "maj"):
+        if len(at_k := metrics[f"{name}_at_k"] or {}) > 1:
+            yield f"{name}@k", ", ".join(f"{k}: {share(found['value'])}" for k, found in at_k.items())
+    if metrics["mean_branches"]:
+        yield "Branches", f"{number(metrics['mean_branches'])} a problem, {share(metrics['mean_consensus'])} consensus"
+    if calibration := metrics["calibration"]:
+        yield "Calibration", f"ECE {calibration['ece']:.3f}, Brier score {calibration['brier']:.3f}"
+
+
+def _costs(overview: Data) -> Iterator[tuple[str, str]]:
+    metrics = overview["metrics"]
+    money = metrics["money"] or {}
+    yield "Own cost", tokens(metrics["usage"], money.get("own"))
+    if added := overview.get("this_command"):
+        yield "Newly spent", tokens(added["spent"], added["money"])
+        yield "Samples", f"{added['new_samples']:,} new, {added['reused_samples']:,} reused from the store"
+    else:
+        yield "Newly spent", tokens(metrics["spent"], money.get("spent"))
+    latency = f", median {duration(metrics['latency']['median'])} a problem" if metrics["latency"] else ""
+    memory = f", peak memory {metrics['peak_memory'] / 2**20:,.0f} MiB" if metrics["peak_memory"] else ""
+    yield "Time", duration(metrics["duration"]) + latency + memory
+
+
+def print_estimate(estimate: Data) -> None:
+    costs = estimate["expected"], estimate["most"]
+    labels = {"samples": "New samples", "prompt_tokens": "Prompt tokens", "generated_tokens": "Generated tokens"}
+    print(f"Problems: {estimate['problems']:,}, of which {estimate['stored_problems']:,} are wholly in the store.")
+    print_table(
+        [
+            ["", "Expected", "At most"],
+            *([label, *(f"{cost[name]:,}" for cost in costs)] for name, label in labels.items()),
+            ["Time", *(duration(cost["seconds"]) for cost in costs)],
+            ["Money", *("no prices" if cost["money"] is None else f"{cost['money']:,.4f}" for cost in costs)],
+        ]
+    )
+    for text in estimate["basis"]:
+        print(plain(text))

@@ -1,0 +1,70 @@
+"""Views of the store that see what one problem asks of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from forethought.model import Prefill, Sample
+from forethought.run import SampleCache
+
+
+class View:
+    def __init__(self, store: SampleCache) -> None:
+        self._store = store
+
+    def samples(self, keys: Sequence[str]) -> Mapping[str, Sample]:
+        return self._store.samples(keys)
+
+    def put_sample(self, key: str, sample: Sample) -> None:
+        self._store.put_sample(key, sample)
+
+    def prefill(self, key: str) -> Prefill | None:
+        return self._store.prefill(key)
+
+    def put_prefill(self, key: str, prefill: Prefill) -> None:
+        self._store.put_prefill(key, prefill)
+
+
+class NotStored(Exception):
+    """The problem cannot go on without the model."""
+
+
+class StoredOnly(View):
+    """Stops a problem just before it would call the model."""
+
+    def samples(self, keys: Sequence[str]) -> Mapping[str, Sample]:
+        found = super().samples(keys)
+        if any(key not in found for key in keys):
+            raise NotStored
+        return found
+
+    def prefill(self, key: str) -> Prefill:
+        if (found := super().prefill(key)) is None:
+            raise NotStored
+        return found
+
+
+class Demand(View):
+    """Counts the samples that a problem is waiting for: those that were missing and have not been put since."""
+
+    def __init__(self, store: SampleCache, expected: int, changed: Callable[[], None]) -> None:
+        super().__init__(store)
+        self.drawn = 0
+        self._expected = expected
+        self._missing = 0
+        self._changed = changed
+
+    @property
+    def waiting(self) -> int:
+        """At least 1, since a problem that is between rounds will soon ask for more."""
+        return max(self._expected, self._missing - self.drawn, 1)
+
+    def samples(self, keys: Sequence[str]) -> Mapping[str, Sample]:
+        found = super().samples(keys)
+        self._expected = 0
+        self._missing += sum(key not in found for key in keys)
+        self._changed()
+        return found
+
+    def put_sample(self, key: str, sample: Sample) -> None:
+        super().put_sample(key, sample)
+        self.drawn += 1
+        self._changed()

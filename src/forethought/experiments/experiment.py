@@ -1,0 +1,126 @@
+"""One strategy on one task: all that is settled before a token is spent."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from typing import Any
+from urllib.parse import urlsplit
+
+from forethought.budget import Prices
+from forethought.model import Model
+from forethought.policies import Adaptive, More
+from forethought.records import Exemplar
+from forethought.settings import Settings
+from forethought.store import RunSpec
+from forethought.strategies import Vote, build_strategy
+from forethought.strategies.chain import Chain
+from forethought.tasks import Problem, Task, load_exemplars
+
+LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
+
+# Settings that change no result, or that do so only through the model's identity.
+_INCIDENTAL = {
+    *("model", "backend", "device", "base_url", "api_key_env", "timeout", "retries", "store", "exemplars"),
+    *("cache_memory", "max_parallel_branches", "input_price", "output_price"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Experiment:
+    task: Task
+    problems: Sequence[Problem]  # the first `limit` of the task's
+    strategy: Vote
+    seed: int
+    key: str  # the same for two commands if, and only if, one may continue the other's run
+    spec: RunSpec
+
+    @property
+    def first_round(self) -> int:
+        """The branches that a problem starts with, as far as is known without its signals."""
+        step = self.strategy.policy.decide({}, {}, 0)
+        return step.count if isinstance(step, More) else 1
+
+
+def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> Experiment:
+    exemplars = _exemplars(task, settings, model)
+    strategy = build_strategy(settings, model.info, exemplars)
+    # Settings that would fail every problem alike are refused here, at the first.
+    prompts = [model.render(draw.prompt(task.problems[0].question)) for draw in strategy.draws]
+    problems = task.problems[:limit]
+    spec = RunSpec(
+        task=task.name,
+        strategy=_label(strategy),
+        model=model.info.name,
+        planned=len(problems),
+        task_size=len(task.problems),
+        settings=_config(settings, strategy, exemplars) | {"model": model.info.name},
+        identity=dict(model.info.identity),
+        versions=_versions(),
+        prices=prices_of(settings),
+    )
+    # Defaults are left out, so that a release which adds a setting still resumes older runs.
+    chosen = settings.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True) | {"strategy": spec.strategy}
+    sampling = [repr(draw.sampling) for draw in strategy.draws]
+    identity = json.dumps([task.name, spec.identity, chosen, prompts, sampling], sort_keys=True)
+    digest = hashlib.blake2b(identity.encode(), digest_size=16)
+    for problem in task.problems:
+        digest.update(ascii(problem).encode())
+    return Experiment(task, problems, strategy, settings.seed, digest.hexdigest(), spec)
+
+
+def prices_of(settings: Settings) -> Prices | None:
+    if settings.input_price is None or settings.output_price is None:
+        return None
+    return Prices(settings.input_price, settings.output_price)
+
+
+def _exemplars(task: Task, settings: Settings, model: Model) -> Sequence[Exemplar] | None:
+    """The user's, or else a sample of the training split, which has solutions in words but no programs."""
+    if settings.exemplars:
+        return load_exemplars(settings.exemplars)
+    if settings.num_fewshot and all(isinstance(draw, Chain) for draw in build_strategy(settings, model.info).draws):
+        return task.exemplars(settings.num_fewshot, settings.seed)
+    return None
+
+
+def _label(strategy: Vote) -> str:
+    policy = strategy.policy
+    if isinstance(policy, Adaptive):
+        return f"{strategy.name}-{policy.least}..{policy.most}"
+    return strategy.name if policy.most == 1 and strategy.name != "vote" else f"{strategy.name}-{policy.most}"
+
+
+def _config(settings: Settings, strategy: Vote, exemplars: Sequence[Exemplar] | None) -> dict[str, Any]:
+    """The settings as they took effect, without anything that may hold a secret."""
+    policy, sampling = strategy.policy, strategy.draws[0].sampling
+    config = settings.model_dump(mode="json", exclude={"store", "api_key_env"})
+    if settings.base_url:
+        address = urlsplit(settings.base_url.strip())
+        config["base_url"] = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+    if isinstance(policy, Adaptive):
+        least, default = policy.least, settings.default_branches
+    else:
+        least = default = policy.most
+    return config | {
+        "strategy": strategy.name,
+        "adaptive_branching": isinstance(policy, Adaptive),
+        "min_branches": least,
+        "max_branches": policy.most,
+        "default_branches": default,
+        "num_fewshot": len(exemplars or ()) if settings.num_fewshot is None else settings.num_fewshot,
+        **{name: getattr(sampling, name) for name in ("temperature", "top_p", "top_k", "max_tokens")},
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

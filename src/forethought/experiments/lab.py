@@ -1,0 +1,138 @@
+"""A model, a store and a budget, shared by the experiments of one command."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Self
+
+from forethought.backends import open_model
+from forethought.budget import Budget
+from forethought.errors import BackendError, InputError
+from forethought.experiments.estimate import Estimate, estimate
+from forethought.experiments.experiment import Experiment, prepare, prices_of
+from forethought.experiments.progress import Observer
+from forethought.experiments.runner import Runner, describe
+from forethought.loop import Loop
+from forethought.model import Model, Usage
+from forethought.settings import Settings
+from forethought.store import Status, Store, StoredRun, StoreError
+from forethought.tasks import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    problems: int | None = None  # of each task, from its first
+    tokens: int | None = None  # newly spent by the whole command, prompts included
+    money: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in (("limit", self.problems), ("max_total_tokens", self.tokens)):
+            if count is not None and (not isinstance(count, int) or count < 1):
+                raise InputError(f"{name} cannot be {count!r}: it should be a whole number of at least 1.")
+        if self.money is not None and not (isinstance(self.money, int | float) and 0 < self.money < math.inf):
+            raise InputError(f"max_cost cannot be {self.money!r}: it should be a number above 0.")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A run, and what this command added to it."""
+
+    run: StoredRun
+    spent: Usage
+    reused_samples: int
+    new_samples: int
+
+
+class Lab:
+    """It closes the model, whoever opened it. With `dry`, a store that does not exist is not made."""
+
+    def __init__(
+        self, settings: Settings, limits: Limits, observer: Observer, model: Model | None = None, *, dry: bool = False
+    ) -> None:
+        self._limits, self._observer = limits, observer
+        self._budget = Budget(limits.tokens, limits.money, prices_of(settings))
+        self._said: set[str] = set()
+        with ExitStack() as resources:
+            self._model = model or open_model(settings)
+            self.store = resources.enter_context(Store(settings.store, create=not dry))
+            self._loop = Loop()
+            self._resources = resources.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.close(self._model.aclose(), then=self._resources.close)
+
+    def prepare(self, task: Task, settings: Settings) -> Experiment:
+        experiment = prepare(task, self._limits.problems, settings, self._model)
+        self._say(*self._model.info.notes, *experiment.strategy.notes)
+        return experiment
+
+    def estimate(self, experiments: Sequence[Experiment]) -> Estimate:
+        return self._loop.run(estimate(experiments, self._model, self.store))
+
+    def run(self, experiment: Experiment) -> Outcome:
+        """Start the experiment's run, or continue it."""
+        with self._alone(experiment):
+            run = self.store.open_run(experiment.key, experiment.spec)
+            runner = Runner(experiment, run, self._model, self.store, self._budget, self._observer)
+            try:
+                self._work(runner, experiment)
+            except BaseException as error:
+                with suppress(StoreError):  # the first error is the one to report
+                    self._land(runner, "interrupted" if isinstance(error, KeyboardInterrupt) else "stopped")
+                self._say_what_is_kept(run.id)
+                raise
+            self._land(runner, "capped" if runner.cap else "finished")
+            run = self.store.find(run.id)
+        if runner.cap:
+            self._say(str(runner.cap))
+        if (failure := runner.first_failure) and run.failed == run.planned:
+            kind = InputError if isinstance(failure, InputError) else BackendError
+            raise kind(f"Every problem failed. {describe(failure)}") from failure
+        return Outcome(run, runner.spent, runner.reused, runner.drawn)
+
+    def _work(self, runner: Runner, experiment: Experiment) -> None:
+        self._loop.run(runner.replay())
+        if runner.next < len(experiment.problems):
+            self._observer.pause()
+            self._model.load()
+            self._loop.run(runner.solve())
+
+    def _land(self, runner: Runner, status: Status) -> None:
+        try:
+            self._loop.run(runner.land(status))
+        finally:
+            self._observer.pause()
+
+    @contextmanager
+    def _alone(self, experiment: Experiment) -> Iterator[None]:
+        """Two processes on one run would pay for every sample twice, so the second waits and then reuses them."""
+        lock = self.store.lock(experiment.key)
+        try:
+            lock.acquire(timeout=0)
+        except TimeoutError:
+            self._observer.note("Another command is working on this very run. Waiting for it, to reuse its samples.")
+            lock.acquire()
+        except OSError as error:
+            raise StoreError(f"Cannot make {lock.lock_file}: {error.strerror}. Choose another --store.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _say_what_is_kept(self, run_id: str) -> None:
+        with suppress(StoreError):
+            run = self.store.find(run_id)
+            self._observer.note(
+                f"Run {run.id} ended early, with {run.done - run.failed:,} of {run.planned:,} problems solved. "
+                "Every stored sample is kept, and the same command continues from them."
+            )
+
+    def _say(self, *notes: str) -> None:
+        for text in notes:
+            if text not in self._said:
+                self._said.add(text)
+                self._observer.note(text)

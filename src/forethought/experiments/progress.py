@@ -1,0 +1,29 @@
+"""What an evaluation tells whoever is following it."""
+
+import logging
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    label: str
+    planned: int
+    done: int
+    failed: int
+    graded: int
+    correct: int
+    tokens: int  # newly generated
+    replaying: bool  # from the store, before the model is needed
+
+
+class Observer:
+    """Shows no progress and logs the notes. `update` is called on the event loop's thread."""
+
+    def note(self, text: str) -> None:
+        logging.getLogger("forethought").warning(text)
+
+    def update(self, progress: Progress) -> None:
+        pass
+
+    def pause(self) -> None:
+        """No update follows for now: the model is about to load, or the run is over."""
