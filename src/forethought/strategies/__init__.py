@@ -7,8 +7,11 @@ from forethought.model import ModelInfo
 from forethought.policies import Adaptive, Fixed, Heuristic, Policy
 from forethought.records import Exemplar
 from forethought.settings import Settings
+from forethought.strategies.calculator import Calculator
 from forethought.strategies.chain import Chain, Direct
+from forethought.strategies.decompose import LeastToMost, LeastToMostPrograms
 from forethought.strategies.draw import Draw
+from forethought.strategies.program import Pal, Pot
 from forethought.strategies.vote import Reading, Vote
 
 __all__ = ["Vote", "build_strategy", "check_strategy"]
@@ -17,7 +20,10 @@ VOTE_BRANCHES = 8
 CONTENT_STEPS = 4
 
 # A draw's name is also the strategy that takes one branch of it.
-DRAWS: dict[str, Callable[[Settings, ModelInfo, Sequence[Exemplar] | None], Draw]] = {"direct": Direct, "cot": Chain}
+DRAWS: dict[str, Callable[[Settings, ModelInfo, Sequence[Exemplar] | None], Draw]] = {
+    draw.kind: draw for draw in (Direct, Chain, Calculator, Pal, Pot, LeastToMost, LeastToMostPrograms)
+}
+MIXES = {"mixed": ("cot", "pal")}
 VOTES = ("vote", "adaptive")
 
 
@@ -25,12 +31,17 @@ def check_strategy(settings: Settings) -> None:
     """Refuse an unknown name before any model is fetched."""
     if settings.strategy not in (known := [*DRAWS, *VOTES]):
         raise InputError(f"Unknown strategy {settings.strategy!r}. {suggest(settings.strategy, known)}")
+    if settings.draw is not None and settings.draw not in (known := [*DRAWS, *MIXES]):
+        raise InputError(f"Unknown draw {settings.draw!r}. {suggest(settings.draw, known)}")
 
 
 def build_strategy(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> Vote:
     check_strategy(settings)
-    draws = [DRAWS["cot" if settings.strategy in VOTES else settings.strategy](settings, info, exemplars)]
+    kind = (settings.draw or "cot") if settings.strategy in VOTES else settings.strategy
+    draws = [DRAWS[name](settings, info, exemplars) for name in MIXES.get(kind, [kind])]
     policy, notes = _policy(settings), []
+    if settings.draw not in (None, kind):
+        notes.append(f"draw applies to vote and adaptive only, so strategy {kind} ignores {settings.draw!r}.")
     if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
         policy = Fixed(len(draws), "greedy")
         notes.append("At temperature 0 every branch would be the same, so no more are drawn than can differ.")

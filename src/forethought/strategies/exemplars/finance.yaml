@@ -22,7 +22,7 @@
 
 - question: |-
     | (in thousands) | 2020 | 2019 | 2018 |
-    | Research | $ 1,260 | $ 1,140 | $ 990 |
+    | Research | $ 1,260 | $ 1,140 | $ 991 |
     | Marketing | 2,050 | 1,870 | 1,920 |
 
     Research costs rose as Oakmere Labs opened a second site.
@@ -31,12 +31,12 @@
 
     What was the average research cost over the three years?
   reasoning: |-
-    Research costs add up to 1260 + 1140 + 990 = 3390 thousand.
-    The average is 3390 / 3 = 1130 thousand.
-  answer: 1130 thousand
+    Research costs add up to 1260 + 1140 + 991 = 3391 thousand.
+    The average is 3391 / 3 = 1130.33 thousand.
+  answer: 1130.33 thousand
   program: |-
     # What were the research costs, in thousands?
-    research_costs = [1260, 1140, 990]
+    research_costs = [1260, 1140, 991]
     # What is their average?
     average_cost = sum(research_costs) / len(research_costs)
     ans = f"{average_cost:.2f} thousand"
