@@ -21,7 +21,7 @@ def tasks(as_json: Json = False) -> None:
         split = next(iter(benchmark.splits.values()))
         hub_id = split.hub.id if split.hub else None
         files = [f"{benchmark.folder}/{name}" for name in split.files]
-        table.add_row(benchmark.name, hub_id or "(folder only)", " or ".join(files), benchmark.scoring)
+        table.add_row(benchmark.name, hub_id or "(folder only)", files[0], benchmark.scoring)
         listing.append(
             {
                 "name": benchmark.name,

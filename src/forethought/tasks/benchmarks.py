@@ -101,7 +101,7 @@ BENCHMARKS = (
     Benchmark(
         "finqa", "finqa", _test("test.json", "test_500.json") | {"dev": Split(("dev.json",))},
         layouts.finqa, _FINQA, finance.executed_result, "finance",
-        marks=("pre_text post_text table question answer", "pre_text post_text table qa table_retrieved"),
+        marks=("pre_text post_text table question answer", "pre_text post_text table qa"),
     ),
     Benchmark(
         "convfinqa", "convfinqa", {"dev": Split(("convfinqa_dev.json", "dev.json"))},
@@ -121,7 +121,7 @@ BENCHMARKS = (
         "repeat_copy", "bigbench",
         _test("repeat_copy.json", hub=Hub("hails/bigbench", ("repeat_copy_logic_zero_shot",), "default")),
         layouts.repeat_copy, "the same words", scoring.same_words, "general",
-        aliases=("repeat_copy_logic",), marks=("context input target comment",),
+        aliases=("repeat_copy_logic",), marks=("task_prefix input target comment",),
     ),
 )
 # fmt: on

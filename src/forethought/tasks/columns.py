@@ -21,11 +21,13 @@ GOLD = (
 )
 CHOICES = ("choices", "options", "answer_choices")
 RESPONSE = ("response", "completion", "model_output", "output", "generation", "prediction", "reply")
-CONTEXT = ("context", "body", "passage")
+CONTEXT = ("context", "body", "passage", "task_prefix")
 REASONING = ("reasoning", "solution", "rationale", "explanation")
 PROGRAM = ("program", "code")
 ID = ("id", "unique_id", "question_id", "problem_id", "uid")
 DIFFICULTY = ("difficulty", "level")
+
+_QUOTED = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\"")
 
 
 def name_key(name: str) -> str:
@@ -85,7 +87,7 @@ def with_choices(question: str, choices: Sequence[str]) -> str:
 
 
 def _split(text: str) -> list[Any]:
-    if text.startswith("[") and text.endswith("]"):
+    if text.startswith("[") and text.endswith("]") and not re.search(r"\] *[|;\n]\s*\[", text):
         return _list_items(text)
     if items := _between_labels(text):
         return items
@@ -96,11 +98,13 @@ def _split(text: str) -> list[Any]:
 
 
 def _list_items(text: str) -> list[Any]:
-    """The items of a list as JSON or Python writes it."""
+    """The items of a list as JSON, Python or NumPy writes it."""
     with suppress(ValueError, RecursionError):
         return list(json.loads(text, parse_int=str, parse_float=str))
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-        return list(ast.literal_eval(text))
+    # One at a time: NumPy puts no commas between them, and Python would join them into one.
+    with suppress(ValueError, SyntaxError):
+        if re.fullmatch(rf"\[\s*(?:(?:{_QUOTED})[\s,]*)+\]", text):
+            return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
     raise InputError(f"The choices {text[:60]!r} are not a well-formed list. Write them as JSON, or with | between.")
 
 

@@ -33,8 +33,9 @@ class _Amount:
 
 def _plain(text: str) -> str:
     """Lower case, without LaTeX's dress or currency signs."""
-    text = re.sub(r"\\[,;! ]|~", " ", text.lower().replace("−", "-"))
-    return " ".join(re.sub(r"\\(?:text|mathrm|mathbf)\w*|[\\{}$€£¥]", "", text).split())
+    text = text.lower().replace("−", "-").replace("{,}", ",")
+    text = re.sub(r"\\(?:text|math)[a-z]*|\\[,; ]|[~{}]", " ", text)
+    return " ".join(re.sub(r"\\!|\\(?![a-z])|[$€£¥]", "", text).split())
 
 
 async def executed_result(value: str, gold: str, problem: Problem) -> Verdict:
@@ -42,8 +43,9 @@ async def executed_result(value: str, gold: str, problem: Problem) -> Verdict:
     if gold in ("yes", "no"):
         # A program answers with a bool.
         return await agrade({"true": "yes", "false": "no"}.get(value.lower(), value), gold)
-    matches = list(_AMOUNT.finditer(_plain(value)))
-    if len(matches) == 1 and "\\sqrt" not in value:
+    text = _plain(value)
+    matches = list(_AMOUNT.finditer(text))
+    if len(matches) == 1 and "\\" not in text:
         amount = _Amount.of(matches[0])
     elif (number := as_number(value)) is not None and abs(number) < 1e300:
         amount = _Amount(float(number), 5, 1)
@@ -57,8 +59,9 @@ async def executed_result(value: str, gold: str, problem: Problem) -> Verdict:
 
 
 def _rounds_to(gold: float, given: float, step: float) -> bool:
-    half_a_fifth_decimal = 5.000001e-6
-    return abs(given - gold) <= half_a_fifth_decimal + min(step / 2, abs(gold) * _ROUNDING_WITHIN) * (step > 1e-5)
+    """Whether `given`, written to the nearest `step`, is `gold`, which is itself rounded to five decimals."""
+    allowed = max(5e-6, min(step / 2, abs(gold) * _ROUNDING_WITHIN))
+    return abs(given - gold) <= allowed * (1 + 1e-6)
 
 
 async def spans_and_scale(value: str, gold: str, problem: Problem) -> Verdict:

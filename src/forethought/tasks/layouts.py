@@ -115,7 +115,7 @@ def bigbench_choices(row: Row) -> Entries:
     best = max(scores, key=lambda choice: float(scores[choice]))
     # The right option often comes first in these files.
     choices = tuple(sorted(scores))
-    yield Entry(_paragraphs(row.get("context", ""), row["input"]), LETTERS[choices.index(best)], choices)
+    yield Entry(_paragraphs(row.get("task_prefix", ""), row["input"]), LETTERS[choices.index(best)], choices)
 
 
 def repeat_copy(row: Row) -> Entries:

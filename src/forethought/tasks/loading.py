@@ -54,7 +54,8 @@ def _file_task(path: Path, named: tuple[str | None, str | None, str | None, str 
     rows = read_table(path, named)
     name = Path(path.name.removesuffix(".gz")).stem
     if not any(named):
-        for benchmark in BENCHMARKS:
+        # Backwards, since ConvFinQA's rows have every column of FinQA's.
+        for benchmark in reversed(BENCHMARKS):
             if any(rows[0].keys() >= set(mark.split()) for mark in benchmark.marks):
                 entries = _entries(rows, benchmark.layout, str(path), benchmark.name)
                 return Task(name, _problems(entries, "", benchmark.topic), str(path), benchmark.scorer)
@@ -118,8 +119,9 @@ def _read_split(benchmark: Benchmark, split: str, folder: Path | None) -> tuple[
 
 def _find_file(benchmark: Benchmark, split: str, folder: Path) -> Path | None:
     places = [folder / benchmark.folder, folder / benchmark.name]
-    # Many benchmarks have a test.jsonl, and one AIME would pass for the other.
-    if folder.resolve().name not in {other.folder for other in BENCHMARKS} - {benchmark.folder}:
+    # One year's AIME would pass for the other's, and MATH for MATH-500: they share a file name and a layout.
+    lookalikes = {other.folder for other in BENCHMARKS if other.layout is benchmark.layout} - {benchmark.folder}
+    if folder.resolve().name not in lookalikes:
         places.append(folder)
     names = [name + ending for name in benchmark.splits[split].files for ending in ("", ".gz")]
     return next((place / name for place in places for name in names if (place / name).is_file()), None)
@@ -131,7 +133,7 @@ def _entries(rows: list[Row], layout: Callable[[Row], Entries], source: str, nam
         try:
             entries.extend(layout(row))
         except (LookupError, ValueError, TypeError, AttributeError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            cause = f"it has no {error}" if isinstance(error, KeyError) else "a value is of another form"
             raise InputError(
                 f"Row {number} of {source} is not in the layout of {name} ({cause}). Use the published file with "
                 "--data-dir, or give this one by its path, with --question-column and --answer-column."

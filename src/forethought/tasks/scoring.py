@@ -48,5 +48,5 @@ def split_parts(text: str) -> tuple[str, ...]:
             parts.append(text[start : mark.start()].strip())
             start = mark.end()
     parts.append(text[start:].strip())
-    signed = (dict.fromkeys(re.sub(r"\\pm\b|\\pm(?=\d)|±", sign, part) for sign in "+-") for part in parts if part)
+    signed = (dict.fromkeys(re.sub(r"(\\pm(?![a-z])|±) *", sign, part) for sign in "+-") for part in parts if part)
     return tuple(part for both in signed for part in both)

@@ -84,12 +84,11 @@ def _text(data: bytes) -> str:
 
 def _header(grid: Grid, names: Names) -> tuple[int, int, int]:
     """How many known names the likeliest header has, how many names in all, and its index."""
-    known = [len(names.intersection(map(name_key, row))) for row in grid[:_HEADER_WITHIN]]
-    filled = [i for i, row in enumerate(grid[:_HEADER_WITHIN]) if any(row)]
-    if not filled:
-        return 0, 0, 0
-    index = max(filled, key=known.__getitem__)
-    return known[index], sum(map(bool, grid[index])), index
+    top = grid[:_HEADER_WITHIN] or [[]]
+    known = [len(names.intersection(map(name_key, row))) for row in top]
+    filled = [sum(map(bool, row)) for row in top]
+    index = known.index(max(known)) if any(known) else filled.index(max(filled))
+    return known[index], filled[index], index
 
 
 def _below_header(grid: Grid, names: Names) -> list[Row]:
@@ -214,7 +213,7 @@ def _unwrapped(document: Row, names: Names) -> Any:
         return [document]
     if len(tables) == 1:
         # BIG-bench states once what every question of a task refers to.
-        context = {"context": document["task_prefix"]} if "task_prefix" in document else {}
+        context = {"task_prefix": document["task_prefix"]} if "task_prefix" in document else {}
         return [context | row for row in tables[0]]
     if not known:
         return list(document.values()) if _is_rows(list(document.values())) else [document]
