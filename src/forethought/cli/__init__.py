@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from forethought.cli import runs, solve, sweep, tasks
+from forethought.cli import report, runs, solve, sweep, tasks
 from forethought.cli.eval import evaluate
 from forethought.errors import ForethoughtError, InputError
 
@@ -25,6 +25,7 @@ def _commands() -> None:
 
 
 app.command("solve")(solve.solve)
+app.command("report")(report.report)
 app.command("eval")(evaluate)
 app.command("sweep")(sweep.sweep)
 app.add_typer(runs.app, name="runs")

@@ -1,0 +1,54 @@
+// Everything on the page is built as nodes. No text is ever parsed as markup.
+
+const MATHML = "http://www.w3.org/1998/Math/MathML";
+const TOKENS = new Set(["mi", "mn", "mo", "mtext"]);
+const ROWS = new Set(["math", "menclose", "mphantom", "mrow", "msqrt", "mstyle", "mtd"]);
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+function mathElement(tag, attributes, children) {
+  const node = document.createElementNS(MATHML, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+/** The MathML for a run of numbers, letters and plain operators. */
+function atoms(run) {
+  return run.match(/\d+(?:\.\d+)?|\S/g).map((atom) => {
+    const tag = /\d/.test(atom) ? "mn" : /[a-z]/i.test(atom) ? "mi" : "mo";
+    return mathElement(tag, "()".includes(atom) ? { stretchy: "false" } : {}, [atom.replace("-", "−")]);
+  });
+}
+
+/** A shape with its runs put back. */
+function formula([tag, attributes, ...children], runs) {
+  const nodes = children.flatMap((child) => {
+    if (typeof child === "string") return child;
+    if (Array.isArray(child)) return formula(child, runs);
+    if (TOKENS.has(tag)) return runs[child].replaceAll(" ", "\u00a0");
+    return ROWS.has(tag) ? atoms(runs[child]) : mathElement("mrow", {}, atoms(runs[child]));
+  });
+  return mathElement(tag, attributes, nodes);
+}
+
+/** Text with formulas and fenced code in it. */
+function rich(parts, shapes) {
+  const node = element("span", "rich");
+  for (const part of parts) {
+    if (typeof part === "string") {
+      part.split(/(```[^]*?(?:```|$))/).forEach((text, i) => node.append(i % 2 ? element("code", "", text) : text));
+      continue;
+    }
+    const [source, shape, ...runs] = part;
+    const drawn = element("span", `formula ${shapes[shape][1].display}`, formula(shapes[shape], runs));
+    drawn.title = source;
+    node.append(drawn, element("code", "source", source));
+  }
+  return node;
+}

@@ -1,0 +1,211 @@
+"""A task's figures, each the width of a column in a paper."""
+
+import io
+import textwrap
+import threading
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
+
+from forethought.report.metrics import Summary
+from forethought.report.study import Curve, Study
+
+WIDTH, HEIGHT = 4.4, 3.1  # inches, without the legend
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")  # safe for the colour-blind
+MARKERS = "osD^vP"
+GREY = "#777777"
+
+_STYLE = {
+    "text.parse_math": False,  # a name with two dollar signs is not a formula
+    "font.size": 8.5,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "legend.frameon": False,
+    "savefig.dpi": 300,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.fonttype": "none",
+}
+_STYLE_LOCK = threading.Lock()  # Matplotlib's settings are global
+
+Look = dict[str, Any]
+Legend = dict[str, Look]
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    kind: str
+    caption: str
+    files: Mapping[str, bytes]  # by format
+
+
+def draw(study: Study, formats: Collection[str]) -> list[Picture]:
+    """Those of the figures for which the runs have data."""
+    pictures = []
+    with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser draws the SVG's text with its own fonts
+        for kind, (plot, caption) in _FIGURES.items():
+            figure = Figure(layout="constrained")
+            axes = figure.subplots()
+            if legend := plot(axes, study):
+                axes.set_title(_wrap(study.task, 52))
+                _add_legend(figure, legend)
+                pictures.append(Picture(kind, caption, {name: _save(figure, name) for name in formats}))
+    return pictures
+
+
+def _tokens(axes: Axes, study: Study) -> Legend:
+    legend, costs = {}, []
+    for curve, look in _looks(study):
+        if not (graded := [member.summary for member in curve.members if member.summary["graded"]]):
+            continue
+        tokens = [summary["mean_tokens"] for summary in graded]
+        _plot(axes, tokens, [(summary["accuracy"], summary["accuracy_interval"]) for summary in graded], look)
+        legend[curve.name] = look | {"linestyle": "-" if len(graded) > 1 else ""}
+        costs += tokens
+        if len(graded) > 1 and len(study.curves) <= 3:
+            for summary in graded:
+                count, top = f"{round(summary['mean_branches'] or 0, 1):g}", summary["accuracy_interval"][1]
+                place: Look = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center", "size": 7}
+                axes.annotate(count, (summary["mean_tokens"], top), color=look["color"], **place)
+    if costs and 0 < 8 * min(costs) < max(costs):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(costs) < 150 * min(costs) else (1,)))
+        axes.xaxis.set_minor_locator(NullLocator())
+    else:
+        axes.set_xlim(0, 1.15 * max([1, *costs]))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    axes.set_xlabel("Generated tokens per problem")
+    _share_axis(axes, "Accuracy")
+    return legend
+
+
+def _at_k(axes: Axes, study: Study) -> Legend:
+    legend, sizes = {}, set()
+    for name, summary, look in _widest(study):
+        if len(summary["pass_at_k"] or ()) < 2:
+            continue
+        ks = [int(k) for k in summary["pass_at_k"]]
+        for key, line in (("maj_at_k", {}), ("pass_at_k", {"linestyle": "--", "markerfacecolor": "white"})):
+            _plot(axes, ks, [(point["value"], point["interval"]) for point in summary[key].values()], look | line)
+        legend[name] = look
+        sizes |= set(ks)
+    if not legend:
+        return {}
+    axes.set_xscale("log", base=2)
+    ticks = sorted(k for k in sizes if k.bit_count() == 1)
+    axes.set_xticks(ticks, [str(k) for k in ticks])
+    axes.set_xlabel("Samples, k")
+    _share_axis(axes, "Problems solved")
+    return legend | {"maj@k": {"color": GREY}, "pass@k": {"color": GREY, "linestyle": "--"}}
+
+
+def _calibration(axes: Axes, study: Study) -> Legend:
+    legend = {}
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=0.9)
+    for name, summary, look in _widest(study):
+        if summary["calibration"]:
+            bins = summary["calibration"]["bins"]
+            _plot(axes, [b["consensus"] for b in bins], [(b["accuracy"], b["interval"]) for b in bins], look)
+            legend[name] = look
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel("Consensus")
+    _share_axis(axes, "Accuracy")
+    return legend
+
+
+def _difficulty(axes: Axes, study: Study) -> Legend:
+    varying = [(name, summary, look) for name, summary, look in _widest(study) if len(summary["branch_counts"]) > 1]
+    labelled = any(summary["difficulty"]["labelled"] for _, summary, _ in varying)
+    legend = {}
+    for name, summary, look in varying:
+        if tracking := summary["difficulty"]["labelled" if labelled else "measured"]:
+            levels = tracking["levels"]
+            axes.plot([level["difficulty"] for level in levels], [level["mean_branches"] for level in levels], **look)
+            legend[name] = look
+    if labelled:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set_xlabel("Labelled difficulty" if labelled else "Share of the problem's branches that are wrong")
+    axes.set_ylabel("Mean branches")
+    axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
+    return legend
+
+
+_FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
+    "tokens": (
+        _tokens,
+        "Accuracy against cost. A line joins runs that differ only in their number of branches, which is printed "
+        "above each point where there is room.",
+    ),
+    "at-k": (_at_k, "How often a vote of k samples is right (maj@k), and how often any of them is (pass@k)."),
+    "calibration": (
+        _calibration,
+        "Accuracy by consensus, the share of branches that gave the winning answer. On the dotted line, consensus "
+        "is the chance of being right.",
+    ),
+    "difficulty": (_difficulty, "Branches drawn, by the difficulty of the problem."),
+}
+
+
+def _looks(study: Study) -> list[tuple[Curve, Look]]:
+    """A curve looks the same in every figure."""
+    return [
+        (curve, {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]})
+        for number, curve in enumerate(study.curves)
+    ]
+
+
+def _widest(study: Study) -> list[tuple[str, Summary, Look]]:
+    """One run for each curve: the others hold the first few of the same samples."""
+    return [(study.labels[curve.members[-1].run.id], curve.members[-1].summary, look) for curve, look in _looks(study)]
+
+
+def _plot(axes: Axes, xs: Sequence[float], points: Sequence[tuple[float, Sequence[float]]], look: Look) -> None:
+    lows, highs = zip(*(interval for _, interval in points), strict=True)
+    axes.vlines(xs, lows, highs, color=look["color"], linewidth=1, alpha=0.55)
+    axes.plot(xs, [value for value, _ in points], **look)
+
+
+def _share_axis(axes: Axes, label: str) -> None:
+    axes.margins(y=0.1)
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, -0.03), min(high, 1.06))
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%" if value < 1.0001 else ""))
+    axes.set_ylabel(label)
+
+
+def _add_legend(figure: Figure, legend: Legend) -> None:
+    """Below the axes, where it hides nothing. The figure grows to hold it."""
+    names = [_wrap(name, 56) for name in legend]
+    columns = max(1, min(4, 60 // (max(map(len, names)) + 7)))
+    handles = [Line2D([], [], **look) for look in legend.values()]
+    box = figure.legend(handles, names, loc="outside lower center", ncols=columns)
+    figure.set_size_inches(WIDTH, HEIGHT + box.get_window_extent().height / figure.dpi)
+
+
+def _wrap(name: str, width: int) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in name)
+    return textwrap.fill(printable, width, max_lines=2, placeholder=" …")
+
+
+def _save(figure: Figure, format_name: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=format_name)
+    return file.getvalue()

@@ -1,0 +1,139 @@
+"""Writes the report: one HTML file that needs nothing else, and its figures."""
+
+import base64
+import hashlib
+import re
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from forethought.errors import InputError
+from forethought.report.figures import Picture, draw
+from forethought.report.metrics import outcomes, score, summarise_scores
+from forethought.report.payload import Payload
+from forethought.report.study import Measured, Study, arrange
+from forethought.store import Store, StoredRun
+
+FORMATS = ("png", "svg", "pdf")
+
+
+def write_report(
+    store: Store,
+    runs: Sequence[StoredRun],
+    output: Path,
+    *,
+    figures: Path | None = None,
+    formats: Sequence[str] = ("png",),
+    advance: Callable[[], object] = lambda: None,
+) -> list[Path]:
+    """Write the page, and the figures if a folder is given; return their paths. `advance` is called for each problem."""
+    _check(store, output, figures, formats)
+    measured, blocks = [], {}
+    for run in runs:
+        payload, scores = Payload(), []
+        for result in store.results(run.id):
+            payload.add(result)
+            scores.append(score(result))
+            advance()
+        measured.append(Measured(run, summarise_scores(run, scores), outcomes(scores)))
+        blocks[run.id] = payload.finish()
+
+    studies = arrange(measured)
+    pictures = {study.task: draw(study, {"svg", *(formats if figures else ())}) for study in studies}
+    _write(output, (text.encode(errors="replace") for text in _render(studies, pictures, blocks)))
+    return _export(pictures, figures, formats) if figures else []
+
+
+def _check(store: Store, output: Path, figures: Path | None, formats: Sequence[str]) -> None:
+    """Refuse before the slow part."""
+    if output.suffix.lower() not in (".html", ".htm") or output.is_dir() or output.resolve() == store.path.resolve():
+        raise InputError(f"The report cannot be written to {output}. Name an HTML file, such as report.html.")
+    for name in formats:
+        if name not in FORMATS:
+            raise InputError(f"Figures cannot be written as {name!r}. Choose from: {', '.join(FORMATS)}.")
+    for folder in (output.parent, figures or output.parent):
+        with _explained(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+
+
+def _render(
+    studies: Sequence[Study], pictures: Mapping[str, list[Picture]], blocks: Mapping[str, Mapping[str, str]]
+) -> Iterator[str]:
+    environment = Environment(
+        loader=PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"at": _at, "number": _number, "base64": _base64, "digest": _digest}
+    assets = files(__package__) / "assets"
+    return environment.get_template("page.html").generate(
+        studies=studies,
+        pictures=pictures,
+        blocks=blocks,
+        style=(assets / "page.css").read_text("utf-8"),
+        script="\n".join((assets / name).read_text("utf-8") for name in ("text.js", "problem.js", "list.js")),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def _export(pictures: Mapping[str, list[Picture]], folder: Path, formats: Sequence[str]) -> list[Path]:
+    paths: list[Path] = []
+    taken: set[str] = set()
+    for task, drawn in pictures.items():
+        stem = re.sub(r"[\W_]+", "_", task.lower()).strip("_")[-50:] or "task"
+        stem += f"-{len(taken) + 1}" * (stem in taken)
+        taken.add(stem)
+        for picture in drawn:
+            for name in dict.fromkeys(formats):
+                paths.append(folder / f"{stem}-{picture.kind}.{name}")
+                _write(paths[-1], [picture.files[name]])
+    return paths
+
+
+def _write(path: Path, pieces: Iterable[bytes]) -> None:
+    """An earlier file stays whole until the new one is."""
+    partial = path.with_name(f".{secrets.token_hex(4)}.partial")
+    with _explained(path):
+        try:
+            with partial.open("wb") as file:
+                file.writelines(pieces)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another path.") from None
+
+
+def _at(value: Any, path: Sequence[str]) -> Any:
+    """What is found by following attributes and keys, or `None` where they lead nowhere."""
+    for step in path:
+        if value is not None:
+            value = value.get(step) if isinstance(value, Mapping) else getattr(value, step)
+    return value
+
+
+def _number(value: Any, form: str = ",.0f", scale: float = 1) -> str:
+    return "–" if value is None else format(value * scale, form).replace("-", "−")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _digest(source: str) -> str:
+    """What a Content-Security-Policy calls this script or style sheet."""
+    return "sha256-" + _base64(hashlib.sha256(source.encode()).digest())

@@ -1,0 +1,123 @@
+"""A run's problems as the page holds them: compressed blocks, which it unpacks only when they are looked at."""
+
+import base64
+import json
+import zlib
+from typing import Any
+
+from forethought.records import Answer
+from forethought.report.maths import Typesetter
+from forethought.store import Result
+
+BLOCK = 200_000  # characters of text, roughly
+
+
+class Payload:
+    """Blocks by name: "index" has a row for each problem, "search" its text to match, and numbers the rest."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[str, str] = {}
+        self._index: list[list[Any]] = []
+        self._search: list[str] = []
+        self._start_block()
+
+    def add(self, result: Result) -> None:
+        answer = result.answer
+        self._index.append(
+            [
+                len(self._blocks),
+                len(self._problems),
+                _outcome(result),
+                any(result.branch_correct),
+                answer.num_branches if answer else 0,
+                round(answer.confidence, 4) if answer else None,
+                result.usage.generated_tokens,
+            ]
+        )
+        searched = (result.id, result.question, *result.choices, result.gold, answer and answer.value, result.error)
+        self._search.append("\n".join(text for text in searched if text))
+        self._problems.append(self._problem(result))
+        self._size += len(result.question) + sum(len(branch.text) for branch in (answer.branches if answer else ()))
+        if self._size > BLOCK:
+            self._end_block()
+
+    def finish(self) -> dict[str, str]:
+        self._end_block()
+        return {**self._blocks, "index": _pack(self._index), "search": _pack(self._search)}
+
+    def _start_block(self) -> None:
+        self._typesetter = Typesetter()
+        self._problems: list[dict[str, Any]] = []
+        self._size = 0
+
+    def _end_block(self) -> None:
+        self._blocks[str(len(self._blocks))] = _pack({"shapes": self._typesetter.shapes, "problems": self._problems})
+        self._start_block()
+
+    def _problem(self, result: Result) -> dict[str, Any]:
+        return {
+            "id": result.id,
+            "question": self._typesetter.prose(result.question),
+            "choices": [self._typesetter.answer(choice) for choice in result.choices],
+            "gold": self._value(result.gold),
+            "error": result.error,
+            "facts": _facts(result),
+            **(self._answer(result, result.answer) if result.answer else {}),
+        }
+
+    def _answer(self, result: Result, answer: Answer) -> dict[str, Any]:
+        verdicts = result.branch_correct or (None,) * answer.num_branches
+        return {
+            "value": self._value(answer.value),
+            "unanswered": answer.no_answer_reason,
+            "votes": [[self._value(value), count] for value, count in answer.distribution.items()],
+            "signals": {name: f"{value:.4g}" for name, value in answer.signals.items()},
+            "approximate": answer.signals_approximate,
+            "branches": [
+                {
+                    "text": self._typesetter.prose(branch.text),
+                    "value": self._value(branch.value),
+                    "correct": correct,
+                    "abstained": branch.abstained,
+                    "kind": branch.kind,
+                    "finish": branch.finish,
+                    "tokens": branch.generated_tokens,
+                    "programs": [[program.code, program.output, program.error] for program in branch.programs],
+                }
+                for branch, correct in zip(answer.branches, verdicts, strict=True)
+            ],
+        }
+
+    def _value(self, value: str | None) -> list[Any] | None:
+        return None if value is None else self._typesetter.answer(value)
+
+
+def _outcome(result: Result) -> str:
+    if result.answer is None:
+        return "failed"
+    if result.timed_out:
+        return "timed out"
+    if result.answer.value is None:
+        return "no answer"
+    return {True: "right", False: "wrong", None: "ungraded"}[result.correct]
+
+
+def _facts(result: Result) -> dict[str, str]:
+    usage, answer = result.usage, result.answer
+    about = "about " * usage.estimated
+    facts = {
+        "Difficulty": None if result.difficulty is None else f"{result.difficulty:g}",
+        "Stopped": answer and answer.stop_reason,
+        "Allocated": answer and answer.allocated,
+        "Prompt tokens": f"{about}{usage.prompt_tokens:,}",
+        "Generated": f"{about}{usage.generated_tokens:,}",
+        "Cancelled": usage.cancelled_tokens and f"{about}{usage.cancelled_tokens:,}",
+        "Samples reused": result.reused,
+        "Seconds": f"{result.seconds:.2f}",
+    }
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _pack(data: object) -> str:
+    """Base64 holds no `<`, so no text can end the element that it is kept in."""
+    return base64.b64encode(zlib.compress(json.dumps(data, separators=(",", ":")).encode(), 5)).decode()

@@ -1,0 +1,93 @@
+"""Arranges runs as a reader wants them: by task, in curves, named by what tells them apart."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from forethought.report.metrics import Outcomes, Summary, compare_outcomes
+from forethought.store import StoredRun
+
+MOST_BASELINES = 24  # in a task; every pair of runs would cost the square of their number
+WIDTHS = ("branches", "max_branches")  # the settings that vary along a curve
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    run: StoredRun
+    summary: Summary
+    outcomes: Outcomes
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """Runs that differ only in how many branches they may draw, the narrowest first."""
+
+    name: str
+    members: list[Measured]
+
+
+@dataclass(frozen=True, slots=True)
+class Study:
+    """The runs on one task."""
+
+    task: str
+    curves: list[Curve]
+    labels: Mapping[str, str]  # by run id
+    baselines: list[Measured]
+
+    @property
+    def members(self) -> list[Measured]:
+        return [member for curve in self.curves for member in curve.members]
+
+    def against(self, baseline: Measured) -> list[tuple[Measured, Summary]]:
+        """Each other run that shares graded problems with `baseline`, and by how much it differs."""
+        others = [member for member in self.members if member is not baseline]
+        compared = [(other, compare_outcomes(other.outcomes, baseline.outcomes)) for other in others]
+        return [(other, difference) for other, difference in compared if difference["problems"]]
+
+
+def arrange(measured: Sequence[Measured]) -> list[Study]:
+    tasks = defaultdict(list)
+    for member in measured:
+        tasks[member.run.task].append(member)
+    return [_study(task, members) for task, members in tasks.items()]
+
+
+def _study(task: str, members: list[Measured]) -> Study:
+    families = defaultdict(list)
+    for member in members:
+        families[json.dumps([_stem(member.run), _traits(member.run)], sort_keys=True)].append(member)
+    firsts = [family[0].run for family in families.values()]
+    curves, labels = [], {}
+    for family in families.values():
+        family.sort(key=lambda member: member.summary["mean_branches"] or 0)
+        qualifiers = _qualifiers(family[0].run, firsts)
+        labels |= {member.run.id: ", ".join([member.run.strategy, *qualifiers]) for member in family}
+        first = family[0].run
+        curves.append(Curve(", ".join([_stem(first) if len(family) > 1 else first.strategy, *qualifiers]), family))
+    times = Counter(labels.values())
+    labels = {run_id: f"{label} ({run_id})" if times[label] > 1 else label for run_id, label in labels.items()}
+    return Study(task, curves, labels, [member for member in members if member.outcomes][:MOST_BASELINES])
+
+
+def _stem(run: StoredRun) -> str:
+    return re.sub(r"-\d+$", "", run.strategy)
+
+
+def _traits(run: StoredRun) -> dict[str, Any]:
+    settings = {name: value for name, value in run.settings.items() if name not in WIDTHS}
+    return {**run.identity, **settings, "model": run.model, "problems": run.planned}
+
+
+def _qualifiers(run: StoredRun, others: Sequence[StoredRun]) -> list[str]:
+    """The model, if the task has several, and what differs between the runs of this model and strategy."""
+    own = _traits(run)
+    rivals = [_traits(other) for other in others if (other.model, _stem(other)) == (run.model, _stem(run))]
+    differing = [name for name, value in own.items() if any(rival.get(name) != value for rival in rivals)]
+    models = {other.model for other in others}
+    short = {model: re.split(r"[/\\]", model.rstrip("/\\"))[-1] for model in models}
+    model = short[run.model] if len(set(short.values())) == len(models) else run.model
+    return [model] * (len(models) > 1) + [f"{name} {own[name]!s:.24}" for name in differing if own[name] is not None]
