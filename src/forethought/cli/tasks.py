@@ -21,14 +21,14 @@ def tasks(as_json: Json = False) -> None:
         split = next(iter(benchmark.splits.values()))
         hub_id = split.hub.id if split.hub else None
         files = [f"{benchmark.folder}/{name}" for name in split.files]
-        table.add_row(benchmark.name, hub_id or "(folder only)", files[0], benchmark.scoring)
+        table.add_row(benchmark.name, hub_id or "(folder only)", files[0], benchmark.rule)
         listing.append(
             {
                 "name": benchmark.name,
                 "hub_id": hub_id,
                 "files": files,
                 "splits": list(benchmark.splits),
-                "scoring": benchmark.scoring,
+                "scoring": benchmark.rule,
             }
         )
     if as_json:

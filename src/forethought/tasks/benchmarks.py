@@ -21,7 +21,7 @@ class Benchmark:
     folder: str  # its place in a folder of several benchmarks
     splits: Mapping[str, Split]  # the first is the one to evaluate on
     layout: Callable[[Row], layouts.Entries]
-    scoring: str  # in a few words
+    rule: str  # the scorer, in a few words
     scorer: Scorer = scoring.equivalent
     topic: str = "arithmetic"
     aliases: tuple[str, ...] = ()

@@ -20,16 +20,16 @@ async def all_parts(value: str, gold: str, problem: Problem) -> Verdict:
     if len(problem.parts) < 2 or len(given) != len(problem.parts):
         return await equivalent(value, gold, problem)
     for part in problem.parts:
-        timed_out = False
         # Trying an identical text first saves nearly all the symbolic comparisons.
         for candidate in sorted(given, key=part.__ne__):
             verdict = await equivalent(candidate, part, problem)
             if verdict.correct:
                 given.remove(candidate)
                 break
-            timed_out |= verdict.timed_out
+            if verdict.timed_out:
+                return verdict
         else:
-            return Verdict(False, timed_out)
+            return Verdict(False)
     return Verdict(True)
 
 
