@@ -97,7 +97,7 @@ def print_answer(answer: Answer) -> None:
     facts = {
         "Confidence": f"{answer.confidence:.0%} of the branches agree",
         "Branches": f"{answer.num_branches}{allocated}; {_STOPS.get(answer.stop_reason, answer.stop_reason)}",
-        "Diversity": f"{diversity['distinct_answers']} distinct answers, text distance {diversity['text_distance']:.2f}",
+        "Diversity": f"{diversity['distinct_answers']} answers, text distance {diversity['text_distance']:.2f}",
         "Signals": ", ".join(
             f"{name} {answer.signals[name]:.2f}"
             for name in ("entropy_seq", "kl_div_seq", "confidence_seq")

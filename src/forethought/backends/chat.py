@@ -1,0 +1,162 @@
+"""A Hugging Face checkpoint without its weights: revision, config, tokenizer, chat template and default sampling."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from forethought.errors import ForethoughtError, InputError
+from forethought.model import Message, Prompt, Sampling
+from forethought.settings import Settings
+
+MAX_TOKENS = 512
+LONG_CONTEXT, LONG_MAX_TOKENS = 16_384, 2_048  # models with a long context also write longer answers
+THINKING_MAX_TOKENS = 32_768
+
+
+class Checkpoint:
+    def __init__(self, settings: Settings) -> None:
+        self.name = settings.model
+        # The model is looked for first, since a wrong name should not wait seconds for transformers to be imported.
+        location, self.revision = _locate(settings.model)
+        self.source = {"pretrained_model_name_or_path": location, "trust_remote_code": False}
+        if not Path(location).is_dir():
+            self.source["revision"] = self.revision
+
+        from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+        with explained(self.name):
+            self.config = AutoConfig.from_pretrained(**self.source)
+            self.tokenizer = AutoTokenizer.from_pretrained(**self.source)
+            self._generation = GenerationConfig.from_model_config(self.config)
+            with suppress(OSError):
+                self._generation = GenerationConfig.from_pretrained(location, revision=self.source.get("revision"))
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise InputError(f"{self.name} has no tokenizer. Save the model's tokenizer in the same folder.")
+
+        self.chats = self.tokenizer.chat_template is not None
+        self.context_length: int | None = getattr(self.config.get_text_config(), "max_position_embeddings", None)
+        ends = self._generation.eos_token_id
+        self.end_tokens = frozenset(
+            {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None}
+        )
+        specials = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        self._specials = regex.compile(
+            r"\L<specials>", specials=[text for text in specials if len(text) > 1] or ["\0\0"]
+        )
+        self._thinking = settings.thinking
+        self.render = lru_cache(maxsize=256)(self._render)
+        self.encode = lru_cache(maxsize=256)(self._encode)
+
+    @cached_property
+    def thinks(self) -> bool:
+        """Whether a reply begins with thinking: the template knows the tag, and has not closed it already."""
+        template = str(self.tokenizer.chat_template)
+        return "</think>" in template and "</think>" not in self.render(Prompt((Message("user", "?"),)))
+
+    @property
+    def sampling(self) -> Sampling:
+        """The model's own settings where it has them."""
+        context = self.context_length or 0
+        limit = THINKING_MAX_TOKENS if self.thinks else LONG_MAX_TOKENS if context >= LONG_CONTEXT else MAX_TOKENS
+        own = self._generation.to_diff_dict()
+        return Sampling(limit, **{name: own[name] for name in ("temperature", "top_p", "top_k") if own.get(name)})
+
+    def decode(self, tokens: list[int]) -> str:
+        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return text
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        """The text of every token."""
+        return [self.decode([token]) for token in range(len(self.tokenizer))]
+
+    def question_span(self, prompt: Prompt, question: str) -> range:
+        """The positions of the tokens that overlap the question's last occurrence in the prompt."""
+        question = self._defuse(question)
+        text = self.render(prompt)
+        # A short question can also occur in the template's closing words, so its message is found first.
+        turn = self._defuse(prompt.messages[-1].content).strip() if prompt.messages else text
+        after = text.rfind(turn) + len(turn) if turn in text else len(text)
+        start = text.rfind(question, 0, after)
+        offsets = self._tokenize(prompt, return_offsets_mapping=True)["offset_mapping"] if start >= 0 else []
+        inside = [i for i, (begin, end) in enumerate(offsets) if begin < start + len(question) and end > start]
+        return range(inside[0], inside[-1] + 1) if inside else range(0)
+
+    def room(self, prompt_tokens: int) -> int | None:
+        """How many tokens can follow a prompt. Raises `InputError` if none can."""
+        if not prompt_tokens:
+            raise InputError("The prompt is empty. Give the model some text.")
+        if self.context_length and prompt_tokens >= self.context_length:
+            raise InputError(
+                f"The prompt has {prompt_tokens:,} tokens, which leaves no room in the context of {self.name} "
+                f"({self.context_length:,} tokens). Shorten the question, or use fewer exemplars."
+            )
+        return self.context_length and self.context_length - prompt_tokens
+
+    def _render(self, prompt: Prompt) -> str:
+        prefix = self._defuse(prompt.prefix)
+        if not (prompt.messages and self.chats):
+            return "".join(f"{self._defuse(message.content)}\n\n" for message in prompt.messages) + prefix
+        turns = [{"role": message.role, "content": self._defuse(message.content)} for message in prompt.messages]
+        switch = {} if self._thinking is None else {"enable_thinking": self._thinking}
+        with explained(self.name, "apply the chat template of"):
+            text: str = self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **switch)
+        if self._thinking is False and "enable_thinking" not in (template := str(self.tokenizer.chat_template)):
+            # DeepSeek-R1's template has no switch, but its thinking can be closed before it begins.
+            if "</think>" in template:
+                text += "\n</think>\n\n" if text.rstrip().endswith("<think>") else "<think>\n\n</think>\n\n"
+        return text + prefix
+
+    def _encode(self, prompt: Prompt) -> tuple[int, ...]:
+        return tuple(self._tokenize(prompt)["input_ids"])
+
+    def _tokenize(self, prompt: Prompt, **options: bool) -> Any:
+        templated = bool(prompt.messages and self.chats)  # a template writes its own special tokens
+        return self.tokenizer(self.render(prompt), add_special_tokens=not templated, verbose=False, **options)
+
+    def _defuse(self, text: str) -> str:
+        """Keep `<|im_end|>` in a question from ending its turn, by putting a zero-width space inside it."""
+        return self._specials.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", text)
+
+
+@contextmanager
+def explained(name: str, doing: str = "load") -> Iterator[None]:
+    """Turn whatever transformers raises about a user's model into one line."""
+    try:
+        yield
+    except ForethoughtError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(f"Cannot {doing} {name}: {cause}") from error
+
+
+def _locate(name: str) -> tuple[str, str]:
+    """Where a model is, and its revision: the hub's commit, or a fingerprint of the folder's files."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
+        files = [path for path in sorted(folder.iterdir()) if path.suffix in _MODEL_FILES]
+        state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        return str(folder), hashlib.sha256(repr((str(folder.resolve()), state)).encode()).hexdigest()[:40]
+
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return name, Path(hf_hub_download(name, "config.json")).parent.name
+    except errors.HFValidationError:
+        cause = "it is neither a folder nor a hub id such as HuggingFaceTB/SmolLM2-360M-Instruct"
+    except errors.GatedRepoError:
+        cause = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`"
+    except Exception:
+        cause = "it is not a folder, and the Hugging Face hub did not supply it. Check the name and the connection"
+    raise InputError(f"Unknown model {name!r}: {cause}.")
+
+
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}

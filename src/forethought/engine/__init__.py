@@ -1,0 +1,14 @@
+"""A synchronous decoding engine built for branches, and the only part of Forethought that uses torch.
+
+Start reading at `Engine.step` in `core.py`.
+"""
+
+import os
+
+# OpenMP threads spin for milliseconds after each operation. Beside another busy process they spin on the core that
+# their partner is waiting for, and throughput falls tenfold. These are read once, when torch is first imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+os.environ.setdefault("KMP_BLOCKTIME", "1")
+
+# Part of every stored sample's key. Raise it whenever the same request and seed could give another sample.
+NUMERICS = "1"

@@ -1,0 +1,81 @@
+"""The attention function that the model's own layers call, over keys and values kept by slot."""
+
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from forethought.engine import native
+from forethought.engine.batch import Batch
+
+NAME = "forethought"
+
+
+class Pool:
+    """Every layer's keys and values, as [2, heads, slots, width]. It grows with the slots that are in use."""
+
+    def __init__(self, capacity: int) -> None:
+        self.needed = 0
+        self._capacity = capacity
+        self._layers: dict[torch.nn.Module, torch.Tensor] = {}
+
+    def layer(self, module: torch.nn.Module, key: torch.Tensor) -> torch.Tensor:
+        old = self._layers.get(module)
+        if old is None or old.shape[2] < self.needed:
+            heads, _, width = key.shape
+            # Layers grow one at a time, so that only one is ever held twice.
+            slots = min(self.needed + max(self.needed // 2, 256), self._capacity)
+            self._layers[module] = new = key.new_empty(2, heads, slots, width)
+            if old is not None:
+                new[:, :, : old.shape[2]] = old
+        return self._layers[module]
+
+
+def attend(
+    module: torch.nn.Module,
+    query: torch.Tensor,  # [1, heads, tokens, width]
+    key: torch.Tensor,  # [1, key heads, tokens, width]
+    value: torch.Tensor,
+    attention_mask: None,
+    *,
+    batch: Batch,
+    pool: Pool,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    **_: Any,
+) -> tuple[torch.Tensor, None]:
+    """Store the new keys and values, then attend. Returns [1, tokens, heads, width]."""
+    query, key, value = query[0], key[0], value[0]
+    cache = pool.layer(module, key)
+    scale = scaling or query.shape[-1] ** -0.5
+    window = sliding_window or 2**30
+    if native.can_attend(query) and not softcap:
+        return native.attend(query, key, value, cache, batch, scale, window)[None], None
+    cache[0, :, batch.slots], cache[1, :, batch.slots] = key.to(cache.dtype), value.to(cache.dtype)
+    parts = [
+        _attend_tile(query[:, queries], cache.index_select(2, slots), (behind >= 0) & (behind < window), scale, softcap)
+        for queries, slots, behind in batch.tiles
+    ]
+    return torch.cat(parts, 1).transpose(0, 1)[None].contiguous(), None
+
+
+def _attend_tile(
+    query: torch.Tensor, cached: torch.Tensor, visible: torch.Tensor, scale: float, softcap: float | None
+) -> torch.Tensor:
+    """Attention in plain operations, for any device."""
+    keys, values = cached
+    heads, count, width = query.shape
+    # The heads that share a key head become more queries of it.
+    query, mask = query.reshape(len(keys), -1, width), visible.repeat(heads // len(keys), 1)
+    if softcap:
+        scores = (query @ keys.mT * (scale / softcap)).tanh() * softcap
+        mixed = scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32).to(values.dtype) @ values
+    else:
+        mixed = scaled_dot_product_attention(query[None], keys[None], values[None], mask, scale=scale)
+    return mixed.reshape(heads, count, width)
+
+
+# No mask function is registered under this name, so the model builds no mask: `Batch` stands in for it.
+AttentionInterface.register(NAME, attend)

@@ -1,0 +1,88 @@
+"""The decode loop."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
+
+import torch
+
+from forethought.engine import sampling
+from forethought.engine.jobs import Branching, Job, Reading
+from forethought.engine.scheduler import Scheduler, Span
+from forethought.model import Sampling
+
+
+class Runner(Protocol):
+    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> torch.Tensor:
+        """Compute the spans, laid end to end, and give the logits [wanted, vocabulary] at these places in them."""
+
+
+class Engine:
+    def __init__(self, runner: Runner, scheduler: Scheduler, bias: Callable[[Sampling], torch.Tensor | None]) -> None:
+        self.scheduler = scheduler
+        self.computed_tokens = 0
+        self._runner = runner
+        self._bias = bias
+
+    def add(self, prompt: Sequence[int], jobs: Sequence[Job]) -> None:
+        """Queue one reading, or any number of branches, of a prompt."""
+        self.scheduler.add(prompt, jobs)
+
+    def cancel(self, jobs: Collection[Job]) -> None:
+        self.scheduler.remove(jobs)
+
+    def reset(self) -> None:
+        """Drop every job, and all that is cached."""
+        self.scheduler.waiting.clear()
+        self.scheduler.running.clear()
+        self.scheduler.tree.clear()
+
+    @torch.inference_mode()
+    def step(self) -> list[Job]:
+        """One forward pass. Returns the jobs that gained a token or ended."""
+        if not (spans := self.scheduler.schedule()):
+            return []  # the cache is full; the next step makes room
+
+        # Logits are wanted where a row's tokens end, and over the question where signals are being read.
+        ends: list[int] = []  # places in the batch
+        at_end: dict[Job, int] = {}  # each job's place in `ends`
+        questions: dict[Reading, range] = {}
+        place = 0
+        for span in spans:
+            job, offset = span.row.jobs[0], place - span.positions.start
+            place += len(span.positions)
+            if isinstance(job, Reading) and job.unread and job.unread.start < span.positions.stop:
+                questions[job] = range(offset + job.unread.start, min(offset + job.unread.stop, place))
+            if not span.row.pending:
+                at_end |= dict.fromkeys(span.row.jobs, len(ends))
+                ends.append(place - 1)
+
+        logits = self._runner.run(spans, [*ends, *(place for places in questions.values() for place in places)])
+        self.computed_tokens += place
+        last, *read = logits.split([len(ends), *map(len, questions.values())])
+
+        for reading, question_logits in zip(questions, read, strict=True):
+            reading.read(question_logits)
+        chosen: dict[Job, int] = {job: job.choose(last[i]) for job, i in at_end.items() if isinstance(job, Reading)}
+        alike: dict[Sampling, dict[Branching, int]] = {}
+        for job, i in at_end.items():
+            if isinstance(job, Branching):
+                alike.setdefault(job.sampling, {})[job] = i
+        for settings, branches in alike.items():
+            self._sample(last, settings, branches)
+            chosen |= {branch: branch.tokens[-1] for branch in branches}
+
+        self.scheduler.advance(chosen)
+        return list(chosen)
+
+    def _sample(self, logits: torch.Tensor, settings: Sampling, branches: dict[Branching, int]) -> None:
+        """Give a token to each of these branches, which sample alike, from its row of `logits`."""
+        used, rows = torch.tensor(list(branches.values())).unique(return_inverse=True)
+        rows, raw = rows.to(logits.device), (logits if len(used) == len(logits) else logits[used]).float()
+        draws = torch.tensor([branch.random.random() for branch in branches], device=logits.device)
+        bias = self._bias(settings)
+        tokens = sampling.choose(raw if bias is None else raw + bias, settings, rows, draws)
+        confidences = sampling.confidence(raw.log_softmax(-1), rows, tokens)
+        if confidences.isnan().any():
+            raise FloatingPointError("its logits are not numbers. Try another dtype, such as float32")
+        for branch, token, confidence in zip(branches, tokens.tolist(), confidences.tolist(), strict=True):
+            branch.take(token, confidence)

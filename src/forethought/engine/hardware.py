@@ -1,0 +1,43 @@
+"""Which device and dtype to use, and how much memory there is."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+from forethought.errors import InputError
+
+GIB = 2**30
+
+
+def choose_device(name: str | None) -> torch.device:
+    found = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name in (None, "auto"):
+        return torch.device(next(kind for kind, count in found.items() if count))
+    kind, _, index = str(name).lower().partition(":")
+    if kind not in found or not (index or "0").isdecimal():
+        raise InputError(f"Unknown device {name!r}. Choose cpu, cuda, cuda:N or mps.")
+    if int(index or 0) >= found[kind]:
+        raise InputError(f"This machine, with this build of torch, has no device {name!r}. Leave the device unset.")
+    return torch.device(kind, int(index)) if index and kind == "cuda" else torch.device(kind)
+
+
+def choose_dtype(device: torch.device, checkpoint: torch.dtype | None) -> torch.dtype:
+    """The checkpoint's own, where the hardware computes in it; otherwise float32, which holds it exactly."""
+    if checkpoint == torch.bfloat16:
+        if device.type == "cuda":
+            return checkpoint if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+        if device.type == "mps" or torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported():
+            return checkpoint
+    return checkpoint if checkpoint == torch.float16 and device.type != "cpu" else torch.float32
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    free: int = psutil.virtual_memory().available
+    # In a container the machine's memory is not ours to use.
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        free = min(free, int(text) - psutil.Process().memory_info().rss)
+    return free

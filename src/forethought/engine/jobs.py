@@ -1,0 +1,100 @@
+"""The two things that the engine does for a prompt: write a branch, or read its signals."""
+
+import random
+from collections.abc import Callable
+
+import torch
+
+from forethought.engine import signals
+from forethought.engine.text import Transcript
+from forethought.model import Chunk, Confidence, Finish, Prefill, Sample, Sampling
+
+
+class Branching:
+    """One branch. Its only randomness is one number a token from its own seed, so its neighbours cannot affect it."""
+
+    unread = range(0)
+
+    def __init__(
+        self,
+        prompt_tokens: int,
+        sampling: Sampling,
+        limit: int,
+        seed: int,
+        transcript: Transcript,
+        end_tokens: frozenset[int],
+    ) -> None:
+        self.sampling = sampling
+        self.random = random.Random(seed)
+        self.transcript = transcript
+        self.tokens: list[int] = []
+        self.finish: Finish | None = None
+        self._prompt_tokens = prompt_tokens
+        self._limit = limit
+        self._end_tokens = end_tokens
+        self._reported = 0
+        self._confidences: list[list[float]] = []
+
+    @property
+    def done(self) -> bool:
+        return self.finish is not None
+
+    def take(self, token: int, confidence: list[float]) -> None:
+        self.tokens.append(token)
+        self._confidences.append(confidence)
+        if token in self._end_tokens or self.transcript.add(token):
+            self.finish = "stop"
+        elif len(self.tokens) >= self._limit:
+            self.finish = "length"
+
+    def news(self) -> Chunk:
+        """What the last token added to the text."""
+        start, self._reported = self._reported, len(self.transcript.text)
+        return Chunk(self.transcript.text[start:])
+
+    def result(self) -> Sample:
+        text, stopped = self.transcript.close()
+        finish = "stop" if stopped and self.finish else self.finish or "cancelled"
+        confidence = Confidence(*zip(*self._confidences, strict=True))
+        return Sample(text, finish, self._prompt_tokens, len(self.tokens), confidence)
+
+
+class Reading:
+    """The signals of one prompt. It decodes greedily until it meets a content token or has used its steps."""
+
+    def __init__(
+        self, prompt_tokens: int, question: range, sampling: Sampling, steps: int, spell: Callable[[int], str]
+    ) -> None:
+        self.unread = question  # positions whose logits it has yet to see
+        self.done = False
+        self._prompt_tokens = prompt_tokens
+        self._sampling = sampling
+        self._steps = steps
+        self._spell = spell
+        self._sums = signals.SequenceMeans()
+        self._signals: dict[str, float] = {}
+        self._spent = 0
+
+    def read(self, logits: torch.Tensor) -> None:
+        """Take the logits [positions, vocabulary] of the next unread positions."""
+        self._sums.add(logits)
+        self.unread = self.unread[len(logits) :]
+
+    def choose(self, logits: torch.Tensor) -> int:
+        """Take the logits [vocabulary] of the last position, and give the token to go on with."""
+        token = int(logits.argmax())
+        if not self._spent:
+            self._signals = self._sums.means() | signals.next_token(logits, self._sampling)
+        self.done = not self._steps
+        if self._steps:
+            self._spent += 1
+            if self._spent == self._steps or signals.is_content(self._spell(token)):
+                self._signals |= signals.as_content(signals.next_token(logits, self._sampling))
+                self.done = True
+        return token
+
+    def result(self) -> Prefill:
+        return Prefill(self._signals, self._prompt_tokens, self._spent)
+
+
+Job = Branching | Reading

@@ -1,0 +1,142 @@
+// Attention over shared segments of the cache, in bfloat16.
+//
+// Each block of keys is read from memory once, and then serves every query of its segment from the CPU's cache. A
+// running softmax (Milakov and Gimelshein, 2018) joins a query's blocks and segments.
+
+#include "vectors.h"
+
+enum { BLOCK = 32, MAX_WIDTH = 256 };
+
+typedef struct { int32_t keys, position, first_query, last_query; } Segment;
+typedef struct { const bf16 *data; long head_stride, token_stride; } Heads;
+
+// One query head's running softmax.
+typedef struct { __m512 total, top, mixed[]; } State;
+
+INLINE __m512 exp2_lanes(__m512 x) {
+    __m512 whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT), f = x - whole;
+    return _mm512_scalef_ps(1 + f * (0.6931472f + f * (0.2402265f + f * (0.0555041f + f * (0.0096181f + f * 0.0013334f)))), whole);
+}
+
+// The dot products of a query with 16 keys, one a lane.
+INLINE __m512 scores(const int vectors, const bf16 *query, const __m512i *keys) {
+    __m512 s[16];
+    UNROLL for (int k = 0; k < 16; k++) {
+        s[k] = _mm512_setzero_ps();
+        UNROLL for (int v = 0; v < vectors; v++) s[k] = dot_bf16(s[k], keys[k * vectors + v], _mm512_loadu_si512(query + 32 * v));
+    }
+    UNROLL for (int k = 0; k < 8; k++) s[k] = _mm512_unpacklo_ps(s[2 * k], s[2 * k + 1]) + _mm512_unpackhi_ps(s[2 * k], s[2 * k + 1]);
+    UNROLL for (int k = 0; k < 4; k++) s[k] = _mm512_shuffle_ps(s[2 * k], s[2 * k + 1], 0x44) + _mm512_shuffle_ps(s[2 * k], s[2 * k + 1], 0xEE);
+    UNROLL for (int k = 0; k < 2; k++) s[k] = _mm512_shuffle_f32x4(s[2 * k], s[2 * k + 1], 0x88) + _mm512_shuffle_f32x4(s[2 * k], s[2 * k + 1], 0xDD);
+    return _mm512_shuffle_f32x4(s[0], s[1], 0x88) + _mm512_shuffle_f32x4(s[0], s[1], 0xDD);
+}
+
+// Takes the block's keys whose bits are set in `visible` into a query head's state.
+INLINE void absorb(const int vectors, State *state, const bf16 *query, const __m512i *keys, const __m512i *values,
+                   uint32_t visible, float scale) {
+    __m512 hidden = _mm512_set1_ps(-1e30f), factor = _mm512_set1_ps(scale), high = hidden, mixed[2 * MAX_WIDTH / 32];
+    __m512 low = _mm512_mask_mul_ps(hidden, visible, scores(vectors, query, keys), factor);
+    if (visible >> 16) high = _mm512_mask_mul_ps(hidden, visible >> 16, scores(vectors, query, keys + 16 * vectors), factor);
+    UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] = state->mixed[v];
+    // Weights are relative to `top`, which need only be near the true maximum, so it is seldom raised.
+    __m512 most = _mm512_max_ps(low, high);
+    if (_mm512_cmp_ps_mask(most, state->top + 16, _CMP_GT_OQ)) {
+        __m512 top = _mm512_set1_ps(_mm512_reduce_max_ps(most)), shrink = exp2_lanes(state->top - top);
+        UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] *= shrink;
+        state->total *= shrink, state->top = top;
+    }
+    __m512i rounded = (__m512i)_mm512_cvtne2ps_pbh(exp2_lanes(high - state->top), exp2_lanes(low - state->top));
+    state->total = dot_bf16(state->total, rounded, _mm512_set1_epi16(0x3F80));  // times one
+    volatile union { __m512i all; uint32_t pairs[BLOCK / 2]; } weights = {rounded};  // broadcast from memory is free
+    UNROLL for (int pair = 0; pair < BLOCK / 2; pair++) {
+        __m512i weight = _mm512_set1_epi32(weights.pairs[pair]);
+        UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] = dot_bf16(mixed[v], values[pair * 2 * vectors + v], weight);
+    }
+    UNROLL for (int v = 0; v < 2 * vectors; v++) state->mixed[v] = mixed[v];
+}
+
+// Gathers a block from the cache. Values are interleaved in pairs, since one instruction multiplies two at once.
+INLINE void gather(const int vectors, const bf16 *cached_keys, const bf16 *cached_values, const int32_t *slots,
+                   long count, long left, __m512i *keys, __m512i *values) {
+    for (long k = 0; k < BLOCK; k += 2) {
+        long a = slots[min(k, count - 1)], b = slots[min(k + 1, count - 1)];
+        UNROLL for (int v = 0; v < vectors; v++) {
+            for (long next = count + k; next < min(count + k + 2, left); next++) {
+                _mm_prefetch(cached_keys + 32 * ((long)slots[next] * vectors + v), _MM_HINT_T1);
+                _mm_prefetch(cached_values + 32 * ((long)slots[next] * vectors + v), _MM_HINT_T1);
+            }
+            keys[k * vectors + v] = _mm512_loadu_si512(cached_keys + 32 * (a * vectors + v));
+            keys[(k + 1) * vectors + v] = _mm512_loadu_si512(cached_keys + 32 * (b * vectors + v));
+            __m512i first = _mm512_loadu_si512(cached_values + 32 * (a * vectors + v));
+            __m512i second = _mm512_loadu_si512(cached_values + 32 * (b * vectors + v));
+            values[k * vectors + 2 * v] = _mm512_unpacklo_epi16(first, second);
+            values[k * vectors + 2 * v + 1] = _mm512_unpackhi_epi16(first, second);
+        }
+    }
+}
+
+INLINE void write_out(const int vectors, const State *state, bf16 *out) {
+    float inverse = 1 / _mm512_reduce_add_ps(state->total);
+    // This undoes the order that interleaving left the lanes in.
+    __m512i order = _mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7);
+    UNROLL for (int v = 0; v < vectors; v++) {
+        __m512i both = (__m512i)_mm512_cvtne2ps_pbh(state->mixed[2 * v + 1] * inverse, state->mixed[2 * v] * inverse);
+        _mm512_storeu_si512(out + 32 * v, _mm512_permutexvar_epi64(order, both));
+    }
+}
+
+typedef struct {
+    Heads query, key, value;
+    bf16 *cache, *out;  // [2][key heads][capacity][width] and [tokens][heads][width]
+    const int64_t *positions, *new_slots;
+    const int32_t *slots;
+    const Segment *segments;
+    long tokens, heads, key_heads, width, capacity, slot_count, segment_count, window;
+    float scale;
+} Call;
+
+INLINE void attend_head(const int vectors, const Call *c, long key_head, char *states) {
+    long width = 32 * vectors, share = c->heads / c->key_heads, size = sizeof(State) + 4 * width;
+    bf16 *cached_keys = c->cache + key_head * c->capacity * width;
+    bf16 *cached_values = cached_keys + c->key_heads * c->capacity * width;
+    for (long t = 0; t < c->tokens; t++) {
+        memcpy(cached_keys + c->new_slots[t] * width, c->key.data + key_head * c->key.head_stride + t * c->key.token_stride, 2 * width);
+        memcpy(cached_values + c->new_slots[t] * width, c->value.data + key_head * c->value.head_stride + t * c->value.token_stride, 2 * width);
+    }
+    memset(states, 0, c->tokens * share * size);
+    for (long i = 0; i < c->tokens * share; i++) ((State *)(states + i * size))->top = _mm512_set1_ps(-1e29f);
+
+    const int32_t *slots = c->slots;
+    for (const Segment *s = c->segments; s < c->segments + c->segment_count; slots += s++->keys)
+        for (long done = 0; done < s->keys; done += BLOCK) {
+            __m512i keys[BLOCK * MAX_WIDTH / 32], values[BLOCK * MAX_WIDTH / 32];
+            long count = min(BLOCK, s->keys - done);
+            gather(vectors, cached_keys, cached_values, slots + done, count, c->slots + c->slot_count - slots - done, keys, values);
+            for (long t = s->first_query; t < s->last_query; t++) {
+                long end = c->positions[t] + 1 - s->position - done, begin = end - c->window;
+                end = min(end, count), begin = begin > 0 ? begin : 0;
+                if (begin >= end) continue;
+                for (long h = 0; h < share; h++)
+                    absorb(vectors, (State *)(states + (t * share + h) * size),
+                           c->query.data + (key_head * share + h) * c->query.head_stride + t * c->query.token_stride,
+                           keys, values, (1ull << end) - (1ull << begin), c->scale * (float)M_LOG2E);
+            }
+        }
+    for (long t = 0; t < c->tokens; t++)
+        for (long h = 0; h < share; h++)
+            write_out(vectors, (State *)(states + (t * share + h) * size), c->out + (t * c->heads + key_head * share + h) * width);
+}
+
+// Stores the new keys and values in the cache, and attends. Returns 0 if memory ran out.
+KERNEL int attend(const Call *c) {
+    long size = c->tokens * (c->heads / c->key_heads) * (sizeof(State) + 4 * c->width);
+    char *scratch = aligned_alloc(64, size * omp_get_max_threads());
+    if (!scratch) return 0;
+#pragma omp parallel for schedule(dynamic)
+    for (long head = 0; head < c->key_heads; head++) {
+#define CASE(n) case 32 * n: attend_head(n, c, head, scratch + size * omp_get_thread_num()); break
+        switch (c->width) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(8); }
+    }
+    free(scratch);
+    return 1;
+}

@@ -1,0 +1,139 @@
+// Matrix products for a few to a few hundred rows, over weights packed once, in bfloat16 or int8.
+//
+// A decode step reads every weight from memory and multiplies it by every row. Library kernels do the one and then
+// the other; these fetch the next weights while they multiply the present ones.
+//
+// Both precisions work on 32-bit words of 2 bfloat16 or 4 int8 inputs. Weights are [panel][word][64 outputs], and
+// rows are rearranged to [chunk][row][word], so that both are read straight through.
+
+#include "vectors.h"
+
+enum { PANEL = 64, TILE = 6, GROUP = 256, BF16_CHUNK = 128, INT8_CHUNK = GROUP / 4 };
+
+// What undoes the quantisation of one group of a row.
+typedef struct { float scale; int32_t offset; } Group;
+
+// Rotates GROUP values by a Hadamard matrix, which spreads an outlier over them all, and rounds them to int8.
+INLINE Group quantize_group(const bf16 *x, const float *smoothing, long count, int8_t *out) {
+    __m512 v[GROUP / 16], top = _mm512_setzero_ps();
+    UNROLL for (int i = 0; i < GROUP / 16; i++) {
+        __m512 a = widen(_mm256_maskz_loadu_epi16(first_lanes(count - 16 * i), x + 16 * i)) * _mm512_loadu_ps(smoothing + 16 * i), b;
+        b = _mm512_permute_ps(a, 0xB1), a = _mm512_mask_sub_ps(a + b, 0xAAAA, b, a);
+        b = _mm512_permute_ps(a, 0x4E), a = _mm512_mask_sub_ps(a + b, 0xCCCC, b, a);
+        b = _mm512_shuffle_f32x4(a, a, 0xB1), a = _mm512_mask_sub_ps(a + b, 0xF0F0, b, a);
+        b = _mm512_shuffle_f32x4(a, a, 0x4E), v[i] = _mm512_mask_sub_ps(a + b, 0xFF00, b, a);
+    }
+    UNROLL for (int gap = 1; gap < GROUP / 16; gap *= 2)
+        UNROLL for (int i = 0; i < GROUP / 16; i++)
+            if (!(i & gap)) {
+                __m512 a = v[i], b = v[i + gap];
+                v[i] = a + b, v[i + gap] = a - b;
+            }
+    UNROLL for (int i = 0; i < GROUP / 16; i++) top = _mm512_max_ps(top, _mm512_abs_ps(v[i]));
+    float scale = _mm512_reduce_max_ps(top) / 127 + 1e-30f;
+    __m512i sum = _mm512_setzero_si512();
+    UNROLL for (int i = 0; i < GROUP / 16; i++) {
+        __m512i rounded = _mm512_cvtps_epi32(v[i] * (1 / scale));
+        sum = _mm512_add_epi32(sum, rounded);
+        _mm_storeu_si128((__m128i *)(out + 16 * i), _mm512_cvtsepi32_epi8(rounded));
+    }
+    // The rotation lengthens a vector 16 times. Weights are stored plus 128, as the instruction wants them unsigned.
+    return (Group){scale / 16, -128 * _mm512_reduce_add_epi32(sum)};
+}
+
+// Packs weights [outputs][inputs]. With `smoothing` they become int8, and `scales` is [panel][group][64].
+KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *smoothing, uint32_t *packed, float *scales) {
+    long chunk = smoothing ? INT8_CHUNK : BF16_CHUNK, groups = ceil_div(inputs, GROUP);
+    long words = smoothing ? groups * chunk : inputs / 2;
+#pragma omp parallel for schedule(static)
+    for (long panel = 0; panel < ceil_div(outputs, PANEL); panel++)
+        for (long group = 0; group < groups; group++)
+            for (long column = 0; column < min(PANEL, outputs - panel * PANEL); column++) {
+                const bf16 *source = weights + (panel * PANEL + column) * inputs + group * GROUP;
+                uint32_t line[BF16_CHUNK], *target = packed + (panel * words + group * chunk) * PANEL + column;
+                long count = min(chunk, words - group * chunk);
+                if (smoothing)
+                    scales[(panel * groups + group) * PANEL + column] =
+                        quantize_group(source, smoothing + group * GROUP, inputs - group * GROUP, (int8_t *)line).scale;
+                else
+                    memcpy(line, source, count * 4);
+                for (long word = 0; word < count; word++) target[word * PANEL] = line[word] ^ (smoothing ? 0x80808080 : 0);
+            }
+}
+
+// Adds the product of `rows` rows and one chunk of a panel to `sums`, and fetches `stride` bytes a word from `ahead`.
+INLINE void tile(const int rows, const int int8, long words, const uint32_t *x, const Group *groups, const uint32_t *w,
+                 const float *scales, float *sums, const char *ahead, long stride) {
+    __m512 acc[TILE][4];  // for int8 these hold integers
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int c = 0; c < 4; c++)
+            acc[r][c] = int8 ? (__m512)_mm512_set1_epi32(groups[r].offset) : _mm512_load_ps(sums + r * PANEL + 16 * c);
+    for (long k = 0; k < words; k++, ahead += stride) {
+        __m512i columns[4];
+        UNROLL for (int c = 0; c < 4; c++) {
+            columns[c] = _mm512_load_si512(w + k * PANEL + 16 * c);
+            if (c == 0 || stride > 64) _mm_prefetch(ahead + 64 * c, _MM_HINT_T1);
+        }
+        UNROLL for (int r = 0; r < rows; r++) {
+            __m512i row = _mm512_set1_epi32(x[r * (int8 ? INT8_CHUNK : BF16_CHUNK) + k]);
+            UNROLL for (int c = 0; c < 4; c++) acc[r][c] = int8 ? dot_int8(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
+        }
+    }
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int c = 0; c < 4; c++) {
+            float *sum = sums + r * PANEL + 16 * c;
+            if (int8) acc[r][c] = _mm512_fmadd_ps(_mm512_cvtepi32_ps((__m512i)acc[r][c]), _mm512_loadu_ps(scales + 16 * c) * groups[r].scale, _mm512_load_ps(sum));
+            _mm512_store_ps(sum, acc[r][c]);
+        }
+}
+
+// Multiplies every row by one panel. Each tile of rows fetches its share of the chunk that comes next.
+INLINE void panel_product(const int int8, long rows, long words, const uint32_t *x, const Group *groups,
+                          const uint32_t *w, const float *scales, float *sums) {
+    long chunk = int8 ? INT8_CHUNK : BF16_CHUNK, tiles = ceil_div(rows, TILE), stride = ceil_div(4 * PANEL, tiles);
+    long height = rows / tiles, taller = rows % tiles;
+    for (long done = 0, index = 0; done < words; done += chunk, index++) {
+        long count = min(chunk, words - done);
+        const char *ahead = (const char *)(w + (done + chunk) * PANEL);
+        for (long t = 0, row = 0; t < tiles; row += height + (t++ < taller), ahead += stride * count) {
+            long at = index * rows + row;
+#define CASE(n) case n: tile(n, int8, count, x + at * chunk, groups + at, w + done * PANEL, scales + index * PANEL, sums + row * PANEL, ahead, stride); break
+            switch (height + (t < taller)) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); }
+        }
+    }
+}
+
+// out[rows][outputs] = x[rows][inputs] times the packed weights, plus `bias`. Returns 0 if memory ran out.
+KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uint32_t *packed, const float *scales,
+                  const float *smoothing, const float *bias, bf16 *out) {
+    long chunk = smoothing ? INT8_CHUNK : BF16_CHUNK, chunks = ceil_div(inputs, GROUP);
+    long words = smoothing ? chunks * chunk : inputs / 2, sums_size = rows * PANEL * omp_get_max_threads();
+    float *scratch = aligned_alloc(64, 4 * (sums_size + chunks * rows * (chunk + 16)));
+    if (!scratch) return 0;
+    uint32_t *arranged = (uint32_t *)scratch + sums_size;
+    Group *groups = (Group *)(arranged + chunks * rows * chunk);
+#pragma omp parallel
+    {
+#pragma omp for schedule(static)
+        for (long at = 0; at < chunks * rows; at++) {
+            long start = at / rows * GROUP;
+            const bf16 *source = x + at % rows * inputs + start;
+            if (smoothing) groups[at] = quantize_group(source, smoothing + start, inputs - start, (int8_t *)(arranged + at * chunk));
+            else memcpy(arranged + at * chunk, source, 2 * min(GROUP, inputs - start));
+        }
+        float *sums = scratch + rows * PANEL * omp_get_thread_num();
+#pragma omp for schedule(guided) nowait
+        for (long panel = 0; panel < ceil_div(outputs, PANEL); panel++) {
+            const uint32_t *w = packed + panel * words * PANEL;
+            for (long row = 0; row < rows; row++) memcpy(sums + row * PANEL, bias + panel * PANEL, 4 * PANEL);
+            if (smoothing) panel_product(1, rows, words, arranged, groups, w, scales + panel * chunks * PANEL, sums);
+            else panel_product(0, rows, words, arranged, groups, w, bias, sums);
+            for (long row = 0; row < rows; row++)
+                for (long column = panel * PANEL, c = 0; c < PANEL; c += 16)
+                    _mm256_mask_storeu_epi16(out + row * outputs + column + c, first_lanes(outputs - column - c),
+                                             narrow(_mm512_load_ps(sums + row * PANEL + c)));
+        }
+    }
+    free(scratch);
+    return 1;
+}

@@ -1,0 +1,91 @@
+"""Two ways to put a step through a transformers model: all rows at once, or plainly, one by one."""
+
+import copy
+import inspect
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from forethought.engine.attention import Pool
+from forethought.engine.batch import Batch
+from forethought.engine.cache import PrefixTree
+from forethought.engine.scheduler import Span
+
+# Architectures in which tokens meet only through the attention function. Each is tested against `generate`.
+BATCHED = frozenset(
+    {
+        *("llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma", "gemma2", "gemma3_text", "gpt2"),
+        *("gpt_neox", "granite", "olmo2", "phi", "phi3", "smollm3"),
+    }
+)
+
+
+def why_plain(config: Any) -> str | None:
+    """What keeps a model off the batched path, if anything."""
+    if config.model_type not in BATCHED:
+        return f"the {config.model_type} architecture"
+    if getattr(config, "use_bidirectional_attention", False):
+        return "bidirectional attention"
+    rope = getattr(config, "rope_parameters", None) or {}
+    # These rotate by the length of the whole sequence, which differs from row to row.
+    for parameters in (rope, *rope.values()):
+        if isinstance(parameters, dict) and parameters.get("rope_type") in ("dynamic", "longrope"):
+            return f"{parameters['rope_type']} rotary scaling"
+    return None
+
+
+class BatchedRunner:
+    def __init__(self, model: Any, tree: PrefixTree) -> None:
+        self._model, self._tree, self._device = model, tree, model.device
+        self._pool = Pool(tree.capacity)
+
+    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> torch.Tensor:
+        batch = Batch(spans, self._device)
+        self._pool.needed = self._tree.size
+        output = self._model(
+            input_ids=batch.tokens[None],
+            position_ids=batch.positions[None],
+            logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=self._device),
+            use_cache=False,
+            batch=batch,
+            pool=self._pool,
+        )
+        logits: torch.Tensor = output.logits[0]
+        return logits
+
+
+class PlainRunner:
+    """Gives each row the model's own cache, whatever kind that is. Branches copy it where they part."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._device = model, model.device
+        self._trims = "logits_to_keep" in inspect.signature(model.forward).parameters
+        self._caches: dict[tuple[int, ...], dict[str, Any]] = {}  # by the tokens that are in them
+
+    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> torch.Tensor:
+        before, self._caches = self._caches, {}
+        starts = [tuple(span.row.tokens[: span.positions.start]) for span in spans]
+        users, logits = Counter(starts), []
+        for span, start in zip(spans, starts, strict=True):
+            users[start] -= 1
+            cache = copy.deepcopy(before.get(start)) if users[start] else before.pop(start, None)
+            # A recurrent model can only go on from its state by a single token.
+            if len(span.positions) > 1 and getattr(self._model, "_is_stateful", False):
+                cache = None
+            logits.append(self._forward(span, cache or {}))
+        return torch.cat(logits)[list(wanted)]
+
+    def _forward(self, span: Span, cache: dict[str, Any]) -> torch.Tensor:
+        tokens, count = span.row.tokens[: span.positions.stop], len(span.positions)
+        output = self._model(
+            input_ids=torch.tensor([tokens[-count:] if cache else tokens], device=self._device),
+            use_cache=True,
+            **cache,
+            **({"logits_to_keep": count} if self._trims else {}),
+        )
+        names = [name for name in ("cache", "past_key_values", "cache_params") if name in output.keys()]  # noqa: SIM118
+        self._caches[tuple(tokens)] = {name: output[name] for name in names[:1]}
+        logits: torch.Tensor = output.logits[0, -count:]
+        return logits

@@ -1,0 +1,129 @@
+"""Decides which tokens each step computes. Jobs join, fork and leave between any two steps."""
+
+from array import array
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from forethought.engine.cache import ROOT, PrefixTree
+from forethought.engine.jobs import Job
+
+# Slots that must be free for each running job before another is let in, so that it is not at once put out again.
+HEADROOM = 32
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """One line of the batch: a token sequence, and every job whose tokens so far are exactly these."""
+
+    tokens: list[int]
+    jobs: list[Job]
+    slots: "array[int]" = field(default_factory=lambda: array("i"))  # of the tokens that are in the cache
+
+    @property
+    def tip(self) -> int:
+        return self.slots[-1] if self.slots else ROOT
+
+    @property
+    def pending(self) -> int:
+        return len(self.tokens) - len(self.slots)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The positions of a row that this step computes."""
+
+    row: Row
+    positions: range
+
+
+class Scheduler:
+    def __init__(self, tree: PrefixTree, max_jobs: int, step_tokens: int) -> None:
+        self.tree = tree
+        self.waiting: deque[Row] = deque()
+        self.running: list[Row] = []  # oldest first
+        self._max_jobs = max_jobs
+        self._step_tokens = step_tokens
+
+    def add(self, prompt: Sequence[int], jobs: Sequence[Job]) -> None:
+        self.waiting.append(Row(list(prompt), list(jobs)))
+
+    def remove(self, jobs: Collection[Job]) -> None:
+        for row in (*self.running, *self.waiting):
+            row.jobs = [job for job in row.jobs if job not in jobs]
+            if not row.jobs:
+                self.tree.release(row.tip)
+        self.running = [row for row in self.running if row.jobs]
+        self.waiting = deque(row for row in self.waiting if row.jobs)
+
+    def schedule(self) -> list[Span]:
+        """One token for each row that is decoding, and as much of the prompts as fits beside them."""
+        self._admit()
+        while len(self.running) > max(self.tree.room, 1):
+            self._put_back(self.running.pop())
+        decoding = sum(row.pending == 1 for row in self.running)
+        budget = max(self._step_tokens - decoding, self._step_tokens // 4)
+        spans = [self._span(row, 1) for row in self.running if row.pending == 1]
+        for row in self.running:
+            if row.pending and budget:
+                # This also follows slots that an earlier row fills in this very step: each layer writes, then reads.
+                self._follow(row)
+                if count := min(row.pending, budget, self.tree.room):
+                    spans.append(self._span(row, count))
+                    budget -= count
+        # In this order the rows that share a prefix are neighbours.
+        return sorted(spans, key=lambda span: span.row.slots.tobytes())
+
+    def advance(self, chosen: Mapping[Job, int]) -> None:
+        """Give each job that goes on its next token. A row forks where its jobs differ, and ends with the last."""
+        running = []
+        for row in self.running:
+            if row.pending:
+                running.append(row)
+                continue
+            groups: dict[int, list[Job]] = {}
+            for job in row.jobs:
+                if not job.done:
+                    groups.setdefault(chosen[job], []).append(job)
+            rows = [row, *(Row(row.tokens[:], [], row.slots[:]) for _ in range(len(groups) - 1))]
+            for fork, (token, jobs) in zip(rows, groups.items(), strict=False):
+                self.tree.hold(fork.tip)
+                fork.tokens.append(token)
+                fork.jobs = jobs
+                running.append(fork)
+            self.tree.release(row.tip)
+        self.running = running
+
+    def _admit(self) -> None:
+        jobs = sum(len(row.jobs) for row in self.running)
+        while self.waiting and jobs < self._max_jobs:
+            first = self.waiting[0]
+            row = Row(first.tokens[:], first.jobs[: self._max_jobs - jobs])
+            self._follow(row)
+            jobs += len(row.jobs)
+            if self.running and sum(r.pending for r in (*self.running, row)) + HEADROOM * jobs > self.tree.room:
+                self.tree.release(row.tip)
+                return
+            self.running.append(row)
+            del first.jobs[: len(row.jobs)]
+            if not first.jobs:
+                self.waiting.popleft()
+
+    def _put_back(self, row: Row) -> None:
+        """Memory is short: the newest row waits, and computes again whatever of it has been evicted meanwhile."""
+        self.tree.release(row.tip)
+        self.waiting.appendleft(Row(row.tokens, row.jobs))
+
+    def _follow(self, row: Row) -> None:
+        """Skip the tokens that are cached, up to the first whose logits are wanted."""
+        unread = row.jobs[0].unread
+        for token in row.tokens[len(row.slots) : unread.start if unread else -1]:
+            if not self.tree.has(row.tip, token):
+                break
+            row.slots.append(self.tree.extend(row.tip, token))
+
+    def _span(self, row: Row, count: int) -> Span:
+        positions = range(len(row.slots), len(row.slots) + count)
+        for position in positions:
+            row.slots.append(self.tree.extend(row.tip, row.tokens[position]))
+        return Span(row, positions)

@@ -1,0 +1,106 @@
+"""Runs the engine on a thread of its own. Orders are taken between steps."""
+
+import queue
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from forethought.engine.core import Engine
+from forethought.engine.jobs import Branching, Job
+from forethought.errors import BackendError, ForethoughtError
+from forethought.model import Chunk, Prefill, Sample
+
+Update = tuple[Job, Chunk | Sample | Prefill | ForethoughtError]
+Rounds = Mapping[tuple[int, ...], Sequence[Job]]  # jobs by their prompt
+
+
+class Worker:
+    def __init__(self, start: Callable[[], Engine]) -> None:
+        self.engine: Engine | None = None
+        self._start = start
+        self._loading = threading.Lock()
+        self._orders: queue.SimpleQueue[Rounds | Job | None] = queue.SimpleQueue()  # add, cancel or close
+        self._live: set[Job] = set()
+        self._report: Callable[[list[Update]], object] = lambda updates: None
+        self._thread = threading.Thread(target=self._serve, name="forethought-engine", daemon=True)
+        self._closed = False
+
+    def load(self) -> Engine:
+        with self._loading:
+            if self.engine is None:
+                self.engine = self._start()
+            return self.engine
+
+    def submit(self, rounds: Rounds, report: Callable[[list[Update]], object]) -> None:
+        """Every job's last update is its result or an error. `report` is called on the engine's thread."""
+        if self._closed:
+            raise BackendError("The model is closed.", fatal=True)
+        self._report = report
+        self._orders.put(rounds)
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def cancel(self, job: Job) -> None:
+        self._orders.put(job)
+
+    def close(self) -> None:
+        """Cancel every job, and wait for the step in progress: the interpreter must not exit under it."""
+        self._closed = True
+        self._orders.put(None)
+        if self._thread.is_alive() and not self._loading.locked():
+            self._thread.join()
+        self.engine = None
+
+    def _serve(self) -> None:
+        while self._live or not self._closed or not self._orders.empty():
+            orders = [] if self._live else [self._orders.get()]
+            while not self._orders.empty():
+                orders.append(self._orders.get())
+            updates: list[Update] = []
+            try:
+                self._obey(orders, updates)
+                if self._live:
+                    self._send(updates)
+                    self._step(updates)
+            except Exception as error:
+                self._fail(error, updates)
+            self._send(updates)
+
+    def _obey(self, orders: Sequence[Rounds | Job | None], updates: list[Update]) -> None:
+        added = [(prompt, jobs) for order in orders if isinstance(order, Mapping) for prompt, jobs in order.items()]
+        self._live.update(job for _, jobs in added for job in jobs)
+        for prompt, jobs in added:
+            self.load().add(prompt, jobs)
+        if cancelled := {job for job in self._live if None in orders} | {o for o in orders if isinstance(o, Job)}:
+            cancelled &= self._live
+            if self.engine:
+                self.engine.cancel(cancelled)
+            self._live -= cancelled
+            updates += [(job, job.result()) for job in cancelled]
+
+    def _step(self, updates: list[Update]) -> None:
+        for job in self.load().step():
+            if isinstance(job, Branching):
+                updates.append((job, job.news()))
+            if job.done:
+                updates.append((job, job.result()))
+                self._live.remove(job)
+
+    def _fail(self, error: Exception, updates: list[Update]) -> None:
+        """A step that broke off may have left slots half written, so nothing in the cache is kept."""
+        if self.engine:
+            self.engine.reset()
+        if not isinstance(error, ForethoughtError):
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            if isinstance(error, MemoryError) or "out of memory" in cause or "allocate memory" in cause:
+                cause = "too little memory. Lower cache_memory or max_parallel_branches"
+            failure = BackendError(f"The model failed: {cause}.")
+            failure.__cause__, error = error, failure
+        updates += [(job, error) for job in self._live]
+        self._live.clear()
+
+    def _send(self, updates: list[Update]) -> None:
+        if updates:
+            with suppress(RuntimeError):  # the event loop is closed, and nobody is waiting
+                self._report(updates[:])
+            updates.clear()
