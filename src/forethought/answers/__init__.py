@@ -1,6 +1,7 @@
 """Reading the answer out of a model's text, comparing answers, and counting them as votes."""
 
 from forethought.answers.extraction import Extraction, extract
-from forethought.answers.grading import Verdict, agrade, as_number, grade, group, same, tally
+from forethought.answers.grading import Verdict, agrade, as_number, grade
+from forethought.answers.votes import group, same, tally
 
 __all__ = ["Extraction", "Verdict", "agrade", "as_number", "extract", "grade", "group", "same", "tally"]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from forethought.cli import report, runs, solve, sweep, tasks
+from forethought.cli import grade, report, runs, solve, sweep, tasks
 from forethought.cli.eval import evaluate
 from forethought.errors import ForethoughtError, InputError
 
@@ -30,6 +30,7 @@ app.command("eval")(evaluate)
 app.command("sweep")(sweep.sweep)
 app.add_typer(runs.app, name="runs")
 app.command("tasks")(tasks.tasks)
+app.command("grade")(grade.grade)
 
 
 def main() -> None:

@@ -1,0 +1,128 @@
+"""Which option of a multiple choice a piece of text names, by its letter, its text or its value."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_uppercase as LETTERS
+
+from forethought.answers.abstention import HEDGED, NOT_AN_OPTION, Abstains
+from forethought.answers.conclusions import ENDING, closing_sentences, conclusion
+from forethought.answers.forms import Equation, Expression, Form, Group, Words, read
+from forethought.answers.markers import labelled, last_box
+from forethought.answers.matching import plainly_same
+from forethought.answers.notation import tidy, trim
+from forethought.answers.sentences import sentences
+from forethought.answers.statements import is_wordy, stated_value, without_qualifier
+
+_LABEL = re.compile(r"\s*\(?([A-Za-z])(?:\)|[.:] )\s*")
+# A capital before a lower-case word may be the article or the pronoun, and one before = is a variable.
+_LETTER = (
+    r"(?i:(?:the )?(?:option|choice|letter) )?"
+    r"(?:[(\['\"] ?([A-Za-z]) ?[)\]'\"]|([A-Za-z])(?=\)|$)"
+    r"|([B-HJ-Z]|[AI](?! (?!(?:is|or|and|because|since|as|which)\b)[a-z]))"
+    r"(?![\w'^]|-\w|\.\w| ?[=+*]))"
+)
+_FIRST_LETTER = re.compile(_LETTER)
+_NEXT_LETTER = re.compile(
+    rf"(?:[^,;]{{0,30}}?,? or(?: maybe| possibly| perhaps)? |,? and | ?[,/&] ?){_LETTER}(?! (?:is|are|was)\b)"
+)
+_MENTION = re.compile(
+    r"(?i:option|choice) \(?([A-Z])\b|(?<![\w)])\(([A-Z])\)|^([A-Z])(?:[).:] |$)|\b([A-Z]) is (?:the )?(?:correct|right|best|answer)"
+    r"|\b(?:is|be|choose|pick|select|with|[Ss]o|it's),? ([A-Z])$"
+)
+_REJECTION = re.compile(
+    r"(?i)\b(?:not|wrong|incorrect|false|tempting|fails?|eliminated?|rules? out|ruled out|too)\b|n't\b"
+)
+
+
+def option_forms(choices: Sequence[str]) -> list[Form]:
+    """The options without their labels, if they come labelled in order."""
+    labels = [_LABEL.match(choice) for choice in choices]
+    if all(label and label[1].upper() == letter for label, letter in zip(labels, LETTERS, strict=False)):
+        choices = [_LABEL.sub("", choice, count=1) for choice in choices]
+    return [read(choice) for choice in choices[: len(LETTERS)]]
+
+
+def _position(letter: re.Match[str]) -> int:
+    return LETTERS.index(letter[letter.lastindex or 0].upper())
+
+
+def _lettered(text: str, count: int) -> set[int]:
+    """The options whose letters open a tidied text: two for "B or D", and none for "A prime number"."""
+    positions, letter = set(), _FIRST_LETTER.match(text)
+    while letter and _position(letter) < count:
+        positions.add(_position(letter))
+        letter = _NEXT_LETTER.match(text, letter.end())
+    return positions
+
+
+def position_of(value: str, options: Sequence[Form]) -> int | None:
+    """The one option that `value` names. A lone letter is a letter, even where an option's text is the same."""
+    form, text = read(value), trim(tidy(value[:200]))
+    lettered = _lettered(text, len(options))
+    if form in options and not (lettered and len(text.strip("()")) == 1):
+        return options.index(form)
+    if lettered:
+        return lettered.pop() if len(lettered) == 1 else None
+    return next((position for position, option in enumerate(options) if plainly_same(form, option)), None)
+
+
+def _favoured_in(sentence: str, count: int) -> set[int]:
+    """The options that a sentence mentions by letter, other than to reject them."""
+    clauses = re.split(r";|, (?:so|and|while|leaving)\b|,(?= not\b)| (?=rather than|because)", trim(sentence))
+    kept = [clause.strip() for clause in clauses if not _REJECTION.search(clause) and "rather than" not in clause]
+    return {position for clause in kept for position in map(_position, _MENTION.finditer(clause)) if position < count}
+
+
+def _letter(positions: set[int]) -> str:
+    if len(positions) > 1:
+        raise Abstains(HEDGED)
+    return LETTERS[positions.pop()]
+
+
+def chosen(reply: str, options: list[Form]) -> str:
+    """The letter of the option that a reply chooses."""
+    box = last_box(reply)
+    marks = [mark for mark in labelled(reply) if not (box and mark.start < box.start < mark.end)]
+    for mark in sorted([*marks, box] if box else marks, key=lambda mark: -mark.start):
+        text = without_qualifier(trim(tidy(mark.text[:ENDING])))
+        if read(text) not in options and (lettered := _lettered(text, len(options))):
+            return _letter(lettered)
+        if favoured := _favoured(sentences(reply[mark.end :][-ENDING:])[-1:], options):
+            return _letter(favoured)
+        value = mark.text if mark.exact else stated_value(mark.text)
+        if value and (position := position_of(value, options)) is not None:
+            return LETTERS[position]
+        if value and not is_wordy(value):
+            return _unlisted(value, options)
+    said = closing_sentences(reply)
+    for sentence in reversed(said):
+        if named := _favoured([sentence], options) or _quoted(sentence, options):
+            return _letter(named)
+        if re.search(r"\d", sentence) and not _favoured(said, options):
+            break
+    value = conclusion(said)
+    position = position_of(value, options)
+    return _unlisted(value, options) if position is None else LETTERS[position]
+
+
+def _favoured(said: list[str], options: list[Form]) -> set[int]:
+    return {position for sentence in said for position in _favoured_in(tidy(sentence), len(options))}
+
+
+def _quoted(sentence: str, options: list[Form]) -> set[int]:
+    """The options in words that a sentence repeats, other than as part of a longer one or to deny them."""
+    words = " ".join(re.findall(r"[^\W_]+", sentence.casefold().replace("'", "").replace(" and ", " ")))
+    texts = {position: option.text for position, option in enumerate(options) if isinstance(option, Words)}
+    found = set()
+    for position, text in sorted(texts.items(), key=lambda item: -len(item[1])):
+        words, count = re.subn(rf"(?<!not )(?<!than )\b{re.escape(text)}\b", "|", words)
+        if count and len(text) > 1:
+            found.add(position)
+    return found if len(found) == 1 or " or " in sentence else set()
+
+
+def _unlisted(value: str, options: list[Form]) -> str:
+    """A value that is plainly no option abstains. One that algebra may yet match to an option is kept."""
+    if any(isinstance(form, Expression | Equation | Group) for form in (read(value), *options)):
+        return value
+    raise Abstains(NOT_AN_OPTION)

@@ -1,0 +1,161 @@
+"""The answer of a reply that marks none, and ends like "So she makes $18 every day"."""
+
+import re
+
+from forethought.answers.abstention import HEDGED, NOT_FOUND, TRUNCATED, Abstains
+from forethought.answers.notation import split_outside_brackets, tidy, trim
+from forethought.answers.quantities import IN_WORDS
+from forethought.answers.sentences import NUMBER, sentences, with_unit
+from forethought.answers.statements import (
+    ALTERNATIVE,
+    BOLD,
+    DOUBT,
+    RANGE,
+    REFUSAL,
+    YES_OR_NO,
+    is_sentence,
+    is_wordy,
+    one_of,
+    refuse_second_guess,
+    stated_value,
+)
+
+ENDING = 1000  # characters at the end of a reply that are searched for its conclusion
+
+_DIGIT = re.compile(r"\d")
+_CONCLUDES = re.compile(r"(?:So|Thus|Therefore|Hence)\b,? ?")
+_AFTERTHOUGHT = re.compile(
+    r"(?i)\W*(?:(?:as a |to |let's |let me |we can |quick |double[- ])*(?:check|verif)|note\b|(?:I )?hope\b|indeed\b"
+    r"|let me know|(?:this|that) (?:matches|checks|confirms|agrees)|feel free|(?:would|do) you\b|confidence\b)"
+)
+_PLAN = re.compile(
+    r"(?i)\W*(?:(?:now|next|then|first|finally|so),? )*"
+    r"(?:let me|let's|let us|I will|(?:we|I) (?:still |now |will |also )?need to"
+    r"|(?:add|subtract|multiply|divid|substitut)ing\b(?=.*\w$))(?!.*(?:=|\b(?:is|get|gives) \S?\d))"
+)
+_DANGLING = re.compile(
+    r"(?:\s(?:the|a|an|of|to|and|or|is|are|was|be|we|by|with|that|then|so|can|will|would|should|must|gives|get|equals"
+    r"|plus|minus|which|from|for|we [a-z]+)|[\s\d][-+*/×]|[=,:(]|\\times|\\cdot)$"
+)
+_COPULA = re.compile(r" (?:is|are|was|were|(?:must|will|would) be):? ")
+_LEADS_TO = re.compile(r"\b(?:is|are|be|equals|gives|get|[Ss]o|Thus|Hence|Therefore|to|at)[,:]? ")
+_ANNOUNCES = re.compile(
+    r"(?:\b(?:is|are|was|were|be|equals|gives|total of|get)|:)(?: (?:about|approximately|only|exactly))? ?$"
+)
+_SETS_THE_SCENE = re.compile(
+    r"(?i)\b(?:in|after|for|over|per|on|during|within|than|from|from \S+ to|below|above|under|among|across|every|each|all|the|these|those"
+    r"|his|her|their|first|last|next|out of|step|day|week|not|if|when) $"
+)
+_SPELLED = re.compile(rf"\b(?<!the )(?<!no )(?<!this )(?<!that )(?<!each )(?![Oo]ne of){IN_WORDS}")
+
+
+def _is_unfinished(said: list[str]) -> bool:
+    last = said[-1]
+    left_open = sum(map(last.count, "([{")) > sum(map(last.count, ")]}"))
+    if left_open or _DANGLING.search(last[-20:]) or _PLAN.match(last):
+        return True
+    # A writer of full sentences has stopped in the middle of one.
+    breaks_off = len(said) > 1 and said[-2].endswith(".") and last[-1].isalpha() and len(last.split()) > 2
+    return breaks_off and not _DIGIT.search(last) and not _COPULA.search(last)
+
+
+def closing_sentences(text: str) -> list[str]:
+    """The last few sentences, without afterthoughts. Abstains if they show that the reply has no answer."""
+    said = sentences(text[-ENDING:])[-6:]
+    for index in range(len(said) - 1, 0, -1):
+        if _CONCLUDES.match(said[index]):
+            break
+        if _AFTERTHOUGHT.match(said[index]):
+            del said[index:]
+    if not said or REFUSAL.search(said[-1]) or (said[-1].endswith("?") and said[-1].count("?") == 1):
+        raise Abstains(NOT_FOUND)
+    if _is_unfinished(said):
+        raise Abstains(TRUNCATED)
+    return said[-4:]
+
+
+def _number_in(text: str) -> str | None:
+    """The number that a tidied sentence is about: in "She makes $18 in 7 days", the 18."""
+    claim = re.split(r" (?:because|since) | \((?=[^()]*[a-z]{3}[^()]*\)$)", text)[0]
+    text = claim if _DIGIT.search(claim) else text
+    numbers = list(NUMBER.finditer(text))
+    before = {number: text[max(number.start() - 30, 0) : number.start()] for number in numbers}
+    if not numbers:
+        return None
+    if all(words.endswith(("not ", "n't ")) for words in before.values()):
+        raise Abstains(NOT_FOUND)
+    if len(numbers) > 1:
+        link = text[numbers[-2].end() : numbers[-1].start()]
+        if re.fullmatch(rf"(?: \w+)?(?:{ALTERNATIVE})|.* (?:might|could|may)(?: also)? be ", link):
+            return one_of([number[0] for number in numbers[-2:]], text)
+    results = [number for number in numbers if number.start() > text.rfind("=") >= 0]
+    announced = [number for number in results or numbers if _ANNOUNCES.search(before[number])]
+    central = [number for number in numbers if not _SETS_THE_SCENE.search(before[number])]
+    return with_unit((announced or results[:1] or central or numbers)[-1])
+
+
+def _is_formula(text: str) -> bool:
+    """Whether a tidied text is maths and no more: no prose runs through it, and it is no row of a table or a list."""
+    has_prose = re.search(r"(?<!\\)\b(?!and |or )[A-Za-z][a-z']+[ ,:]|^[|*+-] |^\d+[.)] |\d=.*[a-z]{3}", text)
+    return not has_prose and not is_wordy(text)
+
+
+def _maths_in(sentence: str) -> str | None:
+    """The number or formula that a sentence concludes with."""
+    bold = BOLD.findall(sentence)
+    if len(bold) == 1 and (value := stated_value(bold[0])) and not is_wordy(value):
+        return value
+    text = trim(tidy(sentence))
+    if RANGE.search(text):
+        raise Abstains(HEDGED)
+    ending = _LEADS_TO.split(text)[-1]
+    if _is_formula(ending):
+        return one_of(split_outside_brackets(ending, ALTERNATIVE), text)
+    return _number_in(text)
+
+
+def _words_in(sentence: str) -> str | None:
+    """The answer of a sentence that has no digits: "Paris", "It is Paris", "Paris is the capital"."""
+    if bold := BOLD.findall(sentence):
+        return stated_value(bold[-1])
+    if not sentence.endswith(".") and not re.match(r"(?:The|It|So|Thus|Therefore)\b.* (?:is|was) ", sentence):
+        return stated_value(sentence)
+    text = _CONCLUDES.sub("", trim(tidy(sentence)), count=1)
+    subject, complement = (parts := _COPULA.split(text))[0], parts[-1]
+    if complement.startswith("the ") and subject.istitle() and not re.fullmatch(r"It|Th\w+|S?[Hh]e", subject):
+        return subject
+    if complement.istitle():
+        return complement
+    if spelled := _SPELLED.findall(text):
+        return str(spelled[-1])
+    return stated_value(complement) if len(complement.split()) <= 4 else None
+
+
+def _concluding_words(said: list[str]) -> str | None:
+    """An answer in words, where it outranks any number that came before it."""
+    last = said[-1]
+    if verdict := YES_OR_NO.match(_CONCLUDES.sub("", tidy(last))) or (len(said) == 2 and YES_OR_NO.match(said[0])):
+        return verdict[1]
+    if len(said) == 1 and len(last.split()) <= 4 and is_wordy(last) and _DIGIT.search(last) and not is_sentence(last):
+        return trim(tidy(last))
+    claim = last.rpartition(", ")[2] if re.match(r"(?:Since|Because|As) ", last) else last
+    if re.search(r"\d|\\", tidy(claim)) or not (words := _words_in(claim)):
+        return None
+    is_claimed = _COPULA.search(claim) and (words[0].isupper() or claim != last or _CONCLUDES.match(last))
+    return words if len(said) == 1 or is_claimed or "**" in last or not is_wordy(words) else None
+
+
+def conclusion(said: list[str]) -> str:
+    """The value that the closing sentences arrive at."""
+    if len(said) > 1 and DOUBT.search(said[-1]) and not _DIGIT.search(said[-1]):
+        raise Abstains(HEDGED)
+    if words := _concluding_words(said):
+        return words
+    for index in reversed(range(len(said))):
+        if value := _maths_in(said[index]):
+            if index and re.search(r"(?i)also be|or (?:maybe|perhaps)", said[index]):
+                refuse_second_guess(_maths_in(said[index - 1]) or value, said[index])
+            return value
+    if words := _words_in(said[-1]):
+        return words
+    raise Abstains(NOT_FOUND)

@@ -1,0 +1,142 @@
+"""Whether two forms are the same answer. Only pairs that need algebra reach the symbolic worker."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeVar
+
+from forethought.answers import symbolic
+from forethought.answers.dates import Clock, Date
+from forethought.answers.forms import Equation, Expression, Form, Group, Option, Oversized, Words
+from forethought.answers.quantities import Quantity
+
+T = TypeVar("T")
+Algebra = Callable[[str, str, float], bool]
+
+_UNORDERED = ("list", "set", "union")
+_AS_MATRIX = ({"matrix", "()"}, {"matrix", "[]"})
+_SYNONYMS = ({"yes", "true"}, {"no", "false"}, {"gray", "grey"})
+
+
+class NeedsAlgebra(Exception):
+    """The comparison cannot be made without the symbolic worker."""
+
+
+def no_algebra(a: str, b: str, tolerance: float) -> bool:
+    raise NeedsAlgebra
+
+
+async def off_loop_if_slow(job: Callable[[Algebra], T]) -> T:
+    """Run `job` at once if it needs no algebra, and otherwise on a thread."""
+    try:
+        return job(no_algebra)
+    except NeedsAlgebra:
+        return await asyncio.to_thread(job, symbolic.equal)
+
+
+def plainly_same(a: Form, b: Form) -> bool:
+    """Whether the two are the same, as far as can be told without algebra."""
+    try:
+        return Matcher(no_algebra).same(a, b)
+    except (NeedsAlgebra, symbolic.TimedOut):
+        return False
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """Its methods raise `TimedOut` where they cannot tell."""
+
+    algebra: Algebra
+    tolerance: float = 0.0
+
+    def same(self, a: Form, b: Form) -> bool:
+        return a == b or (self.accepts(a, b) and self.accepts(b, a))
+
+    def accepts(self, value: Form, gold: Form) -> bool:
+        """Not symmetric: "p + q = 137" answers a question whose gold is 137, but 137 does not give that equation."""
+        if value == gold:
+            return True
+        match value, gold:
+            case (Oversized(), _) | (_, Oversized()):
+                raise symbolic.TimedOut
+            case Quantity(), Quantity():
+                return self._same_quantity(value, gold)
+            case Option(), _:
+                return value.letter == gold or self.accepts(value.value, gold)
+            case _, Option():
+                return value == gold.letter or self.accepts(value, gold.value)
+            case Equation(), Equation():
+                if value.left == gold.left and self.accepts(value.right, gold.right):
+                    return True
+                return self.algebra(value.latex, gold.latex, 0.0)
+            case Equation(), _:
+                return self.accepts(value.right, gold)
+            case _, Equation():
+                return gold.is_assignment and self.accepts(value, gold.right)
+            case (Group(), _) | (_, Group()):
+                return self._accepts_group(_as_group(value), _as_group(gold))
+            case Words(), Words():
+                return {value.text, gold.text} in _SYNONYMS
+            case Clock(), Clock():
+                return value.minute == gold.minute and bool(value.hours & gold.hours)
+            case Date(), Date():
+                return gold.year is None and (value.month, value.day) == (gold.month, gold.day)
+            case (Expression(), _) | (_, Expression()):
+                return self._same_expression(value, gold)
+        return False
+
+    def _same_quantity(self, value: Quantity, gold: Quantity) -> bool:
+        factors = [value.scale / gold.scale]
+        # A question may ask for a percentage, or for millions, and so leave the scale unsaid on one side.
+        if value.scale != gold.scale and 1 in (value.scale, gold.scale):
+            factors.append(Fraction(1))
+        if value.unit and gold.unit:
+            if value.unit.dimension != gold.unit.dimension:
+                return False
+            factors = [factor * value.unit.size / gold.unit.size for factor in factors]
+        allowed = max(gold.slack, abs(gold.amount) * Fraction(self.tolerance))
+        return any(abs(value.amount * f - gold.amount) <= max(allowed, value.slack * f) for f in factors)
+
+    def _same_expression(self, value: Form, gold: Form) -> bool:
+        a, b = _latex(value), _latex(gold)
+        units = {form.unit for form in (value, gold) if isinstance(form, Quantity | Expression) and form.unit}
+        if a is None or b is None or len(units) > 1:
+            return False
+        if a == b or r"\infty" in (a.lstrip("-"), b.lstrip("-")):
+            return a == b
+        rounded = any(isinstance(form, Quantity) and form.slack for form in (value, gold))
+        return self.algebra(a, b, max(self.tolerance, 1e-9 * rounded))
+
+    def _accepts_group(self, value: Group, gold: Group) -> bool:
+        if len(value.items) != len(gold.items):
+            return False
+        if value.kind in _UNORDERED and gold.kind in _UNORDERED:
+            unmatched = list(gold.items)
+            # Identical items pair off first, which spares the worker.
+            for item in sorted(value.items, key=lambda item: item not in gold.items):
+                partner = item if item in unmatched else next((g for g in unmatched if self.accepts(item, g)), None)
+                if partner is None:
+                    return False
+                unmatched.remove(partner)
+            return True
+        kinds = {value.kind, gold.kind}
+        if len(kinds) == 1 or kinds in _AS_MATRIX or (value.kind, gold.kind) == ("list", "()"):
+            return all(map(self.accepts, value.items, gold.items))
+        return False
+
+
+def _as_group(form: Form) -> Group:
+    return form if isinstance(form, Group) else Group("set", (form,))
+
+
+def _latex(form: Form) -> str | None:
+    match form:
+        case Expression():
+            return form.latex
+        case Quantity():
+            number = form.amount * form.scale
+            return rf"\frac{{{number.numerator}}}{{{number.denominator}}}"
+        case Words() if len(form.text) <= 3 and form.text.isascii() and form.text.isalpha():
+            return form.text  # it may be a product of variables
+    return None
