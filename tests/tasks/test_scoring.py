@@ -95,6 +95,7 @@ async def test_convfinqa_shows_every_turn_and_scores_the_last(check, row):
         (["(1,204)"], "thousand", ["-1204 thousand"], ["1204 thousand"]),
         (["$71", "$66"], "thousand", ["66 and 71 thousand", "71000, 66000"], ["71 thousand", "71; 66"]),
         (["the Lease term", "May 1, 2018"], "", ["May 1, 2018 and lease term."], ["lease term", "lease; May 1, 2018"]),
+        (["2.5 years"], "", ["2.5"], ["2.5 million", "25"]),
         (["Rent"], "", ["rent"], ["rent and rates", ""]),
     ],
 )

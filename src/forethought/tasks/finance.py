@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from forethought.answers import Verdict, agrade, as_number
+from forethought.answers import Verdict, agrade, as_number, extract
 from forethought.tasks.task import Problem
 
 _SCALES = {"": 1, "thousand": 1e3, "million": 1e6, "billion": 1e9, "percent": 0.01, "%": 0.01}
@@ -66,15 +66,23 @@ def _rounds_to(gold: float, given: float, step: float) -> bool:
 
 async def spans_and_scale(value: str, gold: str, problem: Problem) -> Verdict:
     """TAT-QA's exact match: every span in any order, and numbers to two decimals in the right scale."""
+    if _has_only(value, problem.parts):
+        return Verdict(True)
+    # An answer arrives without its unit or its "approximately", so the gold gets the same treatment.
+    bare = extract(f"\\boxed{{{gold}}}").value
+    return Verdict(bare is not None and _has_only(value, (bare,)))
+
+
+def _has_only(value: str, spans: tuple[str, ...]) -> bool:
     given = _readings(value)
-    for span in sorted(map(_tokens, problem.parts), key=len, reverse=True):
+    for span in sorted(map(_tokens, spans), key=len, reverse=True):
         wanted = [token if isinstance(token, str) else _size(token.number, token.scale) for token in span]
         starts = range(len(given) - len(wanted) + 1)
         start = next((i for i in starts if all(token in given[i + k] for k, token in enumerate(wanted))), None)
         if start is None:
-            return Verdict(False)
+            return False
         del given[start : start + len(wanted)]
-    return Verdict(all(readings == {"and"} for readings in given))
+    return all(readings == {"and"} for readings in given)
 
 
 def _tokens(text: str) -> list[str | _Amount]:
@@ -106,6 +114,7 @@ def _size(number: float, scale: float) -> float:
 
 def with_scale(span: str, scale: str) -> str:
     """A TAT-QA span as it is said in full."""
+    span = re.sub(r"^(\$?) ?\(([\d,.]+)\)", r"-\1\2", span)
     if not scale or re.search("(?i)%|thousand|million|billion|percent", span):
         return span
     return f"{span}%" if scale == "percent" else f"{span} {scale}"

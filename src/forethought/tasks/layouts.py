@@ -98,11 +98,11 @@ def convfinqa(row: Row) -> Entries:
 def tatqa(row: Row) -> Entries:
     report = _paragraphs(_table(row["table"]["table"]), *(paragraph["text"] for paragraph in row["paragraphs"]))
     # The makers' scorer takes a number without its scale for a wrong one.
-    note = "Give a number with its scale (thousand, million, billion or %) if it has one. Separate answers with ;."
+    note = "Give a number with its scale (thousand, million, billion or %) if it has one. Separate answers with commas."
     for item in row["questions"]:
         spans = item["answer"] if isinstance(item["answer"], list) else [item["answer"]]
-        parts = tuple(with_scale(span.strip(), item["scale"]) for span in spans)
-        yield Entry(_paragraphs(report, note, item["question"]), "; ".join(parts), parts=parts)
+        parts = tuple(with_scale(span.strip(), item["scale"]) for span in spans if span.strip())
+        yield Entry(_paragraphs(report, note, item["question"]), ", ".join(parts), parts=parts)
 
 
 def bbh(row: Row) -> Entries:
