@@ -8,7 +8,7 @@ from statistics import fmean
 
 from forethought.errors import InputError
 from forethought.experiments.caches import NotStored, StoredOnly, View
-from forethought.experiments.experiment import Experiment
+from forethought.experiments.experiment import Experiment, kinds
 from forethought.model import Model, Sample, Usage
 from forethought.policies import Adaptive
 from forethought.records import Question
@@ -18,6 +18,7 @@ from forethought.store import Store, StoredRun
 ASSUMED_LENGTH, ASSUMED_THINKING_LENGTH = 300, 8000  # tokens a sample
 ASSUMED_SPEED = 40  # tokens a second: in all on this machine, and for each sample at once on a server
 CONSULTED = 200  # results of an earlier run
+UNCOUNTED = "Further calls (content signals, forced answers, repairs, later steps, retries) are not counted."
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,7 @@ async def estimate(experiments: Sequence[Experiment], model: Model, store: Store
         usage, money = need.usage, prices.of(need.usage) if prices else None
         return Cost(len(need.keys), usage.prompt_tokens, usage.generated_tokens, usage.generated_tokens / speed, money)
 
-    basis = [*basis, reason] if most.keys else ["No new sample is needed."]
+    basis = [*basis, reason, UNCOUNTED] if most.keys else ["No new sample is needed."]
     problems = sum(len(experiment.problems) for experiment in experiments)
     return Estimate(problems, stored, cost(expected), cost(most), tuple(dict.fromkeys(basis)))
 
@@ -126,7 +127,7 @@ def _habits(
 ) -> tuple[float, float, list[str]]:
     """Tokens a sample and branches a problem, from the most similar run of this model, and the reasons for both."""
     spec, policy = experiment.spec, experiment.strategy.policy
-    kinds = {getattr(draw, "kind", None) for draw in experiment.strategy.draws}
+    drawn = kinds(experiment.strategy)
     length: float = ASSUMED_THINKING_LENGTH if model.info.thinks else ASSUMED_LENGTH
     length = min(length, experiment.strategy.draws[0].sampling.max_tokens)
     branches: float = (policy.least + policy.most) / 2 if isinstance(policy, Adaptive) else policy.most
@@ -134,7 +135,7 @@ def _habits(
     why_branches = f"Branches a problem are assumed to be {branches:g}, midway between the fewest and the most."
     for run in sorted(history, key=lambda run: (run.task != spec.task, run.strategy != spec.strategy, -run.done)):
         answers = [result.answer for result in islice(store.results(run.id), CONSULTED) if result.answer]
-        if lengths := [b.generated_tokens for answer in answers for b in answer.branches if b.kind in kinds]:
+        if lengths := [b.generated_tokens for answer in answers for b in answer.branches if b.kind in drawn]:
             length, source = fmean(lengths), f"run {run.id} on {run.task}"
             why_length = f"Sample length is {length:,.0f} tokens, the mean of {len(lengths):,} stored in {source}."
             if run.strategy == spec.strategy:

@@ -18,10 +18,11 @@ from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.store import RunSpec
 from forethought.strategies import Vote, build_strategy
-from forethought.strategies.chain import Chain
 from forethought.tasks import Problem, Task, load_exemplars
 
 LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
+
+IN_WORDS = {"cot", "direct"}  # draws whose worked examples need no program and no steps
 
 # Settings that change no result, or that do so only through the model's identity.
 _INCIDENTAL = {
@@ -63,7 +64,6 @@ def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> 
         versions=_versions(),
         prices=prices_of(settings),
     )
-    # Defaults are left out, so that a release which adds a setting still resumes older runs.
     chosen = settings.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True) | {"strategy": spec.strategy}
     sampling = [repr(draw.sampling) for draw in strategy.draws]
     identity = json.dumps([task.name, spec.identity, chosen, prompts, sampling], sort_keys=True)
@@ -79,20 +79,27 @@ def prices_of(settings: Settings) -> Prices | None:
     return Prices(settings.input_price, settings.output_price)
 
 
+def kinds(strategy: Vote) -> set[str]:
+    return {getattr(draw, "kind", "") for draw in strategy.draws}
+
+
 def _exemplars(task: Task, settings: Settings, model: Model) -> Sequence[Exemplar] | None:
     """The user's, or else a sample of the training split, which has solutions in words but no programs."""
     if settings.exemplars:
         return load_exemplars(settings.exemplars)
-    if settings.num_fewshot and all(isinstance(draw, Chain) for draw in build_strategy(settings, model.info).draws):
+    if settings.num_fewshot and kinds(build_strategy(settings, model.info)) <= IN_WORDS:
         return task.exemplars(settings.num_fewshot, settings.seed)
     return None
 
 
 def _label(strategy: Vote) -> str:
-    policy = strategy.policy
-    if isinstance(policy, Adaptive):
-        return f"{strategy.name}-{policy.least}..{policy.most}"
-    return strategy.name if policy.most == 1 and strategy.name != "vote" else f"{strategy.name}-{policy.most}"
+    """Such as "cot", "vote-8" or "adaptive-pal-1..16"."""
+    policy, name, drawn = strategy.policy, strategy.name, "+".join(sorted(kinds(strategy)))
+    if drawn == name and policy.most == 1:
+        return name
+    if drawn not in (name, "cot"):
+        name += f"-{drawn}"
+    return f"{name}-{policy.least}..{policy.most}" if isinstance(policy, Adaptive) else f"{name}-{policy.most}"
 
 
 def _config(settings: Settings, strategy: Vote, exemplars: Sequence[Exemplar] | None) -> dict[str, Any]:
@@ -106,13 +113,14 @@ def _config(settings: Settings, strategy: Vote, exemplars: Sequence[Exemplar] | 
         least, default = policy.least, settings.default_branches
     else:
         least = default = policy.most
+    if settings.num_fewshot is None and (exemplars or kinds(strategy) <= IN_WORDS):
+        config["num_fewshot"] = len(exemplars or ())
     return config | {
         "strategy": strategy.name,
         "adaptive_branching": isinstance(policy, Adaptive),
         "min_branches": least,
         "max_branches": policy.most,
         "default_branches": default,
-        "num_fewshot": len(exemplars or ()) if settings.num_fewshot is None else settings.num_fewshot,
         **{name: getattr(sampling, name) for name in ("temperature", "top_p", "top_k", "max_tokens")},
     }
 

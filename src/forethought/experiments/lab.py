@@ -83,7 +83,8 @@ class Lab:
             except BaseException as error:
                 with suppress(StoreError):  # the first error is the one to report
                     self._land(runner, "interrupted" if isinstance(error, KeyboardInterrupt) else "stopped")
-                self._say_what_is_kept(run.id)
+                with suppress(StoreError):
+                    self._keep_or_forget(self.store.find(run.id))
                 raise
             self._land(runner, "capped" if runner.cap else "finished")
             run = self.store.find(run.id)
@@ -123,9 +124,11 @@ class Lab:
         finally:
             lock.release()
 
-    def _say_what_is_kept(self, run_id: str) -> None:
-        with suppress(StoreError):
-            run = self.store.find(run_id)
+    def _keep_or_forget(self, run: StoredRun) -> None:
+        """A run that got nowhere, as under a mistyped model or key, should not become the latest one."""
+        if not run.done and run.spent == Usage():
+            self.store.delete(run.id)
+        else:
             self._observer.note(
                 f"Run {run.id} ended early, with {run.done - run.failed:,} of {run.planned:,} problems solved. "
                 "Every stored sample is kept, and the same command continues from them."

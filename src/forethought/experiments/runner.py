@@ -169,6 +169,8 @@ class Runner:
     def _keep(self, result: Result, run: Run) -> None:
         result = replace(result, usage=run.usage, spent=run.spent, reused=run.reused)
         self._store.put_result(self._run.id, result, run.keys)
+        if run.spent != Usage():  # so that after a kill, the run's spending still covers its results
+            self._save("unfinished")
         self._counts.update(
             done=1, failed=result.answer is None, graded=result.correct is not None, correct=bool(result.correct)
         )

@@ -64,6 +64,8 @@ class Database:
         try:
             if path.is_dir():
                 raise InputError(f"The store {path} is a folder. Name a file, such as {path / 'store.sqlite'}.")
+            if path.exists() and path.stat().st_size == 1:  # SQLite would take it for empty, and write over it
+                raise self._foreign()
             if create:
                 path.parent.mkdir(parents=True, exist_ok=True)
             target = path.absolute() if create or path.exists() else ":memory:"

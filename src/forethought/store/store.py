@@ -101,8 +101,8 @@ class Store:
     # Writing runs
 
     def lock(self, key: str) -> BaseFileLock:
-        """To be held by whoever works on the runs with this key. The system frees it if they are killed."""
-        return FileLock(Path(f"{self.path.resolve()}-locks", key))
+        """To be held by whoever works on the runs with this key. A thread may take it twice; a kill frees it."""
+        return FileLock(Path(f"{self.path.resolve()}-locks", key), is_singleton=True)
 
     def open_run(self, key: str, spec: RunSpec) -> StoredRun:
         """Take up the longest run with this key that `spec` continues, or else start one."""
