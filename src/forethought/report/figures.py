@@ -68,7 +68,7 @@ def draw(study: Study, formats: Collection[str]) -> list[Picture]:
 
 
 def _tokens(axes: Axes, study: Study) -> Legend:
-    legend, costs = {}, []
+    legend, costs, lines = {}, [], []
     for curve, look in _looks(study):
         if not (graded := [member.summary for member in curve.members if member.summary["graded"]]):
             continue
@@ -76,11 +76,11 @@ def _tokens(axes: Axes, study: Study) -> Legend:
         _plot(axes, tokens, [(summary["accuracy"], summary["accuracy_interval"]) for summary in graded], look)
         legend[curve.name] = look | {"linestyle": "-" if len(graded) > 1 else ""}
         costs += tokens
-        if len(graded) > 1 and len(study.curves) <= 3:
-            for summary in graded:
-                count, top = f"{round(summary['mean_branches'] or 0, 1):g}", summary["accuracy_interval"][1]
-                place: Look = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center", "size": 7}
-                axes.annotate(count, (summary["mean_tokens"], top), color=look["color"], **place)
+        if len(graded) > 1:
+            lines.append((graded, look))
+    if len(lines) <= 2:
+        for (summaries, look), above in zip(lines, (True, False), strict=False):
+            _label_branches(axes, summaries, look, above)
     if costs and 0 < 8 * min(costs) < max(costs):
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(costs) < 150 * min(costs) else (1,)))
@@ -92,6 +92,20 @@ def _tokens(axes: Axes, study: Study) -> Legend:
     axes.set_xlabel("Generated tokens per problem")
     _share_axis(axes, "Accuracy")
     return legend
+
+
+def _label_branches(axes: Axes, summaries: Sequence[Summary], look: Look, above: bool) -> None:
+    for summary in summaries:
+        axes.annotate(
+            f"{round(summary['mean_branches'] or 0, 1):g}",
+            (summary["mean_tokens"], summary["accuracy_interval"][above]),
+            xytext=(0, 2 if above else -3),
+            textcoords="offset points",
+            ha="center",
+            va="bottom" if above else "top",
+            size=7,
+            color=look["color"],
+        )
 
 
 def _at_k(axes: Axes, study: Study) -> Legend:
@@ -150,8 +164,8 @@ def _difficulty(axes: Axes, study: Study) -> Legend:
 _FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
     "tokens": (
         _tokens,
-        "Accuracy against cost. A line joins runs that differ only in their number of branches, which is printed "
-        "above each point where there is room.",
+        "Accuracy against cost. A line joins runs that differ only in their number of branches. A small figure at "
+        "a point is its mean number.",
     ),
     "at-k": (_at_k, "How often a vote of k samples is right (maj@k), and how often any of them is (pass@k)."),
     "calibration": (
@@ -185,7 +199,7 @@ def _plot(axes: Axes, xs: Sequence[float], points: Sequence[tuple[float, Sequenc
 def _share_axis(axes: Axes, label: str) -> None:
     axes.margins(y=0.1)
     low, high = axes.get_ylim()
-    axes.set_ylim(max(low, -0.03), min(high, 1.06))
+    axes.set_ylim(max(low, -0.07), min(high, 1.07))
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%" if value < 1.0001 else ""))
     axes.set_ylabel(label)

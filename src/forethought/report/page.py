@@ -32,7 +32,7 @@ def write_report(
     formats: Sequence[str] = ("png",),
     advance: Callable[[], object] = lambda: None,
 ) -> list[Path]:
-    """Write the page, and the figures if a folder is given; return their paths. `advance` is called for each problem."""
+    """Write the page, and return the figures that went into the folder. `advance` is called for each problem."""
     _check(store, output, figures, formats)
     measured, blocks = [], {}
     for run in runs:

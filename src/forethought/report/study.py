@@ -11,7 +11,12 @@ from forethought.report.metrics import Outcomes, Summary, compare_outcomes
 from forethought.store import StoredRun
 
 MOST_BASELINES = 24  # in a task; every pair of runs would cost the square of their number
-WIDTHS = ("branches", "max_branches")  # the settings that vary along a curve
+MOST_QUALIFIERS = 3
+# The settings that vary along a curve, and those that change no answer.
+_IGNORED = {
+    *("branches", "min_branches", "max_branches", "default_branches"),
+    *("timeout", "retries", "cache_memory", "max_parallel_branches", "input_price", "output_price"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,24 +66,28 @@ def _study(task: str, members: list[Measured]) -> Study:
     for member in members:
         families[json.dumps([_stem(member.run), _traits(member.run)], sort_keys=True)].append(member)
     firsts = [family[0].run for family in families.values()]
-    curves, labels = [], {}
-    for family in families.values():
+    names, labels = {}, {}
+    for first, family in zip(firsts, families.values(), strict=True):
         family.sort(key=lambda member: member.summary["mean_branches"] or 0)
-        qualifiers = _qualifiers(family[0].run, firsts)
+        qualifiers = _qualifiers(first, firsts)[:MOST_QUALIFIERS]
         labels |= {member.run.id: ", ".join([member.run.strategy, *qualifiers]) for member in family}
-        first = family[0].run
-        curves.append(Curve(", ".join([_stem(first) if len(family) > 1 else first.strategy, *qualifiers]), family))
-    times = Counter(labels.values())
-    labels = {run_id: f"{label} ({run_id})" if times[label] > 1 else label for run_id, label in labels.items()}
-    return Study(task, curves, labels, [member for member in members if member.outcomes][:MOST_BASELINES])
+        names[first.id] = ", ".join([_stem(first) if len(family) > 1 else first.strategy, *qualifiers])
+    curves = list(map(Curve, _distinct(names).values(), families.values()))
+    return Study(task, curves, _distinct(labels), [member for member in members if member.outcomes][:MOST_BASELINES])
+
+
+def _distinct(names: Mapping[str, str]) -> dict[str, str]:
+    """Names by run id, with the id added to any that repeat."""
+    times = Counter(names.values())
+    return {run_id: f"{name} ({run_id})" if times[name] > 1 else name for run_id, name in names.items()}
 
 
 def _stem(run: StoredRun) -> str:
-    return re.sub(r"-\d+$", "", run.strategy)
+    return re.sub(r"-\d+(\.\.\d+)?$", "", run.strategy)
 
 
 def _traits(run: StoredRun) -> dict[str, Any]:
-    settings = {name: value for name, value in run.settings.items() if name not in WIDTHS}
+    settings = {name: value for name, value in run.settings.items() if name not in _IGNORED}
     return {**run.identity, **settings, "model": run.model, "problems": run.planned}
 
 

@@ -40,7 +40,9 @@ function problemView(row, problem, shapes) {
 function problemBody(problem, shapes) {
   const { choices, gold, votes = [], signals = {}, branches = [] } = problem;
   const signalsTitle = element("summary", "", problem.approximate ? "Signals (approximate)" : "Signals");
-  const ballots = votes.map(([value, count]) => element("span", "vote", rich(value, shapes), ` × ${count}`));
+  const ballots = votes.map(([value, count]) =>
+    element("span", "vote", rich(value, shapes), element("span", "note", ` from ${count}`)),
+  );
   return element(
     "div",
     "body",

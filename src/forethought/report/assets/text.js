@@ -15,7 +15,16 @@ function mathElement(tag, attributes, children) {
   const node = document.createElementNS(MATHML, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
+  if (tag === "mi" && /^[a-z]{2,}$/.test(node.textContent)) node.classList.add("name"); // sin, log
+  if (ROWS.has(tag)) children.forEach(markSign);
   return node;
+}
+
+/** A browser spaces every minus inside a row as a subtraction, even that in f(−2). */
+function markSign(node) {
+  if (node.textContent === "−" && /^[(\[=,<>≤≥×·⋅]$/.test(node.previousSibling?.textContent)) {
+    node.setAttribute("form", "prefix");
+  }
 }
 
 /** The MathML for a run of numbers, letters and plain operators. */

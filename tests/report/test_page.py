@@ -1,0 +1,151 @@
+"""The report in a real browser."""
+
+import pytest
+from latex2mathml.converter import convert
+
+from forethought.records import ProgramTrace
+from forethought.report.page import write_report
+from forethought.store import Store
+from tests.report.records import branch, put, result
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+HOSTILE = "</script><script>window.hit=1</script><img src=x.png onerror=window.hit=1><!--{{ 7 * 7 }}"
+FORMULAS = [
+    r"x^23 + a_1^{n+1} - 2.5y",
+    r"\frac12 + \frac{a}{b+1}3 + \frac ab",
+    r"\sqrt2x + \sqrt[3]{8} \times 45 + 1",
+    r"\left(\vec a + b\right)^2 < f'(x)",
+    r"\sum_{i=1}^n \binom{n}{i} \text{ in all}",
+    r"\begin{array}{cc} 1 & 2 \\ 3 & x+y \end{array} \mathbb{R}",
+]
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    programs = (ProgramTrace("ans = 1 / 0", error="ZeroDivisionError"), ProgramTrace("print(6 * 7)", "42"))
+    attack = branch(f"{HOSTILE} \ud800 $\\text{{<img src=x.png>}} \\href{{x.html}}{{y}}$", HOSTILE)
+    nested = branch(
+        "$" + r"\left(\frac{1}{" * 9 + "x" + r"}\right)" * 9 + "$ $" + r"\left(" * 30 + r"\right)" * 30 + "$"
+    )
+    filler = branch("Many words. " * 1000)  # so that the problems span several blocks
+    results = [
+        result(0, [branch("It costs $5 and $6."), branch(r"So $\frac{1}{2}$.", "2"), branch("", programs=programs)]),
+        result(1, [attack, branch("", programs=(ProgramTrace(HOSTILE, HOSTILE, HOSTILE),))], HOSTILE, id=HOSTILE),
+        result(2, []),
+        result(3, [branch(f"${latex}$") for latex in FORMULAS]),
+        result(4, "221"),
+        result(5, [nested]),
+        *(result(n, [filler]) for n in range(6, 60)),
+    ]
+    with Store(folder / "store.sqlite") as store:
+        put(store, results)
+        put(store, [result(0, "2"), result(4, "2")], strategy=HOSTILE, settings={HOSTILE: HOSTILE})
+        put(store, [result(0, "1", None)], task=HOSTILE, model=HOSTILE)
+        put(store, [], task="empty")
+        write_report(store, store.runs()[::-1], folder / "report.html")
+    return folder / "report.html"
+
+
+@pytest.fixture
+def page(browser, report):
+    """Every test also checks that the page asks for nothing, logs no error and runs no model's script."""
+    page = browser.new_page(offline=True)
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(report.as_uri())
+    expect(page.locator("#count")).to_have_text("1–25 of 60")
+    yield page
+    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+    assert errors == []
+    assert page.evaluate("window.hit") is None
+    page.close()
+
+
+def unfold(page, number):
+    problem = page.locator(".problem").nth(number)
+    problem.locator("summary").first.click()
+    return problem
+
+
+def test_a_problem_opens_onto_its_branches_and_programs(page):
+    problem = unfold(page, 0)
+    expect(problem.locator(".branch .badge")).to_have_text(["right", "wrong", "right"])
+    expect(problem.locator(".text").first).to_have_text("It costs $5 and $6.")
+    expect(problem.locator("pre")).to_have_text(["ans = 1 / 0", "ZeroDivisionError", "print(6 * 7)", "42"])
+    top, bottom = (part.bounding_box() for part in problem.locator("mfrac mn").all())
+    assert top["y"] < bottom["y"] and top["x"] == pytest.approx(bottom["x"], abs=1)
+    page.check("#source")
+    expect(problem.get_by_text(r"$\frac{1}{2}$")).to_be_visible()
+    expect(problem.locator("math")).to_be_hidden()
+
+
+def test_markup_from_models_and_users_stays_text(page):
+    problem = unfold(page, 1)
+    expect(problem.locator(".text").first).to_contain_text(HOSTILE)
+    expect(problem.locator("pre")).to_have_text([HOSTILE] * 3)
+    expect(problem.locator("mtext").first).to_have_text("<img src=x.png>")
+    expect(page.locator("#task-2 h2")).to_have_text(HOSTILE)
+    expect(page.locator("#list :is(img, script, [href]), img:not(figure > img)")).to_have_count(0)
+
+
+def test_the_policy_stops_a_script_that_the_report_did_not_bring(browser, report, tmp_path):
+    tampered = tmp_path / "tampered.html"
+    tampered.write_bytes(report.read_bytes().replace(b"<main>", b"<main><script>window.hit=1</script>"))
+    page = browser.new_page(offline=True)
+    page.goto(tampered.as_uri())
+    assert page.locator("main > script").count() == 1 and page.evaluate("window.hit") is None
+
+
+def test_a_formula_rebuilt_from_its_shape_is_the_one_converted_whole(page):
+    outline = """const outline = (node) => {
+        const inside = node.children.length ? [...node.children].map(outline).join(" ") : node.textContent;
+        const bare = node.localName === "mrow" && node.children.length === 1;
+        return bare || !node.children.length ? inside : `${node.localName}(${inside})`;
+    };"""
+    built = unfold(page, 3).locator("math").evaluate_all(f"(nodes) => {{ {outline} return nodes.map(outline) }}")
+    plain = page.context.browser.new_page(offline=True)
+    plain.set_content("".join(map(convert, FORMULAS)))
+    assert built == plain.locator("math").evaluate_all(f"(nodes) => {{ {outline} return nodes.map(outline) }}")
+    assert len(built) == len(FORMULAS)
+
+
+def test_deeply_nested_maths_is_drawn(page):
+    expect(unfold(page, 5).locator("math:visible")).to_have_count(2)
+
+
+def test_problems_are_paged_filtered_searched_and_ordered(page):
+    ids = page.locator(".problem .id")
+    page.get_by_role("button", name="Next").first.click()
+    expect(ids).to_have_text([f"p{n}" for n in range(25, 50)])
+    page.select_option("#outcome", "Wrong, with a right branch")
+    expect(ids).to_have_text(["p4"])
+    page.select_option("#outcome", "Failed")
+    expect(ids).to_have_text(["p2"])
+    expect(unfold(page, 0).locator(".error")).to_have_text("The server fell over.")
+    page.select_option("#outcome", "All")
+    page.fill("#search", "NUMBER 59")
+    expect(ids).to_have_text(["p59"])
+    page.fill("#search", "")
+    page.select_option("#order", "Most branches")
+    expect(ids.first).to_have_text("p3")
+    page.locator("#task-3 [data-run]").click()
+    expect(page.locator("#count")).to_have_text("No problem matches.")
+
+
+def test_runs_are_compared_against_the_one_that_the_reader_picks(page):
+    row = page.locator(".differences tbody:visible")
+    expect(row).to_contain_text("−50.0")
+    page.select_option(".differences select", index=1)
+    expect(row).to_contain_text("+50.0")
+
+
+def test_figures_load_and_a_phone_needs_no_sideways_scrolling(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    unfold(page, 1)
+    widths = page.locator("figure img").evaluate_all("(images) => images.map((image) => image.naturalWidth)")
+    assert widths and all(widths)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
