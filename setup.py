@@ -8,7 +8,7 @@ setup(
     ext_modules=[
         Extension(
             "forethought.engine.native.kernels",
-            sources=[f"{FOLDER}/attention.c", f"{FOLDER}/linear.c"],
+            sources=[f"{FOLDER}/{name}.c" for name in ("attention", "elementwise", "linear")],
             depends=[f"{FOLDER}/vectors.h"],
             extra_compile_args=["-O3", "-fopenmp", "-fno-strict-aliasing"],
             extra_link_args=["-fopenmp"],

@@ -52,7 +52,10 @@ class Reasoner:
 
     def solve(self, question: str, choices: Sequence[str] = ()) -> Answer:
         """Answer a question. With `choices`, the answer is an option's letter."""
-        return self._solve(as_question(question, choices))
+        asked = as_question(question, choices)
+        if self._cache is None:
+            self._load(asked)  # on this thread, where Ctrl-C can stop a download
+        return self._solve(asked)
 
     async def asolve(self, question: str, choices: Sequence[str] = ()) -> Answer:
         asked = as_question(question, choices)
@@ -92,7 +95,7 @@ def as_question(text: str, choices: Sequence[str] = ()) -> Question:
         raise InputError(f"The question has {len(text):,} characters, beyond any context; the limit is 1,000,000.")
     if isinstance(choices, str) or len(choices) > CHOICE_LIMIT:
         raise InputError(f"The choices must be a list of at most {CHOICE_LIMIT} options.")
-    question = Question(text.strip(), tuple(map(str, choices)))
+    question = Question(text.strip(), tuple(map(str, choices)), "algebra" if choices else "arithmetic")
     try:
         "".join([question.text, *question.choices]).encode()
     except UnicodeEncodeError:

@@ -106,10 +106,10 @@ class Checkpoint:
         switch = {} if self._thinking is None else {"enable_thinking": self._thinking}
         with explained(self.name, "apply the chat template of"):
             text: str = self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **switch)
-        if self._thinking is False and "enable_thinking" not in (template := str(self.tokenizer.chat_template)):
+        template = str(self.tokenizer.chat_template)
+        if self._thinking is False and "</think>" in template and "enable_thinking" not in template:
             # DeepSeek-R1's template has no switch, but its thinking can be closed before it begins.
-            if "</think>" in template:
-                text += "\n</think>\n\n" if text.rstrip().endswith("<think>") else "<think>\n\n</think>\n\n"
+            text += "\n</think>\n\n" if text.rstrip().endswith("<think>") else "<think>\n\n</think>\n\n"
         return text + prefix
 
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:

@@ -76,12 +76,8 @@ class Engine:
 
     def _sample(self, logits: torch.Tensor, settings: Sampling, branches: dict[Branching, int]) -> None:
         """Give a token to each of these branches, which sample alike, from its row of `logits`."""
-        used, rows = torch.tensor(list(branches.values())).unique(return_inverse=True)
-        rows, raw = rows.to(logits.device), (logits if len(used) == len(logits) else logits[used]).float()
-        draws = torch.tensor([branch.random.random() for branch in branches], device=logits.device)
-        bias = self._bias(settings)
-        tokens = sampling.choose(raw if bias is None else raw + bias, settings, rows, draws)
-        confidences = sampling.confidence(raw.log_softmax(-1), rows, tokens)
+        draws = [branch.random.random() for branch in branches]
+        tokens, confidences = sampling.sample(logits, settings, self._bias(settings), list(branches.values()), draws)
         if confidences.isnan().any():
             raise FloatingPointError("its logits are not numbers. Try another dtype, such as float32")
         for branch, token, confidence in zip(branches, tokens.tolist(), confidences.tolist(), strict=True):

@@ -106,7 +106,11 @@ def pack(model: Any, *, int8: bool) -> None:
 def _smoothing(weight: torch.Tensor, size: int) -> torch.Tensor:
     """What each input is multiplied by, and its weights divided by, before they are rotated."""
     # Random signs keep a pattern in the inputs from lining up with a row of the Hadamard matrix.
-    return torch.randint(2, (size,), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    factors = torch.randint(2, (size,), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    # Inputs that run large tend to meet small weights, so evening out the weights tames both, with no calibration text.
+    norms = weight[:: max(len(weight) // 512, 1)].float().square().sum(0).sqrt() + 1e-20
+    factors[: len(norms)] *= (norms / norms.median()).clamp(1 / 64, 64).sqrt()
+    return factors
 
 
 def _huge_pages(words: int) -> torch.Tensor:

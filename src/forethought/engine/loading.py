@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from forethought.engine import NUMERICS, attention, hardware, linear, native
+from forethought.engine import NUMERICS, attention, fused, hardware, linear, native
 from forethought.engine.cache import PrefixTree
 from forethought.engine.core import Engine
 from forethought.engine.hardware import GIB
@@ -91,6 +91,8 @@ def start(plan: Plan, source: dict[str, Any], spellings: Callable[[], list[str]]
     vocabulary = plan.config.get_text_config().vocab_size
     if plan.device.type == "cpu" and not plan.plain:
         linear.pack(model, int8=plan.int8)
+        if native.kernels and plan.dtype == torch.bfloat16:
+            fused.fuse(model)
 
     @lru_cache(maxsize=16)
     def bias(sampling: Sampling) -> torch.Tensor | None:

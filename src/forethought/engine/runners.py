@@ -71,8 +71,7 @@ class PlainRunner:
         for span, start in zip(spans, starts, strict=True):
             users[start] -= 1
             cache = copy.deepcopy(before.get(start)) if users[start] else before.pop(start, None)
-            # A recurrent model can only go on from its state by a single token.
-            if len(span.positions) > 1 and getattr(self._model, "_is_stateful", False):
+            if cache and len(span.positions) > 1 and not all(map(_holds_only_keys, cache.values())):
                 cache = None
             logits.append(self._forward(span, cache or {}))
         return torch.cat(logits)[list(wanted)]
@@ -89,3 +88,8 @@ class PlainRunner:
         self._caches[tuple(tokens)] = {name: output[name] for name in names[:1]}
         logits: torch.Tensor = output.logits[0, -count:]
         return logits
+
+
+def _holds_only_keys(cache: Any) -> bool:
+    """Keys and values can be continued by many tokens at once, but a recurrent layer's state only by one."""
+    return not any(getattr(cache, "is_linear", [True]))

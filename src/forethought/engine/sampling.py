@@ -1,10 +1,13 @@
 """Choosing tokens, as plain tensor functions. Each is exact, and none sorts the vocabulary unless it must."""
 
+from itertools import groupby
+
 import torch
 
 from forethought.model import Sampling
 
 TOP_CONFIDENCE = 20
+CPU_CHUNK = 400_000  # logits
 NUCLEUS_GUESS = 128  # nearly every nucleus lies within this many tokens
 
 
@@ -33,17 +36,34 @@ def candidates(scores: torch.Tensor, sampling: Sampling) -> tuple[torch.Tensor, 
     return weights, ids
 
 
-def choose(scores: torch.Tensor, sampling: Sampling, rows: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
-    """A token for each draw in [0, 1), from the row of `scores` that `rows` names, by inverting its distribution."""
+def sample(
+    logits: torch.Tensor, sampling: Sampling, bias: torch.Tensor | None, rows: list[int], draws: list[float]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """For each draw in [0, 1), a token from its row of `logits`, and that token's confidence. `rows` is ascending."""
+    # A CPU is several times quicker on a few rows at a time, which stay in its cache.
+    height = max(CPU_CHUNK // logits.shape[-1], 1) if logits.is_cpu else len(logits)
+    tokens, confidences = [], []
+    for _, members in groupby(zip(rows, draws, strict=True), lambda member: member[0] // height):
+        own_rows, own_draws = zip(*members, strict=True)
+        raw = logits[own_rows[0] : own_rows[-1] + 1].float()
+        places = torch.tensor(own_rows, device=raw.device) - own_rows[0]
+        scores = raw if bias is None else raw + bias
+        tokens.append(_choose(scores, sampling, places, torch.tensor(own_draws, device=raw.device)))
+        confidences.append(_confidence(raw.log_softmax(-1), places, tokens[-1]))
+    return torch.cat(tokens), torch.cat(confidences)
+
+
+def _choose(scores: torch.Tensor, sampling: Sampling, rows: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
+    """Inverts the cumulative distribution."""
     weights, ids = candidates(scores, sampling)
     bounds = weights.cumsum(-1)[rows]
     # Targets lie in (0, total], so the first bound that reaches one never belongs to a token of weight 0.
     targets = (1 - draws[:, None]).clamp(min=1e-30) * bounds[:, -1:]
-    places = torch.searchsorted(bounds, targets)[:, 0]
+    places = torch.searchsorted(bounds, targets)[:, 0].clamp(max=bounds.shape[-1] - 1)  # only NaN is beyond
     return places if ids is None else ids[rows, places]
 
 
-def confidence(logprobs: torch.Tensor, rows: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+def _confidence(logprobs: torch.Tensor, rows: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
     """[draws, 3]: the chosen token's log-probability, the mean of the top 20, and the entropy."""
     top = logprobs.topk(min(TOP_CONFIDENCE, logprobs.shape[-1]), sorted=False).values.mean(-1)
     return torch.stack([logprobs[rows, tokens], top[rows], entropy(logprobs)[rows]], -1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from forethought.answers import extract
+from forethought.errors import InputError
 from forethought.model import Message, ModelInfo, Prompt, Sample, Sampling
 from forethought.records import Branch, Exemplar, Question
 from forethought.run import Run
@@ -27,6 +28,8 @@ class Chain:
 
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None) -> None:
         self._settings, self._info, self._exemplars = settings, info, exemplars
+        if wordless := [n for n, e in enumerate(exemplars or (), 1) if not (e.answer or e.reasoning)]:
+            raise InputError(f"Exemplar {wordless[0]} has no answer or reasoning, which {self.kind} needs. Add one.")
         self._template = self._make_template()
         self.sampling = sampling_for(settings, info, self._template.stop)
 

@@ -95,5 +95,7 @@ def _values(branches: dict[int, Branch]) -> list[str | None]:
 def _why_none(branches: Sequence[Branch]) -> str:
     reasons = Counter(branch.abstained for branch in branches)
     summary = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
-    advice = " Raise max_tokens or set force_answer." if any(b.finish == "length" for b in branches) else ""
+    advice = ""
+    if cut := {branch.kind for branch in branches if branch.finish == "length"}:
+        advice = " Raise max_tokens or set force_answer." if "cot" in cut else " Raise max_tokens."
     return f"Every branch abstained: {summary}.{advice}"

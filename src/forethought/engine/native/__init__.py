@@ -36,6 +36,8 @@ def _load() -> ctypes.CDLL | None:
     library = ctypes.CDLL(spec.origin)
     library.pack.argtypes = [c_void_p, c_long, c_long, c_void_p, c_void_p, c_void_p]
     library.linear.argtypes = [c_void_p, c_long, c_long, c_long, *[c_void_p] * 5]
+    library.rms_norm.argtypes = [c_void_p, c_long, c_long, c_void_p, c_float, c_void_p]
+    library.silu_times.argtypes = [c_void_p, c_void_p, c_long]
     return library
 
 
@@ -60,6 +62,21 @@ def linear(x: torch.Tensor, outputs: int, packed: int, scales: int, smoothing: i
     ):
         raise MemoryError
     return out
+
+
+def rms_norm(x: torch.Tensor, weight: torch.Tensor, epsilon: float) -> torch.Tensor:
+    assert kernels and x.dtype == weight.dtype == torch.bfloat16
+    x, width = x.contiguous(), x.shape[-1]
+    out = torch.empty_like(x)
+    kernels.rms_norm(x.data_ptr(), x.numel() // width, width, weight.data_ptr(), epsilon, out.data_ptr())
+    return out
+
+
+def silu_times(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    """`silu(gate) * up`, written over `gate`."""
+    assert kernels and gate.dtype == up.dtype == torch.bfloat16 and gate.is_contiguous() and up.is_contiguous()
+    kernels.silu_times(gate.data_ptr(), up.data_ptr(), gate.numel())
+    return gate
 
 
 def can_attend(query: torch.Tensor) -> bool:

@@ -13,30 +13,59 @@ typedef struct { const bf16 *data; long head_stride, token_stride; } Heads;
 // One query head's running softmax.
 typedef struct { __m512 total, top, mixed[]; } State;
 
-INLINE __m512 exp2_lanes(__m512 x) {
-    __m512 whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT), f = x - whole;
-    return _mm512_scalef_ps(1 + f * (0.6931472f + f * (0.2402265f + f * (0.0555041f + f * (0.0096181f + f * 0.0013334f)))), whole);
+// A block of keys and values, laid out for the instruction that multiplies pairs of bfloat16.
+typedef struct {
+    __m512i keys[2][MAX_WIDTH / 2];             // [half of the block][pair of dimensions], one key a lane
+    __m512i values[BLOCK / 2][MAX_WIDTH / 16];  // [pair of keys][16 dimensions]
+    long count;
+} Block;
+
+INLINE void transpose(__m512i r[16]) {
+    __m512i t[16];
+    UNROLL for (int i = 0; i < 16; i += 2) t[i] = _mm512_unpacklo_epi32(r[i], r[i + 1]), t[i + 1] = _mm512_unpackhi_epi32(r[i], r[i + 1]);
+    UNROLL for (int i = 0; i < 16; i += 4)
+        UNROLL for (int j = 0; j < 2; j++)
+            r[i + 2 * j] = _mm512_unpacklo_epi64(t[i + j], t[i + j + 2]), r[i + 2 * j + 1] = _mm512_unpackhi_epi64(t[i + j], t[i + j + 2]);
+    UNROLL for (int i = 0; i < 16; i++)
+        if (!(i & 4)) t[i] = _mm512_shuffle_i32x4(r[i], r[i + 4], 0x88), t[i + 4] = _mm512_shuffle_i32x4(r[i], r[i + 4], 0xDD);
+    UNROLL for (int i = 0; i < 8; i++) r[i] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0x88), r[i + 8] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0xDD);
 }
 
-// The dot products of a query with 16 keys, one a lane.
-INLINE __m512 scores(const int vectors, const bf16 *query, const __m512i *keys) {
-    __m512 s[16];
-    UNROLL for (int k = 0; k < 16; k++) {
-        s[k] = _mm512_setzero_ps();
-        UNROLL for (int v = 0; v < vectors; v++) s[k] = dot_bf16(s[k], keys[k * vectors + v], _mm512_loadu_si512(query + 32 * v));
+// Gathers a block from the cache, and fetches the next. `left` slots remain, this block's included.
+INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, const int32_t *slots, long left, Block *block) {
+    long count = block->count;
+#define AT(cached, k, v) ((cached) + 32 * ((long)slots[k] * vectors + (v)))
+    for (long k = BLOCK; k < min(BLOCK + count, left); k++)
+        UNROLL for (int v = 0; v < vectors; v++) _mm_prefetch(AT(keys, k, v), _MM_HINT_T1), _mm_prefetch(AT(values, k, v), _MM_HINT_T1);
+    for (int v = 0; v < vectors; v++) {
+        for (long half = 0; 16 * half < count; half++) {
+            __m512i lines[16];
+            UNROLL for (int k = 0; k < 16; k++) lines[k] = _mm512_loadu_si512(AT(keys, min(16 * half + k, count - 1), v));
+            transpose(lines);
+            UNROLL for (int k = 0; k < 16; k++) block->keys[half][16 * v + k] = lines[k];
+        }
+        for (long k = 0; k < count; k += 2) {
+            __m512i a = _mm512_loadu_si512(AT(values, k, v)), b = _mm512_loadu_si512(AT(values, min(k + 1, count - 1), v));
+            block->values[k / 2][2 * v] = _mm512_unpacklo_epi16(a, b);
+            block->values[k / 2][2 * v + 1] = _mm512_unpackhi_epi16(a, b);
+        }
     }
-    UNROLL for (int k = 0; k < 8; k++) s[k] = _mm512_unpacklo_ps(s[2 * k], s[2 * k + 1]) + _mm512_unpackhi_ps(s[2 * k], s[2 * k + 1]);
-    UNROLL for (int k = 0; k < 4; k++) s[k] = _mm512_shuffle_ps(s[2 * k], s[2 * k + 1], 0x44) + _mm512_shuffle_ps(s[2 * k], s[2 * k + 1], 0xEE);
-    UNROLL for (int k = 0; k < 2; k++) s[k] = _mm512_shuffle_f32x4(s[2 * k], s[2 * k + 1], 0x88) + _mm512_shuffle_f32x4(s[2 * k], s[2 * k + 1], 0xDD);
-    return _mm512_shuffle_f32x4(s[0], s[1], 0x88) + _mm512_shuffle_f32x4(s[0], s[1], 0xDD);
+}
+
+// The dot products of a query with 16 keys. Four sums, so that each instruction need not wait for the last.
+INLINE __m512 scores(const int vectors, const bf16 *query, const __m512i *keys) {
+    __m512 sums[4] = {0};
+    for (int v = 0; v < vectors; v++)
+        UNROLL for (int d = 0; d < 16; d++)
+            sums[d % 4] = dot_bf16(sums[d % 4], keys[16 * v + d], _mm512_set1_epi32(((const uint32_t *)query)[16 * v + d]));
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 // Takes the block's keys whose bits are set in `visible` into a query head's state.
-INLINE void absorb(const int vectors, State *state, const bf16 *query, const __m512i *keys, const __m512i *values,
-                   uint32_t visible, float scale) {
-    __m512 hidden = _mm512_set1_ps(-1e30f), factor = _mm512_set1_ps(scale), high = hidden, mixed[2 * MAX_WIDTH / 32];
-    __m512 low = _mm512_mask_mul_ps(hidden, visible, scores(vectors, query, keys), factor);
-    if (visible >> 16) high = _mm512_mask_mul_ps(hidden, visible >> 16, scores(vectors, query, keys + 16 * vectors), factor);
+INLINE void absorb(const int vectors, State *state, const bf16 *query, const Block *block, uint32_t visible, float scale) {
+    __m512 hidden = _mm512_set1_ps(-1e30f), factor = _mm512_set1_ps(scale), high = hidden, mixed[MAX_WIDTH / 16];
+    __m512 low = _mm512_mask_mul_ps(hidden, visible, scores(vectors, query, block->keys[0]), factor);
+    if (visible >> 16) high = _mm512_mask_mul_ps(hidden, visible >> 16, scores(vectors, query, block->keys[1]), factor);
     UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] = state->mixed[v];
     // Weights are relative to `top`, which need only be near the true maximum, so it is seldom raised.
     __m512 most = _mm512_max_ps(low, high);
@@ -45,34 +74,13 @@ INLINE void absorb(const int vectors, State *state, const bf16 *query, const __m
         UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] *= shrink;
         state->total *= shrink, state->top = top;
     }
-    __m512i rounded = (__m512i)_mm512_cvtne2ps_pbh(exp2_lanes(high - state->top), exp2_lanes(low - state->top));
-    state->total = dot_bf16(state->total, rounded, _mm512_set1_epi16(0x3F80));  // times one
-    volatile union { __m512i all; uint32_t pairs[BLOCK / 2]; } weights = {rounded};  // broadcast from memory is free
-    UNROLL for (int pair = 0; pair < BLOCK / 2; pair++) {
-        __m512i weight = _mm512_set1_epi32(weights.pairs[pair]);
-        UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] = dot_bf16(mixed[v], values[pair * 2 * vectors + v], weight);
-    }
+    union { __m512i all; uint32_t pairs[BLOCK / 2]; } weights;
+    weights.all = (__m512i)_mm512_cvtne2ps_pbh(exp2_lanes(high - state->top), exp2_lanes(low - state->top));
+    state->total = dot_bf16(state->total, weights.all, _mm512_set1_epi16(0x3F80));  // times one
+    for (long pair = 0; 2 * pair < block->count; pair++)
+        UNROLL for (int v = 0; v < 2 * vectors; v++)
+            mixed[v] = dot_bf16(mixed[v], block->values[pair][v], _mm512_set1_epi32(weights.pairs[pair]));
     UNROLL for (int v = 0; v < 2 * vectors; v++) state->mixed[v] = mixed[v];
-}
-
-// Gathers a block from the cache. Values are interleaved in pairs, since one instruction multiplies two at once.
-INLINE void gather(const int vectors, const bf16 *cached_keys, const bf16 *cached_values, const int32_t *slots,
-                   long count, long left, __m512i *keys, __m512i *values) {
-    for (long k = 0; k < BLOCK; k += 2) {
-        long a = slots[min(k, count - 1)], b = slots[min(k + 1, count - 1)];
-        UNROLL for (int v = 0; v < vectors; v++) {
-            for (long next = count + k; next < min(count + k + 2, left); next++) {
-                _mm_prefetch(cached_keys + 32 * ((long)slots[next] * vectors + v), _MM_HINT_T1);
-                _mm_prefetch(cached_values + 32 * ((long)slots[next] * vectors + v), _MM_HINT_T1);
-            }
-            keys[k * vectors + v] = _mm512_loadu_si512(cached_keys + 32 * (a * vectors + v));
-            keys[(k + 1) * vectors + v] = _mm512_loadu_si512(cached_keys + 32 * (b * vectors + v));
-            __m512i first = _mm512_loadu_si512(cached_values + 32 * (a * vectors + v));
-            __m512i second = _mm512_loadu_si512(cached_values + 32 * (b * vectors + v));
-            values[k * vectors + 2 * v] = _mm512_unpacklo_epi16(first, second);
-            values[k * vectors + 2 * v + 1] = _mm512_unpackhi_epi16(first, second);
-        }
-    }
 }
 
 INLINE void write_out(const int vectors, const State *state, bf16 *out) {
@@ -109,17 +117,17 @@ INLINE void attend_head(const int vectors, const Call *c, long key_head, char *s
     const int32_t *slots = c->slots;
     for (const Segment *s = c->segments; s < c->segments + c->segment_count; slots += s++->keys)
         for (long done = 0; done < s->keys; done += BLOCK) {
-            __m512i keys[BLOCK * MAX_WIDTH / 32], values[BLOCK * MAX_WIDTH / 32];
-            long count = min(BLOCK, s->keys - done);
-            gather(vectors, cached_keys, cached_values, slots + done, count, c->slots + c->slot_count - slots - done, keys, values);
+            Block block;
+            block.count = min(BLOCK, s->keys - done);
+            gather(vectors, cached_keys, cached_values, slots + done, c->slots + c->slot_count - slots - done, &block);
             for (long t = s->first_query; t < s->last_query; t++) {
                 long end = c->positions[t] + 1 - s->position - done, begin = end - c->window;
-                end = min(end, count), begin = begin > 0 ? begin : 0;
+                end = min(end, block.count), begin = begin > 0 ? begin : 0;
                 if (begin >= end) continue;
                 for (long h = 0; h < share; h++)
                     absorb(vectors, (State *)(states + (t * share + h) * size),
                            c->query.data + (key_head * share + h) * c->query.head_stride + t * c->query.token_stride,
-                           keys, values, (1ull << end) - (1ull << begin), c->scale * (float)M_LOG2E);
+                           &block, (1ull << end) - (1ull << begin), c->scale * (float)M_LOG2E);
             }
         }
     for (long t = 0; t < c->tokens; t++)

@@ -27,3 +27,10 @@ INLINE __m512 dot_int8(__m512 acc, __m512i unsigned_bytes, __m512i signed_bytes)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(acc) : "v"(unsigned_bytes), "v"(signed_bytes));
     return acc;
 }
+
+// 2 to the power of each lane, to 5 significant digits. It is 0 for any very negative number.
+INLINE __m512 exp2_lanes(__m512 x) {
+    __m512 whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT), f = x - whole;
+    __m512 near = 1 + f * (0.6931472f + f * (0.2402265f + f * (0.0555041f + f * (0.0096181f + f * 0.0013334f))));
+    return _mm512_scalef_ps(near, whole);
+}

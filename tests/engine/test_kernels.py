@@ -1,0 +1,92 @@
+from array import array
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
+
+from forethought.engine import attention, native
+from forethought.engine.batch import Batch
+from forethought.engine.cache import ROOT, PrefixTree
+from forethought.engine.linear import NativeLinear, OneDnnLinear
+from forethought.engine.scheduler import Row, Span
+
+
+def error(actual, expected):
+    return float((actual.float() - expected).norm() / expected.norm())
+
+
+@given(rows=st.integers(1, 40), half_inputs=st.integers(8, 400), outputs=st.integers(30, 200), int8=st.booleans())
+def test_packed_products_match_plain_ones_at_any_shape(kernels, rows, half_inputs, outputs, int8):
+    torch.manual_seed(0)
+    x, weight, bias = (
+        torch.randn(shape).bfloat16() for shape in [(rows, 2 * half_inputs), (outputs, 2 * half_inputs), outputs]
+    )
+    layer = NativeLinear(weight, bias, int8=int8)
+    assert error(layer(x), x.float() @ weight.float().T + bias) < (0.02 if int8 else 0.004)
+    assert torch.equal(layer(x)[-1], layer(x[-1])), "a row's result must not depend on the batch"
+
+
+def test_int8_survives_an_outlier_channel_that_ruins_plain_rounding(kernels):
+    torch.manual_seed(0)
+    x, weight = torch.randn(16, 1024), torch.randn(128, 1024)
+    x[:, 7], weight[:, 7] = 300 * x[:, 7].sign(), weight[:, 7] / 300
+    step = x.abs().amax(-1, keepdim=True) / 127
+    assert error((x / step).round() * step @ weight.T, x @ weight.T) > 0.3
+    assert error(NativeLinear(weight.bfloat16(), None, int8=True)(x.bfloat16()), x @ weight.T) < 0.02
+
+
+@pytest.mark.skipif(not OneDnnLinear.supports(torch.float32), reason="this torch has no oneDNN")
+def test_onednn_products_match_plain_ones():
+    x, weight, bias = torch.randn(1, 5, 48), torch.randn(70, 48), torch.randn(70)
+    assert error(OneDnnLinear(weight, bias)(x), x @ weight.T + bias) < 1e-5
+
+
+@given(rows=st.integers(1, 300), width=st.integers(1, 300))
+def test_fused_steps_match_the_modules_they_replace(kernels, rows, width):
+    torch.manual_seed(0)
+    x, up, norm = (30 * torch.randn(rows, width)).bfloat16(), torch.randn(rows, width).bfloat16(), LlamaRMSNorm(width)
+    norm.weight.data = torch.randn(width).bfloat16()
+    torch.testing.assert_close(native.rms_norm(x, norm.weight.data, norm.variance_epsilon), norm(x))
+    torch.testing.assert_close(native.silu_times(x.clone(), up), torch.nn.functional.silu(x) * up)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["portable", "native-where-built"])
+@given(
+    # Runs of a few tokens make sequences that share prefixes of many lengths.
+    runs=st.lists(
+        st.lists(st.tuples(st.integers(0, 1), st.sampled_from([1, 15, 33])), min_size=1, max_size=4),
+        min_size=1,
+        max_size=6,
+    ),
+    new=st.integers(1, 70),
+    width=st.sampled_from([32, 64, 96, 128, 256]),
+    share=st.sampled_from([1, 3]),
+    window=st.sampled_from([None, 5, 40]),
+)
+def test_attention_over_shared_slots_matches_each_sequence_alone(dtype, runs, new, width, share, window):
+    torch.manual_seed(0)
+    tree, spans = PrefixTree(1000), []
+    for run in runs:
+        row = Row([token for token, count in run for _ in range(count)], [], array("i"))
+        for token in row.tokens:
+            row.slots.append(tree.extend(row.slots[-1] if row.slots else ROOT, token))
+        spans.append(Span(row, range(max(len(row.tokens) - new, 0), len(row.tokens))))
+    spans.sort(key=lambda span: span.row.slots.tobytes())
+    batch, pool, module = Batch(spans, torch.device("cpu")), attention.Pool(1000), torch.nn.Identity()
+    keys, values = truth = torch.randn(2, 2, tree.size, width).to(dtype)
+    pool.needed = tree.size
+    cache = pool.layer(module, keys)
+    cache[:, :, : tree.size] = truth
+    cache[:, :, batch.slots] = torch.nan  # these are for the call to write
+    query = (4 * torch.randn(2 * share, len(batch.slots), width)).to(dtype)
+
+    written = truth[:, None, :, batch.slots]
+    actual, _ = attention.attend(module, query[None], *written, None, batch=batch, pool=pool, sliding_window=window)
+
+    for place, (row, position) in enumerate((span.row, position) for span in spans for position in span.positions):
+        seen = list(row.slots[: position + 1][-(window or 1000) :])
+        k, v = (x[:, seen].float().repeat_interleave(share, 0) for x in (keys, values))
+        expected = ((query[:, place, None].float() @ k.mT) / width**0.5).softmax(-1) @ v
+        assert error(actual[0, place], expected[:, 0]) < (1e-5 if dtype == torch.float32 else 0.01)
