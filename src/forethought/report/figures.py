@@ -105,6 +105,7 @@ def _label_branches(axes: Axes, summaries: Sequence[Summary], look: Look, above:
             va="bottom" if above else "top",
             size=7,
             color=look["color"],
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
         )
 
 
@@ -164,8 +165,8 @@ def _difficulty(axes: Axes, study: Study) -> Legend:
 _FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
     "tokens": (
         _tokens,
-        "Accuracy against cost. A line joins runs that differ only in their number of branches. A small figure at "
-        "a point is its mean number.",
+        "Accuracy against cost. A line joins runs that differ only in their number of branches. Numbers at the "
+        "points are mean branches.",
     ),
     "at-k": (_at_k, "How often a vote of k samples is right (maj@k), and how often any of them is (pass@k)."),
     "calibration": (

@@ -66,7 +66,8 @@ def _study(task: str, members: list[Measured]) -> Study:
     for member in members:
         families[json.dumps([_stem(member.run), _traits(member.run)], sort_keys=True)].append(member)
     firsts = [family[0].run for family in families.values()]
-    names, labels = {}, {}
+    names: dict[str, str] = {}
+    labels: dict[str, str] = {}
     for first, family in zip(firsts, families.values(), strict=True):
         family.sort(key=lambda member: member.summary["mean_branches"] or 0)
         qualifiers = _qualifiers(first, firsts)[:MOST_QUALIFIERS]

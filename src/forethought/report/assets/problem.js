@@ -41,7 +41,7 @@ function problemBody(problem, shapes) {
   const { choices, gold, votes = [], signals = {}, branches = [] } = problem;
   const signalsTitle = element("summary", "", problem.approximate ? "Signals (approximate)" : "Signals");
   const ballots = votes.map(([value, count]) =>
-    element("span", "vote", rich(value, shapes), element("span", "note", ` from ${count}`)),
+    element("span", "vote", rich(value, shapes), element("span", "note", count > 1 ? ` (${count} votes)` : " (1 vote)")),
   );
   return element(
     "div",
@@ -50,7 +50,7 @@ function problemBody(problem, shapes) {
     choices.length > 0 && element("ol", "choices", choices.map((choice) => element("li", "", rich(choice, shapes)))),
     problem.error && element("pre", "error", problem.error),
     problem.unanswered && element("p", "note", problem.unanswered),
-    facts({ Gold: gold && rich(gold, shapes), Votes: votes.length > 0 && ballots }),
+    facts({ Gold: gold && rich(gold, shapes), Tally: votes.length > 0 && ballots }),
     facts(problem.facts),
     Object.keys(signals).length > 0 && fold("signals", signalsTitle, () => facts(signals)),
     branches.map((branch, index) => branchView(branch, index, shapes)),
