@@ -26,7 +26,8 @@ _NEXT_LETTER = re.compile(
     rf"(?:[^,;]{{0,30}}?,? or(?: maybe| possibly| perhaps)? |,? and | ?[,/&] ?){_LETTER}(?! (?:is|are|was)\b)"
 )
 _MENTION = re.compile(
-    r"(?i:option|choice) \(?([A-Z])\b|(?<![\w)])\(([A-Z])\)|^([A-Z])(?:[).:] |$)|\b([A-Z]) is (?:the )?(?:correct|right|best|answer)"
+    r"(?i:option|choice) \(?([A-Z])\b|(?<![\w)])\(([A-Z])\)"
+    r"|^([A-Z])(?:[).:] |$)|\b([A-Z]) is (?:the )?(?:correct|right|best|answer)"
     r"|\b(?:is|be|choose|pick|select|with|[Ss]o|it's),? ([A-Z])$"
 )
 _REJECTION = re.compile(

@@ -38,19 +38,25 @@ _DANGLING = re.compile(
     r"|plus|minus|which|from|for|we [a-z]+)|[\s\d][-+*/×]|[=,:(]|\\times|\\cdot)$"
 )
 _COPULA = re.compile(r" (?:is|are|was|were|(?:must|will|would) be):? ")
-_LEADS_TO = re.compile(r"\b(?:is|are|be|equals|gives|get|[Ss]o|Thus|Hence|Therefore|to|at)[,:]? ")
+_REASON = re.compile(r" (?:because|since) | \((?=[^()]*[a-z]{3}[^()]*\)$)")
+_CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|then|which means|meaning|leaving|giving|making)\b")
+_SECOND_THOUGHT = re.compile(r"\d, (?:but|or|though) it (?:might|could|may)(?: also)? be \S?\d")
+_LEADS_TO = re.compile(r"\b(?:is|are|be|equals|gives|get|[Ss]o|Thus|Hence|Therefore|(?<!\d )to|at)[,:]? ")
 _ANNOUNCES = re.compile(
     r"(?:\b(?:is|are|was|were|be|equals|gives|total of|get)|:)(?: (?:about|approximately|only|exactly))? ?$"
 )
 _SETS_THE_SCENE = re.compile(
-    r"(?i)\b(?:in|after|for|over|per|on|during|within|than|from|from \S+ to|below|above|under|among|across|every|each|all|the|these|those"
-    r"|his|her|their|first|last|next|out of|step|day|week|not|if|when) $"
+    r"(?i)\b(?:in|after|for|over|per|on|during|within|than|from|from \S+ to|below|above|under"
+    r"|among|across|every|each|all|the|these|those|his|her|their|first|last|next"
+    r"|out of|step|day|week|not|if|when) $"
 )
 _SPELLED = re.compile(rf"\b(?<!the )(?<!no )(?<!this )(?<!that )(?<!each )(?![Oo]ne of){IN_WORDS}")
 
 
 def _is_unfinished(said: list[str]) -> bool:
     last = said[-1]
+    if len(said) == 1 and len(set(last.split())) <= len(last.split()) / 2:
+        return False  # repeated words end on any word
     left_open = sum(map(last.count, "([{")) > sum(map(last.count, ")]}"))
     if left_open or _DANGLING.search(last[-20:]) or _PLAN.match(last):
         return True
@@ -74,20 +80,23 @@ def closing_sentences(text: str) -> list[str]:
     return said[-4:]
 
 
+def _main_clause(text: str) -> str:
+    """The part of a sentence that holds its result: what follows "so", without a reason or an aside after it."""
+    claim = _REASON.split(text)[0]
+    clauses = _CONSEQUENCE.split(claim if _DIGIT.search(claim) else text)
+    return next((clause for clause in reversed(clauses) if _DIGIT.search(clause)), text)
+
+
 def _number_in(text: str) -> str | None:
-    """The number that a tidied sentence is about: in "She makes $18 in 7 days", the 18."""
-    claim = re.split(r" (?:because|since) | \((?=[^()]*[a-z]{3}[^()]*\)$)", text)[0]
-    text = claim if _DIGIT.search(claim) else text
+    """The number that a tidied clause is about: in "She makes $18 in 7 days", the 18."""
     numbers = list(NUMBER.finditer(text))
     before = {number: text[max(number.start() - 30, 0) : number.start()] for number in numbers}
     if not numbers:
         return None
     if all(words.endswith(("not ", "n't ")) for words in before.values()):
         raise Abstains(NOT_FOUND)
-    if len(numbers) > 1:
-        link = text[numbers[-2].end() : numbers[-1].start()]
-        if re.fullmatch(rf"(?: \w+)?(?:{ALTERNATIVE})|.* (?:might|could|may)(?: also)? be ", link):
-            return one_of([number[0] for number in numbers[-2:]], text)
+    if len(numbers) > 1 and re.fullmatch(rf"(?: \w+)?(?:{ALTERNATIVE})", text[numbers[-2].end() : numbers[-1].start()]):
+        return one_of([number[0] for number in numbers[-2:]], text)
     results = [number for number in numbers if number.start() > text.rfind("=") >= 0]
     announced = [number for number in results or numbers if _ANNOUNCES.search(before[number])]
     central = [number for number in numbers if not _SETS_THE_SCENE.search(before[number])]
@@ -106,12 +115,12 @@ def _maths_in(sentence: str) -> str | None:
     if len(bold) == 1 and (value := stated_value(bold[0])) and not is_wordy(value):
         return value
     text = trim(tidy(sentence))
-    if RANGE.search(text):
+    if RANGE.search(text) or _SECOND_THOUGHT.search(text):
         raise Abstains(HEDGED)
     ending = _LEADS_TO.split(text)[-1]
     if _is_formula(ending):
         return one_of(split_outside_brackets(ending, ALTERNATIVE), text)
-    return _number_in(text)
+    return _number_in(_main_clause(text))
 
 
 def _words_in(sentence: str) -> str | None:

@@ -19,6 +19,7 @@ _THINKING = "think|thinking|thought|reasoning|scratchpad"
 _OPENS_THINKING = re.compile(rf"<(?:{_THINKING})>|\[THINK\]|<\|channel\|>analysis", re.IGNORECASE)
 _CLOSES_THINKING = re.compile(rf"</(?:{_THINKING})>|\[/THINK\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
 _NOISE = re.compile(r"<<[^<>\n]{1,200}>>|<\|\w{1,30}\|>|</?(?:s|b|strong|em|p|output|solution)>")
+_TERMINAL_CODES = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\0")
 _ANY_MARKER = re.compile(r"nswer|####|\\boxed|\nA:")
 _NEXT_QUESTION = re.compile(r"\n(?:Q|Question|Problem):")
 
@@ -64,6 +65,8 @@ def gold_answer(gold: str) -> str:
 
 def _reply(text: str) -> str:
     """What the model says to the user: not its thinking, nor a further question that it goes on to invent."""
+    if "\x1b" in text or "\0" in text:
+        text = _TERMINAL_CODES.sub("", text)
     if "<" in text or "THINK]" in text:
         *thinking, text = _CLOSES_THINKING.split(text)
         if thinking and not text.strip() and len(before := _OPENS_THINKING.split(thinking[0])) > 1:
@@ -88,7 +91,7 @@ def _marked(reply: str) -> str | None:
         # After a box, "the answer is about 0.33" and "the answer is a prime" are remarks on it.
         if value and not (box and (is_wordy(value) or re.match(r"\W*(?:about|approx|roughly)", mark.text))):
             return _unless_withdrawn(value, mark, reply)
-    return box and _unless_withdrawn(box.text, box, reply)
+    return _unless_withdrawn(box.text, box, reply) if box else None
 
 
 def _labelled_value(mark: Mark, reply: str) -> str | None:
@@ -122,9 +125,15 @@ def _bare(stated: str) -> str:
     if stated.isdecimal():
         return stated
     form = read(stated)
-    if isinstance(form, Quantity | Expression) or (isinstance(form, Equation) and isinstance(form.right, Quantity)):
-        result = split_outside_brackets(stated, "=")[-1]
-        if isinstance(form, Equation):
-            return bare_quantity(result) if form.is_assignment or stated.count("=") > 1 else stated
-        return bare_quantity(result) if read_quantity(result) else split_unit(result)[0]
-    return stated
+    if (
+        isinstance(form, Equation)
+        and isinstance(form.right, Quantity)
+        and (form.is_assignment or stated.count("=") > 1)
+    ):
+        form = form.right
+    result = split_outside_brackets(stated, "=")[-1]
+    if isinstance(form, Quantity) and read_quantity(result):
+        return bare_quantity(result)
+    amount = split_unit(result)[0]
+    # The degree sign of "\cos 15°" is no unit of the whole.
+    return amount if isinstance(form, Expression) and read(amount) == Expression(form.latex) else stated

@@ -81,6 +81,8 @@ _MEMBERSHIP = re.compile(
 _EXCLUSION = re.compile(r"(?:[a-z] ?\\ne(?![a-z]) ?([^,]+)|\\mathbb\{R\} ?(?:\\setminus|-) ?\\\{([^,]+)\\\})")
 _MATRIX = re.compile(r"[(\[]? ?\\begin\{(?:[pb]?matrix\}|array\} ?\{[clr ]+\})(.*?)\\end\{\w+\} ?[)\]]?")
 _OPTION = re.compile(r"\(?([A-E])\) ?(?![-+*/^(]\D)(.+)")
+_ANGLE = re.compile(r"(\\(?:sin|cos|tan|cot|sec|csc)) ?\(?([\d.]+)°\)?")
+_APPROXIMATELY = re.compile(r"(?i)^(?:approximately|about|around|roughly) ")
 _BASE = re.compile(r"(\d+)_\{? ?(\d+) ?\}?")
 _COMPARISON = re.compile(r" ?(<|>|\\[lg]e(?![a-z]{2})) ?")
 _SEPARATOR = r",? (?:and|or) |;|,(?!\d{3}\b)"
@@ -107,13 +109,13 @@ def _is_oversized(text: str) -> bool:
 
 
 def _read(text: str) -> Form:
-    text = text.strip()
+    text = _APPROXIMATELY.sub("", text.strip())
     form = read_date(text) or read_clock(text) or read_quantity(text) or _PHRASES.get(squeeze(text).lower())
     if form := form or _option(text) or _matrix(text) or _membership(text) or _several(text):
         return form
     if form := _equation(text) or _inequality(text) or _bracketed(text) or _in_base(text):
         return form
-    amount, unit = split_unit(text)
+    amount, unit = split_unit(_ANGLE.sub(r"\1(\\frac{\2\\pi}{180})", text))
     if _is_maths(amount):
         return Expression(re.sub(r"(?<![a-zA-Z\d]) | (?![a-zA-Z\d])", "", amount), read_unit(unit))
     return _words(text)

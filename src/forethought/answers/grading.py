@@ -60,4 +60,4 @@ def as_number(value: str) -> Fraction | None:
     form = read(value)
     if isinstance(form, Equation) and form.is_assignment:
         form = form.right
-    return form.amount * max(form.scale, 1) if isinstance(form, Quantity) else None
+    return form.amount * max(form.scale, Fraction(1)) if isinstance(form, Quantity) else None

@@ -17,7 +17,8 @@ _TERM = rf"(?:\\frac{_BRACED}{_BRACED}|\\sqrt{_BRACED}|\\pi\b|\d+ \d+/\d+|(?:{_D
 _COORDINATE = r" ?-?(?:[\d./]+|\\infty) ?"
 # A number, a date, a time, a ratio or a point, in tidied text.
 NUMBER = re.compile(
-    rf"(?<![a-zA-Z\d_^{{])(?:{DATE_OR_TIME}|[(\[]{_COORDINATE}(?:,{_COORDINATE})+[)\]]|\d+:\d\b"
+    rf"(?<![a-zA-Z\d_^{{])(?=[-$€£.(\[\\\d]|[A-Z][a-z]+\.? \d)"
+    rf"(?:{DATE_OR_TIME}|[(\[]{_COORDINATE}(?:,{_COORDINATE})+[)\]]|\d+:\d\b"
     rf"|(?:(?<![)%])-)?[$€£]?-?{_TERM}(?:(?:/| ?(?=\\)| ?\\times (?=10\^)){_TERM})*(?: ?%|°)?)"
 )
 _UNIT = re.compile(r" ?(?!in\b)(?:square |cubic )?[a-zA-Z]+(?:(?:/| per )[a-z]+)?(?: ?\^\{\d\})?")

@@ -69,7 +69,7 @@ def is_wordy(value: str) -> bool:
 def is_sentence(value: str) -> bool:
     """Whether a number is buried in these words, as in "She has 5 left" but not in "Apollo 11"."""
     has_number = re.search(r"(?<![a-zA-Z])\d", value)
-    return bool(has_number and is_wordy(value) and re.search(r"\b[a-z]{2,}\b|[=:]|[\u4e00-\u9fff]", value))
+    return bool(has_number and is_wordy(value) and re.search(r"\b[a-z]{2,}\b|'s |[=:]|[\u4e00-\u9fff]", value))
 
 
 def one_of(alternatives: list[str], context: str) -> str:

@@ -1,7 +1,7 @@
 """The script of the symbolic worker: a line of JSON in, a line of JSON out, until its input closes.
 
-A request is `[expressions, tolerance]`. The reply is true or false, or null at a limit. Once a request has had its time,
-the kernel kills the process that computes. That is a fork, so that the next one need not import SymPy again.
+A request is `[expressions, tolerance]`. The reply is true or false, or null at a limit. When a request has had its
+time, the kernel kills the process that computes. That is a fork, so that the next need not import SymPy again.
 """
 
 import faulthandler
