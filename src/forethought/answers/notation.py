@@ -18,6 +18,7 @@ _SIGNS = str.maketrans(
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁿ]+")
 _VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
 _DELIMITING_DOLLAR = re.compile(r"(?<!\\)\$(?![-(]?\.?\d)")
+_TOWER = re.compile(r"(?:\^\w+){1,60}\^\{\w+\}")
 _BRACED = r"\{((?:[^{}]|\{[^{}]*\})*)\}"
 _PARENTHESISED = r"\(((?:[^()]|\([^()]*\))*)\)"
 _STYLED = re.compile(
@@ -71,6 +72,12 @@ def _plain_unicode(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_SIGNS)
 
 
+def _from_the_right(tower: re.Match[str]) -> str:
+    """Powers bind from the right, which LaTeX must be told: "^3^{4}" gives "^{3^{4}}"."""
+    levels = tower[0].count("^") - 1
+    return tower[0].replace("^", "^{", levels) + "}" * levels
+
+
 def tidy(text: str) -> str:
     """`text` on one line, without styling or delimiters, and with its maths in plain LaTeX."""
     if text.isdecimal() and text.isascii():
@@ -86,6 +93,8 @@ def tidy(text: str) -> str:
     for clue, pattern, replacement in _REWRITES:
         if clue in text:
             text = pattern.sub(replacement, text)
+    if "^" in text:
+        text = _TOWER.sub(_from_the_right, text)
     return " ".join(text.split())
 
 
