@@ -1,11 +1,16 @@
 """Drawing samples straight from a backend."""
 
 import asyncio
+import importlib.util
+
+import pytest
 
 from forethought.model import Message, Prompt, Request, Sampling
 
 STORY = "Write a very long story about a lighthouse keeper and her three cats."
 PATIENCE = 180  # seconds; only a guard against hanging
+
+needs_vllm = pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="the vllm extra is not installed")
 
 
 def ask(text):

@@ -1,7 +1,6 @@
 """What every backend promises, on the real thing."""
 
 import asyncio
-import importlib.util
 import math
 import socket
 import subprocess
@@ -21,13 +20,12 @@ from forethought.model import Message, PrefillRequest, Prompt, Request, Sampling
 from forethought.run import Run
 from forethought.settings import Settings
 from tests.backends.faulty_server import FaultyServer, every_fifth_call
-from tests.backends.rounds import PATIENCE, STORY, ask, draw, results, start, under_way
+from tests.backends.rounds import PATIENCE, STORY, ask, draw, needs_vllm, results, start, under_way
 from tests.support import SMALL_MODEL
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 GREEDY = {"text": STORY, "temperature": 0, "max_tokens": 10}
-needs_vllm = pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="the vllm extra is not installed")
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from forethought.backends.http.failures import Failure, read_failure
-from forethought.backends.http.stops import StoppedText
 from forethought.model import Chunk, Confidence, Finish, Sampling, Stream
+from forethought.stops import Stops
 
 Inspector = Callable[[dict[str, Any]], None]  # sees the first event, and may raise `Failure`
 
@@ -33,7 +33,9 @@ class Choice:
         self.reported = 0  # its tokens that a sample already accounts for
         self.thought: list[str] = []
         self._stream = stream
-        self._content = StoppedText(sampling)
+        self._content = ""
+        self._stops = Stops(sampling) if sampling.stop or sampling.stop_regex else None
+        self._stopped = False
         self._raw_logprobs = sampling.temperature == 1
         self._logprobs: list[float] | None = []  # `None` once a token has come without one
         self._pieces = self._characters = self._overrun = 0
@@ -49,18 +51,29 @@ class Choice:
         if thought or content:
             self._pieces += 1
             self._characters += len(thought) + len(content)
-            if self._content.stopped:
+            if self._stopped:
                 self._overrun += 1
             else:
                 if thought:
                     self.thought.append(thought)
-                self._content.add(content)
+                self._write(content)
                 if not self._stream.ended:
                     self._stream.put(Chunk(thought + content, tokens or 1))
         if reason := choice.get("finish_reason"):
             if reason in _BROKEN:
                 raise read_failure(choice.get("error") or f"the reply ended with {reason!r}")
-            self.reason = reason
+            self.end(reason)
+
+    def end(self, reason: str) -> None:
+        self.reason = self.reason or reason
+        if not self._stopped:
+            self._write("", final=True)
+
+    def _write(self, piece: str, *, final: bool = False) -> None:
+        seen = len(self._content)
+        self._content += piece
+        if self._stops and (end := self._stops.find(self._content, seen, final=final)) is not None:
+            self._content, self._stopped = self._content[:end], True
 
     def _add_logprobs(self, choice: dict[str, Any], *, expected: bool) -> int:
         given = choice.get("logprobs") or {}
@@ -92,7 +105,7 @@ class Choice:
 
     @property
     def finish(self) -> Finish | None:
-        if self._content.stopped:
+        if self._stopped:
             return "stop"
         if self.reason is None:
             return None
@@ -100,7 +113,7 @@ class Choice:
 
     @property
     def text(self) -> str:
-        text = self._content.text
+        text = self._content
         if self.thought:
             closing = "</think>\n\n" if text or self.finish == "stop" else ""
             text = f"<think>{''.join(self.thought)}{closing}{text}"
@@ -146,7 +159,7 @@ class Reply:
             self.done = True
         if self.done and (whole or self._usage):
             for choice in self.begun:
-                choice.reason = choice.reason or "stop"
+                choice.end("stop")
         if not self.begun or any(choice.finish is None for choice in self.begun):
             raise Failure("passing", "the reply ended before the model had finished")
 

@@ -1,0 +1,104 @@
+"""What the vLLM backend promises beyond the contract. The local backend is the reference."""
+
+import importlib.util
+
+import pytest
+import pytest_asyncio
+
+from forethought.backends import open_model
+from forethought.errors import InputError
+from forethought.model import PrefillRequest, Sampling
+from forethought.settings import Settings
+from tests.backends.rounds import STORY, ask, draw, needs_vllm, results, start, under_way
+from tests.support import SMALL_MODEL
+
+on_one_loop = pytest.mark.asyncio(loop_scope="module")
+
+SETTINGS = Settings(model=SMALL_MODEL, backend="vllm", dtype="float32", max_parallel_branches=4, cache_memory=1)
+QUESTIONS = [
+    "A baker has 48 rolls and sells 19 of them. How many are left?",
+    "What is the remainder when 7 to the power of 100 is divided by 13?",
+    "Which river flows through Vienna?",
+]
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def models():
+    pair = open_model(SETTINGS), open_model(SETTINGS.changed(backend="local"))
+    for model in pair:
+        model.load()
+    yield pair
+    for model in pair:
+        await model.aclose()
+
+
+@pytest.fixture
+def outputs(models, monkeypatch):
+    """What each of vLLM's steps gave."""
+    engine, steps = models[0].worker.engine.vllm, []
+    step = engine.step
+    monkeypatch.setattr(engine, "step", lambda: steps.append(step()) or steps[-1])
+    return steps
+
+
+def test_int8_is_refused():
+    with pytest.raises(InputError, match="int8 is the local backend's"):
+        open_model(SETTINGS.changed(precision="int8"))
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("vllm")), reason="vLLM is installed")
+def test_a_missing_vllm_names_the_extra():
+    with pytest.raises(InputError, match=r"\[vllm\]"):
+        open_model(SETTINGS)
+
+
+@needs_vllm
+@on_one_loop
+async def test_greedy_text_and_confidences_are_the_local_backends(models):
+    (ours,), (reference,) = [await draw(model, text=STORY, temperature=0, max_tokens=12) for model in models]
+    assert ours.text == reference.text
+    assert ours.confidence.logprob == pytest.approx(reference.confidence.logprob, abs=0.01)
+    assert ours.confidence.top20 == pytest.approx(reference.confidence.top20, abs=0.01)
+    assert ours.confidence.entropy == ()
+
+
+@needs_vllm
+@on_one_loop
+@pytest.mark.parametrize("question", QUESTIONS)
+async def test_signals_are_marked_approximate_and_near_the_exact_ones(models, question):
+    request = PrefillRequest(ask(question), question, Sampling(max_tokens=1, top_k=50, top_p=0.9), content_steps=4)
+    ours, exact = [await model.prefill(request) for model in models]
+    print({name: round(ours.signals[name] - value, 4) for name, value in exact.signals.items()})
+    assert ours.approximate
+    assert ours.generated_tokens == exact.generated_tokens
+    assert ours.signals.keys() == exact.signals.keys()
+    for name, value in exact.signals.items():
+        needs_the_tail = name.startswith(("entropy", "kl_", "tvd_uniform"))
+        assert ours.signals[name] == pytest.approx(value, abs=0.25 if needs_the_tail else 0.005), name
+
+
+@needs_vllm
+@on_one_loop
+async def test_a_long_prompt_is_computed_once_and_no_more_branches_run_than_the_cap(models, outputs):
+    await draw(models[0], 7, "Remember this: " + STORY * 20, max_tokens=3)
+    cached = {output.request_id: output.num_cached_tokens for step in outputs for output in step}
+    assert sorted(tokens >= 256 for tokens in cached.values()) == [False] + [True] * 6
+    assert max(map(len, outputs)) == 4
+
+
+@needs_vllm
+@on_one_loop
+async def test_a_cancelled_branch_leaves_vllm(models):
+    (stream,) = start(models[0], text=STORY, temperature=0, max_tokens=1500)
+    await under_way(stream)
+    await stream.aclose()
+    assert not models[0].worker.engine.vllm.has_unfinished_requests()
+
+
+@needs_vllm
+@on_one_loop
+async def test_a_temperature_that_vllm_refuses_fails_alone(models):
+    streams = start(models[0], temperature=3) + start(models[0], max_tokens=1)
+    refused, fine = await results(streams, return_exceptions=True)
+    assert isinstance(refused, InputError)
+    assert fine.generated_tokens == 1
