@@ -75,7 +75,7 @@ def _confine(scratch: str) -> list[int]:
 
 
 def _drop_capabilities() -> None:
-    """Root keeps only the right to read past file modes, as its Python may belong to another user. Landlock still rules."""
+    """Root keeps only the right to read past file modes, within Landlock's rules: Python may be another user's."""
     header, held = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
     call("capget", header, held)
     kept = struct.unpack_from("I", held)[0] & _CAP_DAC_READ_SEARCH

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from forethought.sandbox.pool import Pool
-from forethought.sandbox.result import KEPT_OUTPUT_CHARS, MAX_PRINTED_BYTES, MAX_VALUE_BYTES, Job, Limit, ProgramResult
+from forethought.sandbox.result import MAX_PRINTED_BYTES, MAX_VALUE_BYTES, Job, Limit, ProgramResult, kept_output
 from forethought.sandbox.seccomp import DiskMeter
 from forethought.sandbox.values import read_reply
 
@@ -23,12 +23,12 @@ _pool = Pool()
 def run_forked(job: Job, cancelled: threading.Event, *, confined: bool) -> ProgramResult:
     with _pool.child(confined=confined) as (lifeline, (job_pipe, *descriptors)):
         watch = _Watch(*descriptors)
-        try:
-            _send(job, job_pipe)
-            limit = watch.until_reply(time.monotonic() + job.timeout, cancelled)
-        finally:
-            exit_code = _end(lifeline)
-    output = watch.printed[: 4 * KEPT_OUTPUT_CHARS].decode(errors="replace")[:KEPT_OUTPUT_CHARS]
+        _send(job, job_pipe)
+        limit = watch.until_reply(time.monotonic() + job.timeout, cancelled)
+        # Teardown takes longer than most programs do, so one that replied and wrote no file is not waited for.
+        tidy = watch.reply and not limit and watch.meter and not watch.meter.used
+        exit_code = 0 if tidy else _end(lifeline)
+    output = kept_output(watch.printed)
     if exit_code == -signal.SIGXFSZ:
         limit = "disk"
     if limit:
@@ -63,7 +63,7 @@ class _Watch:
         self.printed, self.reply = bytearray(), bytearray()
         self._buffers = {output: self.printed, reply: self.reply}
         self._reply_pipe = reply
-        self._meter = None if listener is None else DiskMeter(listener)
+        self.meter = None if listener is None else DiskMeter(listener)
         self._poll = select.poll()
         for descriptor in (output, reply, listener):
             if descriptor is not None:
@@ -81,8 +81,8 @@ class _Watch:
                 if descriptor in self._buffers and (data := os.read(descriptor, _PIPE_BYTES)):
                     self._buffers[descriptor] += data
                     over = over or self.reply.endswith(b"\n")
-                elif descriptor not in self._buffers and self._meter and event & select.POLLIN:
-                    if not self._meter.admit():
+                elif descriptor not in self._buffers and self.meter and event & select.POLLIN:
+                    if not self.meter.admit():
                         return "disk"
                 else:
                     self._poll.unregister(descriptor)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from forethought.sandbox.syscalls import call
 
-PACKAGES = ("numpy", "sympy", "mpmath", "gmpy2", "dateutil", "six", "scipy", "pandas", "pytz", "tzdata")
+PACKAGES = ("numpy", "sympy", "mpmath", "dateutil", "six", "scipy", "pandas", "pytz", "tzdata")
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo")
 
 _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_DIR, _REMOVE_FILE = (1 << bit for bit in range(1, 6))
@@ -37,13 +37,11 @@ def locate(package: str) -> Path | None:
 def library_rules() -> dict[str, int]:
     """Packages are named one by one, because a folder on the import path may be the user's project or home."""
     paths = [*map(Path, _SYSTEM), Path(sysconfig.get_path("stdlib")), Path(sys.base_exec_prefix, sys.platlibdir)]
-    rules = {os.devnull: _READ_FILE | _WRITE_FILE}
     for package in filter(None, map(locate, PACKAGES)):
         # Wheels keep their shared libraries next door, and some installers link each file to a cache.
         paths += [package, package.with_suffix(".libs"), (package / "__init__.py").resolve().parent]
-        if package.parent.name in ("site-packages", "dist-packages"):
-            rules[str(package.parent)] = _READ_DIR
-    return rules | {str(path): _READ if path.is_dir() else _READ_FILE for path in paths if os.access(path, os.F_OK)}
+    rules = {str(path): _READ if path.is_dir() else _READ_FILE for path in paths if os.access(path, os.F_OK)}
+    return rules | {os.devnull: _READ_FILE | _WRITE_FILE}
 
 
 def restrict(scratch: str) -> None:

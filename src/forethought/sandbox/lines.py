@@ -10,8 +10,9 @@ from itertools import pairwise
 
 _TOKEN = re.compile(
     r"""
-    (?P<string> [rRbBfFuU]{0,2} (?: "{3} (?:\\.|(?!"{3}).)*+ (?:"{3})? | '{3} (?:\\.|(?!'{3}).)*+ (?:'{3})?
-                                  | " (?:\\.|[^"\n])*+ "? | ' (?:\\.|[^'\n])*+ '? ) )
+    (?<=\w)'  # an apostrophe
+    | (?P<string> [rRbBfFuU]{0,2} (?: "{3} (?:\\.|(?!"{3}).)*+ (?:"{3})? | '{3} (?:\\.|(?!'{3}).)*+ (?:'{3})?
+                                    | " (?:\\.|[^"\n])*+ "? | ' (?:\\.|[^'\n])*+ '? ) )
     | (?P<comment> \#[^\n]* | \\\n )
     | \w+ | .
     """,
@@ -51,7 +52,7 @@ class Line:
 
     @property
     def is_prose(self) -> bool:
-        words = self.code.split()
+        words = self.code.replace("'", "").split()
         if not words or words[0].rstrip(":") in _KEYWORDS:
             return False
         side_by_side = any(a.isalnum() and b.isalnum() and not {a, b} & _KEYWORDS for a, b in pairwise(words))

@@ -1,10 +1,17 @@
-"""Runs a job in Monty, an interpreter for a subset of Python that has no way to reach files, sockets or processes."""
+"""Runs a job in Monty, an interpreter for a subset of Python that has no way to reach files, sockets or processes.
 
+Monty's client hangs after a fork, so it lives in a short-lived process of its own, which calls `drive`.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
 from contextlib import suppress
 from typing import Any
 
 from pydantic_monty import (
-    CollectString,
     Monty,
     MontyCrashedError,
     MontyError,
@@ -17,37 +24,62 @@ from pydantic_monty import (
 from forethought.sandbox.conventions import assumed_imports, last_line, pick_answer
 from forethought.sandbox.finding import find_program
 from forethought.sandbox.result import (
-    KEPT_OUTPUT_CHARS,
     MAX_PRINTED_BYTES,
     MIB,
     Job,
+    Limit,
     ProgramFailed,
-    ProgramResult,
     describe_exception,
 )
-from forethought.sandbox.values import read_reply, write_answer, write_error
+from forethought.sandbox.values import write_answer, write_error
 
 
-def run_monty(job: Job) -> ProgramResult:
-    printed = CollectString(MAX_PRINTED_BYTES)
-    limits = ResourceLimits(
-        max_feed_duration_secs=job.timeout, max_total_sleep_secs=job.timeout, max_memory=job.memory * MIB
-    )
+class _Guard:
+    """Collects the output, and kills the worker at a limit that Monty would report late or not at all."""
+
+    def __init__(self) -> None:
+        self.worker_pid: int | None = None
+        self.limit: Limit | None = None
+        self.printed = bytearray()
+
+    def collect(self, _stream: str, text: str) -> None:
+        if not self.limit:
+            self.printed += text.encode()
+        if len(self.printed) > MAX_PRINTED_BYTES:
+            self.stop("output")
+
+    def stop(self, limit: Limit) -> None:
+        if self.worker_pid and not self.limit:
+            self.limit = limit
+            with suppress(OSError):
+                os.kill(self.worker_pid, signal.SIGTERM)
+
+
+def drive() -> None:
+    """Read a job from standard input. Write the reply, then what the program printed."""
+    job, guard = Job(**json.load(sys.stdin)), _Guard()
+    # The worker's own clock ends it if this process is killed.
+    limits = ResourceLimits(max_feed_duration_secs=job.timeout, max_memory=job.memory * MIB)
+    clock = threading.Timer(job.timeout, guard.stop, ["time"])
     try:
-        # A worker starts in milliseconds, so each program gets its own.
-        with Monty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
-            reply = write_answer(_run(job.code, session, printed))
+        with Monty(max_processes=1) as pool, pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session:
+            guard.worker_pid = session.worker_pid
+            clock.start()
+            answer = _run(job.code, session, guard)
+        reply = write_answer(answer)
     except ProgramFailed as failure:
         reply = write_error(str(failure))
     except MontyError as error:
         reply = write_error(_describe(error, job))
-    return read_reply(reply, printed.output[:KEPT_OUTPUT_CHARS])
+    finally:
+        clock.cancel()
+    sys.stdout.buffer.write((write_error(job.exceeded(guard.limit)) if guard.limit else reply) + guard.printed)
 
 
-def _run(code: str, session: MontySession, printed: CollectString) -> Any:
+def _run(code: str, session: MontySession, guard: _Guard) -> Any:
     def evaluate(source: str) -> Any:
         try:
-            return session.feed_run(source, print_callback=printed)
+            return session.feed_run(source, print_callback=guard.collect)
         except MontyRuntimeError as error:
             if source.isidentifier() and isinstance(error.exception(), NameError):
                 raise NameError(source) from None
@@ -59,11 +91,11 @@ def _run(code: str, session: MontySession, printed: CollectString) -> Any:
             session.feed_run(statement)
     code = code.encode(errors="replace").decode()
     try:
-        last_expression = session.feed_run(code, print_callback=printed)
+        last_expression = session.feed_run(code, print_callback=guard.collect)
     except MontySyntaxError:
         code = find_program(code) or code
-        last_expression = session.feed_run(code, print_callback=printed)
-    return pick_answer(code, evaluate, last_expression, lambda: last_line(printed.output))
+        last_expression = session.feed_run(code, print_callback=guard.collect)
+    return pick_answer(code, evaluate, last_expression, lambda: last_line(guard.printed.decode()))
 
 
 def _describe(error: MontyError, job: Job) -> str:
@@ -73,7 +105,7 @@ def _describe(error: MontyError, job: Job) -> str:
     if isinstance(cause, TimeoutError):
         return job.exceeded("time")
     if isinstance(cause, MemoryError):
-        return job.exceeded("output" if f"> {MAX_PRINTED_BYTES} " in str(cause) else "memory")
+        return job.exceeded("memory")
     frames = error.traceback() if isinstance(error, MontyRuntimeError | MontySyntaxError) else []
     message = str(cause)
     if isinstance(cause, ImportError | NotImplementedError):

@@ -1,14 +1,17 @@
-"""Starts the zygote on first use, and again if it has died or this process has forked."""
+"""Keeps confined children waiting for jobs. The zygote starts on first use, and again if it dies."""
 
 import atexit
 import os
+import select
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from forethought.errors import ForethoughtError
@@ -17,31 +20,38 @@ from forethought.sandbox.landlock import PACKAGES, locate
 # The empty stand-in keeps the rest of Forethought out of the zygote, whose size sets the cost of a fork.
 _BOOTSTRAP = """
 import sys, types
-sys.modules["forethought"] = types.ModuleType("forethought")
-sys.modules["forethought"].__path__ = [sys.argv[1]]
-sys.path += sys.argv[2:]
+package, workspace, *library_folders = sys.argv[1:]
 del sys.argv[1:]
+sys.modules["forethought"] = types.ModuleType("forethought")
+sys.modules["forethought"].__path__ = [package]
 from forethought.sandbox.zygote import serve
-serve()
+serve(workspace, library_folders)
 """
 _START_SECONDS = 120
+# Forking and confining cost more than most programs do, so they are done ahead.
+_SPARES = 2
+
+
+class Refused(Exception):
+    """The kernel would not confine a child."""
 
 
 class _Zygote:
     def __init__(self) -> None:
-        import_path = dict.fromkeys(str(package.parent) for package in map(locate, PACKAGES) if package)
+        library_folders = dict.fromkeys(str(package.parent) for package in map(locate, PACKAGES) if package)
         environment = {
             **{name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ},
             **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
             "PYTHONHASHSEED": "0",
-            "TMPDIR": tempfile.gettempdir(),
         }
         options = ["-S", "-P", "-X", "utf8", "-W", "ignore", "-c", _BOOTSTRAP]
-        self.control, far_end = _socket_pair()
+        self._workspace = tempfile.mkdtemp(prefix="forethought-")
+        self._spares: deque[socket.socket] = deque()
+        self._control, far_end = _socket_pair()
         with far_end:
             # A session of its own keeps it from the terminal, and from Ctrl-C.
-            self.process = subprocess.Popen(
-                [sys.executable, *options, str(Path(__file__).parents[1]), *import_path],
+            self._process = subprocess.Popen(
+                [sys.executable, *options, str(Path(__file__).parents[1]), self._workspace, *library_folders],
                 stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -50,10 +60,32 @@ class _Zygote:
                 start_new_session=True,
             )
 
+    def take(self, confined: bool) -> socket.socket:
+        """The lifeline of a child that has run nothing."""
+        if not confined:
+            return self._order(b"u")
+        while len(self._spares) <= _SPARES:
+            self._spares.append(self._order(b"c"))
+        return self._spares.popleft()
+
+    def _order(self, mode: bytes) -> socket.socket:
+        lifeline, far_end = _socket_pair()
+        # If the zygote is dead, the lifeline reads as closed.
+        with far_end, suppress(OSError):
+            socket.send_fds(self._control, [mode], [far_end.fileno()])
+        return lifeline
+
+    def release(self) -> None:
+        for connection in (self._control, *self._spares):
+            connection.close()
+        self._process.poll()  # In a forked copy of the caller, this finds that there is nothing to wait for.
+
     def close(self) -> str:
         """Wait for the zygote to clear up and leave. Returns the last line of its errors."""
-        self.control.close()
-        return self.process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        self.release()
+        errors = self._process.communicate()[1]
+        shutil.rmtree(self._workspace, ignore_errors=True)
+        return errors.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:
@@ -63,8 +95,21 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     return near, far
 
 
-class Refused(Exception):
-    """The kernel would not confine a child."""
+def _receive(lifeline: socket.socket) -> list[int]:
+    """A child's descriptors, if it has lived to send them."""
+    try:
+        message, descriptors, _, _ = socket.recv_fds(lifeline, 1000, 4)
+    except OSError:
+        return []
+    if message and not descriptors:
+        raise Refused(message.decode())
+    return descriptors
+
+
+def _has_reader(pipe: int) -> bool:
+    poll = select.poll()
+    poll.register(pipe, select.POLLERR)
+    return not poll.poll(0)
 
 
 class Pool:
@@ -76,56 +121,43 @@ class Pool:
 
     @contextmanager
     def child(self, *, confined: bool) -> Iterator[tuple[socket.socket, list[int]]]:
-        """A new process that waits for its job: its lifeline, and its pipes for the job, the output and the reply.
+        """A process that waits for its job: its lifeline, and its pipes for the job, the output and the reply.
 
         A fourth descriptor, if there is one, is the listener for its disk meter. Leaving the block ends the process.
         """
-        with self._slots:
-            lifeline, descriptors = self._fork(confined)
-            try:
-                yield lifeline, descriptors
-            finally:
-                lifeline.close()
-                for descriptor in descriptors:
-                    os.close(descriptor)
-
-    def _fork(self, confined: bool) -> tuple[socket.socket, list[int]]:
+        cause = "its process died"
         for _ in range(2):
-            with self._lock:
-                zygote = self._zygote = self._zygote or _Zygote()
-            lifeline, far_end = _socket_pair()
-            try:
-                with far_end:
-                    socket.send_fds(zygote.control, [b"c" if confined else b"u"], [far_end.fileno()])
-                message, descriptors, _, _ = socket.recv_fds(lifeline, 1000, 4)
-            except OSError as error:
-                message, descriptors, cause = b"", [], str(error)
-            else:
-                cause = "it ended without a word"
-            if descriptors:
-                return lifeline, descriptors
-            lifeline.close()
-            if message:
-                raise Refused(message.decode())
+            with self._slots:
+                with self._lock:
+                    zygote = self._zygote = self._zygote or _Zygote()
+                    lifeline = zygote.take(confined)
+                descriptors = []
+                try:
+                    descriptors = _receive(lifeline)
+                    if descriptors and _has_reader(descriptors[0]):
+                        yield lifeline, descriptors
+                        return
+                finally:
+                    # Closing is not enough while a forked copy of the caller holds the same socket.
+                    with lifeline, suppress(OSError):
+                        lifeline.shutdown(socket.SHUT_WR)
+                    for descriptor in descriptors:
+                        os.close(descriptor)
             with self._lock:
                 if self._zygote is zygote:
-                    self._zygote = None
-                    cause = zygote.close() or cause
+                    cause = self._close() or cause
         raise ForethoughtError(
-            f"The sandbox could not start: {cause}. Check that {sys.executable} can import NumPy and SymPy, "
-            f"and write to {tempfile.gettempdir()}."
+            f"The sandbox could not start: {cause}. Check that {sys.executable} can import NumPy and SymPy."
         )
 
     def _reset(self) -> None:
         """A forked copy of the caller must let go of the zygote, or that would outlive the original."""
         if self._zygote:
-            self._zygote.control.close()
-            self._zygote.process.poll()  # Finds that it is not this process's child.
+            self._zygote.release()
         self._zygote = None
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(max(4, os.cpu_count() or 1))
 
-    def _close(self) -> None:
-        if self._zygote:
-            self._zygote.close()
-            self._zygote = None
+    def _close(self) -> str:
+        zygote, self._zygote = self._zygote, None
+        return zygote.close() if zygote else ""

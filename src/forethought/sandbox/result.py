@@ -49,6 +49,10 @@ class ProgramFailed(Exception):
     """Carries the whole text of a result's `error`."""
 
 
+def kept_output(printed: bytes | bytearray) -> str:
+    return printed[: 4 * KEPT_OUTPUT_CHARS].decode(errors="replace")[:KEPT_OUTPUT_CHARS]
+
+
 def describe_exception(kind: str, message: str, line: int | None) -> str:
     summary = f"{kind}: {message}" if message else kind
     if len(summary) > KEPT_ERROR_CHARS - 100:

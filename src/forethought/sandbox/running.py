@@ -1,16 +1,21 @@
 """Checks a request to run a program, and chooses the sandbox for it."""
 
+import json
 import os
+import subprocess
+import sys
 import threading
 from typing import Literal, get_args
 
 from forethought.errors import InputError, suggest
-from forethought.sandbox.result import MAX_CODE_CHARS, Job, ProgramResult
+from forethought.sandbox.result import MAX_CODE_CHARS, Job, ProgramResult, kept_output
+from forethought.sandbox.values import read_reply
 
 Sandbox = Literal["auto", "kernel", "monty", "unconfined"]
 
 _MAX_TIMEOUT = 86_400
 _MAX_MEMORY = 1 << 20
+_DRIVE_MONTY = "import sys; sys.path[:] = sys.argv[1:]; from forethought.sandbox.monty import drive; drive()"
 
 
 def run_program(code: str, *, timeout: float = 5.0, memory: int = 512, sandbox: Sandbox = "auto") -> ProgramResult:
@@ -45,9 +50,17 @@ def _run(job: Job, sandbox: Sandbox, cancelled: threading.Event) -> ProgramResul
             return outcome
         if sandbox != "auto":
             raise InputError(f"sandbox={sandbox!r} is not available here: {outcome}. Use 'auto' or 'monty'.")
-    from forethought.sandbox.monty import run_monty
+    return _run_monty(job)
 
-    return run_monty(job)
+
+def _run_monty(job: Job) -> ProgramResult:
+    command = [sys.executable, "-P", "-c", _DRIVE_MONTY, *map(str, sys.path)]
+    driver = subprocess.run(command, input=json.dumps(vars(job)).encode(), capture_output=True, start_new_session=True)
+    if driver.returncode:
+        cause = driver.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return ProgramResult(error=f"Monty could not run the program: {cause or f'status {driver.returncode}'}")
+    reply, _, printed = driver.stdout.partition(b"\n")
+    return read_reply(reply, kept_output(printed))
 
 
 def _try_cpython(job: Job, cancelled: threading.Event, *, confined: bool) -> ProgramResult | str:

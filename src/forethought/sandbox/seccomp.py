@@ -115,6 +115,10 @@ class DiskMeter:
         self._files = 0
         self._bytes = 0
 
+    @property
+    def used(self) -> bool:
+        return self._files > 0
+
     def admit(self) -> bool:
         """Let the waiting call go ahead, unless it would pass a limit."""
         # The call vanishes if a signal interrupts it.

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from itertools import islice
+from functools import partial
 from typing import Any
 
 from forethought.sandbox.result import KEPT_ERROR_CHARS, MAX_VALUE_BYTES, ProgramFailed, ProgramResult
@@ -21,7 +21,7 @@ _TOO_LARGE = "The program hit the output limit: its answer is too large or too d
 def write_answer(answer: Any) -> bytes:
     """One line for `read_reply`."""
     try:
-        answer = _settle(answer, 0)
+        answer = _settle(answer, 0, _Allowance())
         reply = json.dumps({"value": _encode(answer), "text": _text(answer)}, separators=(",", ":"))
     except OverflowError:
         raise ProgramFailed(_TOO_LARGE) from None
@@ -56,10 +56,24 @@ def _is_symbolic(value: Any) -> bool:
     return hasattr(value, "free_symbols")
 
 
-def _settle(value: Any, depth: int) -> Any:
+class _Allowance:
+    """Stops early on an answer that is small in memory, where its parts are shared, but vast once written out."""
+
+    def __init__(self) -> None:
+        self._bytes = MAX_VALUE_BYTES
+
+    def spend(self, value: Any) -> None:
+        self._bytes -= 2 + (len(value) if isinstance(value, str | bytes) else 0)
+        self._bytes -= value.bit_length() // 4 if isinstance(value, int) else 0
+        if self._bytes < 0:
+            raise OverflowError
+
+
+def _settle(value: Any, depth: int, allowance: _Allowance) -> Any:
     """Turn NumPy's and SymPy's types into Python's, except for exact expressions such as √2 or x + 1."""
     if depth > _MAX_DEPTH:
         raise OverflowError
+    allowance.spend(value)
     if callable(value) and not _is_symbolic(value):
         raise ProgramFailed("The program's answer is a function or a class, not a value.")
     if hasattr(value, "tolist"):
@@ -70,11 +84,11 @@ def _settle(value: Any, depth: int) -> Any:
         return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
     if isinstance(value, str | bytes) or _is_symbolic(value) or not isinstance(value, Iterable):
         return value
-    items = list(islice(value.items() if isinstance(value, Mapping) else value, MAX_VALUE_BYTES // 2))
+    settle = partial(_settle, depth=depth + 1, allowance=allowance)
     if isinstance(value, Mapping):
-        return {_settle(key, depth + 1): _settle(item, depth + 1) for key, item in items}
+        return {settle(key): settle(item) for key, item in value.items()}
     kind = tuple if isinstance(value, tuple) else set if isinstance(value, set | frozenset) else list
-    return kind(_settle(item, depth + 1) for item in items)
+    return kind(map(settle, value))
 
 
 def _settle_symbolic(value: Any) -> Any:

@@ -17,6 +17,8 @@ import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
 
 from forethought.sandbox import child, landlock, seccomp, syscalls
@@ -43,47 +45,62 @@ class _Child:
     scratch: str
 
 
-def serve() -> None:
+class _LibraryFinder:
+    """Finds the packages that a program may read. Any other is then missing, as optional imports expect."""
+
+    def __init__(self) -> None:
+        self._specs = {name: find_spec(name) for name in landlock.PACKAGES}
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return self._specs.get(name)
+
+
+def serve(workspace: str, library_folders: list[str]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # A service manager may signal every process at once. Outliving the caller lets this one clear up.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.umask(0o077)
-    temporary = os.environ["TMPDIR"]
-    _warm_up()
-    own_bytes = _mapped_bytes()
-    control = socket.socket(fileno=0)
     children: dict[socket.socket, _Child] = {}
-    # Unlike epoll, poll holds no descriptor for a child to inherit.
-    selector = selectors.PollSelector()
-    selector.register(control, selectors.EVENT_READ)
     try:
-        while True:
-            ready = {key.fileobj for key, _ in selector.select()}
-            for lifeline in ready.intersection(children):
-                assert isinstance(lifeline, socket.socket)
-                selector.unregister(lifeline)
-                _bury(children.pop(lifeline), lifeline)
-            if control in ready:
-                mode, descriptors, _, _ = socket.recv_fds(control, 1, 1)
-                if not mode:
-                    return
-                lifeline = socket.socket(fileno=descriptors[0])
-                scratch = tempfile.mkdtemp(prefix="forethought-", dir=temporary)
-                if not (pid := os.fork()):
-                    try:
-                        for other in children:
-                            other.close()
-                        child.live(lifeline, scratch, own_bytes, confined=mode != b"u")
-                    finally:
-                        os._exit(0)
-                children[lifeline] = _Child(pid, scratch)
-                selector.register(lifeline, selectors.EVENT_READ)
+        _warm_up(library_folders)
+        _fork_on_demand(workspace, children)
     finally:
         for lifeline, orphan in children.items():
             _bury(orphan, lifeline)
+        shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _warm_up() -> None:
+def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> None:
+    own_bytes = _mapped_bytes()
+    control = socket.socket(fileno=0)
+    # Unlike epoll, poll holds no descriptor for a child to inherit.
+    selector = selectors.PollSelector()
+    selector.register(control, selectors.EVENT_READ)
+    while True:
+        ready = {key.fileobj for key, _ in selector.select()}
+        if control in ready:
+            mode, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+            if not mode:
+                return
+            lifeline = socket.socket(fileno=descriptors[0])
+            scratch = tempfile.mkdtemp(dir=workspace)
+            if not (pid := os.fork()):
+                try:
+                    for other in children:
+                        other.close()
+                    child.live(lifeline, scratch, own_bytes, confined=mode != b"u")
+                finally:
+                    os._exit(0)
+            children[lifeline] = _Child(pid, scratch)
+            selector.register(lifeline, selectors.EVENT_READ)
+        for lifeline in [each for each in children if each in ready]:
+            selector.unregister(lifeline)
+            _bury(children.pop(lifeline), lifeline)
+
+
+def _warm_up(library_folders: list[str]) -> None:
+    standard_path = sys.path.copy()
+    sys.path += library_folders
     vars(importlib.import_module("sympy"))["solve_it"] = solve_it
     sys.set_int_max_str_digits(0)
     reply = execute(Job(_WARM_UP, timeout=0, memory=0))
@@ -94,6 +111,8 @@ def _warm_up() -> None:
             landlock.version()
         landlock.library_rules()
         seccomp.compile_filter()
+    sys.meta_path.append(_LibraryFinder())
+    sys.path[:] = standard_path
     sys.dont_write_bytecode = True
     os.environ.pop("LD_LIBRARY_PATH", None)
     # A collection in a child would otherwise touch, and so copy, every page.

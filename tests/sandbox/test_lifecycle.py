@@ -1,0 +1,116 @@
+import asyncio
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from forethought.errors import InputError
+from forethought.sandbox import arun_program, landlock
+from tests.sandbox.support import eventually, gone, needs_kernel, run, run_script, start_script
+
+pytestmark = needs_kernel
+
+BUSY = "import os\nopen(f'busy-{os.getpid()}', 'w')\nwhile True: pass"
+
+
+def test_programs_run_from_many_threads_at_once():
+    with ThreadPoolExecutor(12) as threads:
+        assert list(threads.map(lambda n: run(f"print({n})").value, range(60))) == list(range(60))
+
+
+def test_a_stopped_program_leaves_no_process_or_file():
+    result = run("import os\nprint(os.getpid(), os.getcwd())\nwhile True: print('x' * 999)")
+    pid, scratch = result.output.split()[:2]
+    assert not psutil.pid_exists(int(pid))
+    assert not Path(scratch).exists()
+
+
+def test_a_program_that_replies_early_is_still_ended():
+    code = """import os\nos.write(3, b'{"value": %d, "text": null}\\n' % os.getpid())\nwhile True: pass"""
+    pid = run(code).value
+    assert eventually(lambda: not psutil.pid_exists(pid))
+
+
+async def test_others_run_beside_a_busy_program_and_cancelling_ends_it():
+    workspace = Path(run("import os\nos.getcwd()").value).parent
+    busy = asyncio.create_task(arun_program(BUSY, timeout=600))
+    assert await asyncio.to_thread(eventually, lambda: list(workspace.glob("*/busy-*")))
+    pid = int(next(workspace.glob("*/busy-*")).name.removeprefix("busy-"))
+    assert (await arun_program("ans = 18", timeout=60)).value == 18
+    busy.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await busy
+    assert eventually(lambda: not psutil.pid_exists(pid))
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
+def test_nothing_outlives_the_caller_and_nothing_is_printed(blow, tmp_path):
+    script = f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            run_program({BUSY!r}, timeout=600)
+        except KeyboardInterrupt:
+            pass
+    """
+    caller = start_script(script, env={"TMPDIR": str(tmp_path)}, start_new_session=True)
+    assert eventually(lambda: list(tmp_path.glob("*/*/busy-*")))
+    descendants = psutil.Process(caller.pid).children(recursive=True)
+    os.killpg(caller.pid, blow)
+    assert caller.communicate(timeout=60) == ("", "")
+    assert len(descendants) >= 2
+    assert eventually(lambda: all(map(gone, descendants)) and not list(tmp_path.iterdir()))
+
+
+def test_the_sandbox_works_after_a_fork_and_after_its_zygote_is_killed(tmp_path):
+    script = """
+        import os, psutil, sys
+        def show(n):
+            print(*(run_program(f"ans = {n}", timeout=60, sandbox=s).value for s in ("kernel", "monty")), flush=True)
+        show(1)
+        if not os.fork():
+            show(2)
+            sys.exit()
+        os.wait()
+        show(3)
+        zygote = psutil.Process(run_program("import os; os.getppid()", timeout=60).value)
+        waiting = zygote.children()
+        zygote.kill()
+        while any(child.is_running() and child.status() != "zombie" for child in waiting): pass
+        show(4)
+    """
+    assert run_script(script, env={"TMPDIR": str(tmp_path), "PYTHONWARNINGS": "ignore"}) == ["1 1", "2 2", "3 3", "4 4"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_landlock_auto_uses_monty_and_kernel_is_refused(monkeypatch):
+    def missing():
+        raise OSError(38, "Function not implemented")
+
+    monkeypatch.setattr(landlock, "version", missing)
+    assert run("ans = 18").value == 18
+    assert "Monty" in run("import sympy").error
+    with pytest.raises(InputError, match="no Landlock"):
+        run("ans = 18", sandbox="kernel")
+
+
+def test_where_a_container_holds_the_seccomp_listener_programs_run_but_cannot_write():
+    script = """
+        import ctypes, struct
+        from forethought.sandbox.syscalls import call
+        allow_all = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+        call("prctl", 38, 1)
+        call("seccomp", 1, 8, struct.pack("HP", 1, ctypes.addressof(allow_all)))
+        print(run_program("ans = Rational(36, 2)", timeout=60).value)
+        print(run_program("open('f', 'w')", timeout=60).error)
+    """
+    value, error = run_script(script)
+    assert value == "18"
+    assert "Read-only file system" in error
+
+
+def test_importing_the_sandbox_loads_nothing_heavy():
+    assert run_script("import sys; print({'numpy', 'sympy', 'pydantic_monty'} & set(sys.modules))") == ["set()"]
