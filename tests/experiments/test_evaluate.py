@@ -237,6 +237,7 @@ def test_worked_examples_come_from_the_training_split(tmp_path):
         ({"max_cost": 1}, "needs prices"),
         ({"num_fewshot": 999}, "num_fewshot is 999"),
         ({"output": "."}, "is a folder"),
+        ({"output": "out.xlsx"}, "cannot be exported as"),
         ({"output": "sums.jsonl"}, "also an input"),
         ({"output": "store.sqlite"}, "also an input"),
         ({"output": "sums.jsonl/out.json"}, "Cannot write"),

@@ -48,6 +48,7 @@ class Demand(View):
     def __init__(self, store: SampleCache, expected: int, changed: Callable[[], None]) -> None:
         super().__init__(store)
         self.drawn = 0
+        self.tokens = 0  # generated; `Run.spent` learns of them only when their round ends
         self._expected = expected
         self._missing = 0
         self._changed = changed
@@ -67,4 +68,5 @@ class Demand(View):
     def put_sample(self, key: str, sample: Sample) -> None:
         super().put_sample(key, sample)
         self.drawn += 1
+        self.tokens += sample.generated_tokens
         self._changed()

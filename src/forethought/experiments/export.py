@@ -30,7 +30,10 @@ class Destination:
 
     def __init__(self, path: str | os.PathLike[str], form: str | None = None, *, spare: Iterable[Path] = ()) -> None:
         self.path = Path(path).expanduser()
-        self._form = (form or FORMATS.get(Path(self.path.name.lower().removesuffix(".gz")).suffix, "json")).lower()
+        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
+        if not form and suffix in (".tsv", ".xlsx", ".parquet", ".html"):
+            raise InputError(f"A run cannot be exported as {suffix}. End the name in .json, .csv or .jsonl.")
+        self._form = (form or FORMATS.get(suffix, "json")).lower()
         if self._form not in FORMATS.values():
             raise InputError(f"Unknown format {form!r}. {suggest(self._form, FORMATS.values())}")
         try:

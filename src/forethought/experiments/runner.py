@@ -168,9 +168,9 @@ class Runner:
 
     def _keep(self, result: Result, run: Run) -> None:
         result = replace(result, usage=run.usage, spent=run.spent, reused=run.reused)
-        self._store.put_result(self._run.id, result, run.keys)
-        if run.spent != Usage():  # so that after a kill, the run's spending still covers its results
+        if run.spent != Usage():  # first, so that after a kill the run's spending still covers its results
             self._save("unfinished")
+        self._store.put_result(self._run.id, result, run.keys)
         self._counts.update(
             done=1, failed=result.answer is None, graded=result.correct is not None, correct=bool(result.correct)
         )
@@ -196,7 +196,8 @@ class Runner:
         self._reported = time.monotonic()
         self._save("unfinished")
         done, failed, graded, correct = (counts[name] for name in ("done", "failed", "graded", "correct"))
-        label, tokens = f"{spec.task} {spec.strategy}", self.spent.generated_tokens
+        tokens = self._landed.generated_tokens + sum(demand.tokens for _, _, demand in self._flight.values())
+        label = f"{spec.task} {spec.strategy}"
         self._observer.update(Progress(label, spec.planned, done, failed, graded, correct, tokens, replaying))
 
     def _save(self, status: Status) -> None:
