@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import sync_playwright
 
 from forethought.model import Usage
@@ -73,6 +74,11 @@ def fill(store, problems, branches):
     return run, characters / problems / branches
 
 
+def browser_cpu():
+    """Seconds over all of the browser's processes. It says more than the clock does on a busy machine."""
+    return sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children(recursive=True))
+
+
 def visit(browser, path, problems):
     """Seconds until each step's result is on the page."""
     page, last = browser.new_page(), f"problem-{problems - 1}"
@@ -83,9 +89,10 @@ def visit(browser, path, problems):
     }
     seconds = {}
     for name, step in steps.items():
-        start = time.perf_counter()
+        cpu, start = browser_cpu(), time.perf_counter()
         step()
         seconds[name] = time.perf_counter() - start
+        seconds[f"{name}_cpu"] = browser_cpu() - cpu
     page.close()
     return seconds
 

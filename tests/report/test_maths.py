@@ -27,8 +27,14 @@ PIECES = [
 ]
 
 
+def source(part, typesetter):
+    shape, *runs = part
+    return typesetter.shapes[shape][0].translate(dict(enumerate(runs, 0xE000)))
+
+
 def formulas(text):
-    return [part[0] for part in Typesetter().prose(text) if not isinstance(part, str)]
+    typesetter = Typesetter()
+    return [source(part, typesetter) for part in typesetter.prose(text) if not isinstance(part, str)]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +79,9 @@ def test_money_and_code_are_not_maths(text):
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join) | st.text())
 def test_no_text_is_lost(text):
-    for parts in (Typesetter().prose(text), Typesetter().answer(text)):
-        assert "".join(part if isinstance(part, str) else part[0] for part in parts) == text
+    typesetter = Typesetter()
+    for parts in (typesetter.prose(text), typesetter.answer(text)):
+        assert "".join(part if isinstance(part, str) else source(part, typesetter) for part in parts) == text
 
 
 def test_formulas_that_differ_in_numbers_and_letters_share_a_shape():
@@ -88,7 +95,8 @@ def test_links_styles_and_large_boxes_are_dropped():
     text = r"$\href{javascript:0}{x} \style{position:fixed}{y} \color{red} \class{badge}{z} \hspace{9999em}$"
     assert formulas(text) == [text]
     typesetter.prose(text)
-    assert not any(word in json.dumps(typesetter.shapes) for word in ("href", '"style', "color", "class", "9999"))
+    [(_, tree)] = typesetter.shapes
+    assert not any(word in json.dumps(tree) for word in ("href", '"style', "color", "class", "9999"))
 
 
 @pytest.mark.parametrize(

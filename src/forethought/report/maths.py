@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 from latex2mathml.converter import convert_to_element
 
 Tree = list[Any]  # [tag, attributes, child, ...], where a child is a tree, a text, or the index of a run
-Rich = list[Any]  # texts, and [source, index of the shape, run, ...] for each formula
+Rich = list[Any]  # texts, and [index of the shape, run, ...] for each formula
 
 LONGEST = 2000  # characters in a formula
 DEEPEST = 40  # levels in its tree
@@ -69,8 +69,8 @@ class Typesetter:
     """Marks up texts, and gathers the shapes that they refer to."""
 
     def __init__(self) -> None:
-        self.shapes: list[Tree] = []
-        self._known: dict[tuple[str, bool], int] = {}
+        self.shapes: list[tuple[str, Tree]] = []  # each as it was written, and as MathML
+        self._known: dict[str, int] = {}
 
     def prose(self, text: str) -> Rich:
         """Text in which maths has delimiters. Whatever cannot be converted is left as it was written."""
@@ -99,13 +99,14 @@ class Typesetter:
             runs.append(run)
             return kept + chr(_FIRST_SLOT + len(runs) - 1)
 
-        key = (_RUN.sub(slot, latex), block)
-        if key not in self._known:
-            if (tree := _convert(*key)) is None:
+        shape = _RUN.sub(slot, latex)
+        written = source.replace(latex, shape, 1)
+        if written not in self._known:
+            if (tree := _convert(shape, block)) is None:
                 return None
-            self._known[key] = len(self.shapes)
-            self.shapes.append(tree)
-        return [source, self._known[key], *runs]
+            self._known[written] = len(self.shapes)
+            self.shapes.append((written, tree))
+        return [self._known[written], *runs]
 
 
 @lru_cache(maxsize=20_000)

@@ -71,7 +71,7 @@ class Payload:
             "value": self._value(answer.value),
             "unanswered": answer.no_answer_reason,
             "votes": [[self._value(value), count] for value, count in answer.distribution.items()],
-            "signals": {name: f"{value:.4g}" for name, value in answer.signals.items()},
+            "signals": {name: f"{value:.6g}" for name, value in answer.signals.items()},
             "approximate": answer.signals_approximate,
             "branches": [
                 {

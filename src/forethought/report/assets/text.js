@@ -1,6 +1,7 @@
 // Everything on the page is built as nodes. No text is ever parsed as markup.
 
 const MATHML = "http://www.w3.org/1998/Math/MathML";
+const FIRST_SLOT = 0xe000; // private-use characters mark the places of runs
 const TOKENS = new Set(["mi", "mn", "mo", "mtext"]);
 const ROWS = new Set(["math", "menclose", "mphantom", "mrow", "msqrt", "mstyle", "mtd"]);
 
@@ -54,8 +55,10 @@ function rich(parts, shapes) {
       part.split(/(```[^]*?(?:```|$))/).forEach((text, i) => node.append(i % 2 ? element("code", "", text) : text));
       continue;
     }
-    const [source, shape, ...runs] = part;
-    const drawn = element("span", `formula ${shapes[shape][1].display}`, formula(shapes[shape], runs));
+    const [shape, ...runs] = part;
+    const [written, tree] = shapes[shape];
+    const source = written.replace(/[\ue000-\uefff]/g, (slot) => runs[slot.charCodeAt(0) - FIRST_SLOT]);
+    const drawn = element("span", `formula ${tree[1].display}`, formula(tree, runs));
     drawn.title = source;
     node.append(drawn, element("code", "source", source));
   }
