@@ -85,6 +85,26 @@ def test_a_value_comes_back_as_plain_data_with_a_text_to_vote_with(expression, v
     assert (result.value, type(result.value), result.text) == (value, type(value), text)
 
 
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ("After 3 days: 18.0", "18"),
+        ("Ann's stall makes $1,250.50 a day.", "1250.5"),
+        ("The answer is 17.999999999999996", "18"),
+        ("x = 3/4", "3/4"),
+        ("x = 1, y = 2", "x = 1, y = 2"),
+        ("The date is March 3", "March 3"),
+        ("12:30", "12:30"),
+        ("2 + x", "2 + x"),
+        ("Total: nan", None),
+    ],
+)
+def test_a_printed_sentence_votes_with_the_answer_in_it(line, text):
+    result = run(f"print({line!r})")
+    assert (result.value, result.text) == (line, text)
+    assert run(f"ans = {line!r}").text == line
+
+
 @both
 def test_an_integer_too_long_for_str_comes_back_whole(sandbox):
     result = run("ans = 10**5000", sandbox=sandbox)

@@ -27,6 +27,7 @@ _IMPORTS = {
     "datetime": "from datetime import datetime",
 }
 _DATETIME_AS_MODULE = re.compile(r"\bdatetime\.(date|datetime|time|timedelta|timezone)\b")
+_NUMBER = re.compile(r"[$€£]?(-?[0-9]++(?:,[0-9]{3})*+(?:\.[0-9]++)?)[,!]?")
 _CALLABLE_BARE = re.compile(r"^def (\w++) *+\(\s*+(?:\)|\w[^,()=\n]*+=)", re.MULTILINE)
 
 
@@ -76,6 +77,20 @@ def pick_answer(
     raise ProgramFailed("The program gave no answer: set `ans`, return it from `solution()`, or print it.")
 
 
+class PrintedLine(str):
+    """A line of output. Unlike a string that a program returns, it may wrap the answer in a sentence."""
+
+    def gist(self) -> str:
+        """What follows a label such as "Total:" or "the total is", reduced to its number if it has just one."""
+        tail = re.split(r": | is " if self.count("=") != 1 else r": | is |(?<![<>!])=", self)[-1]
+        words = tail.strip().removesuffix(".").split()
+        others = [word for word in words if not re.fullmatch(r"[^\W\d]+(['’]s)?[,!]?", word)]
+        # "March 3" is no sentence about the number 3, but "3 hats" and "Ann has 3" are.
+        if len(others) == 1 and (others[0] == words[0] or len(words) > 2) and (number := _NUMBER.fullmatch(others[0])):
+            return number[1].replace(",", "")
+        return " ".join(words)
+
+
 def last_line(printed: str) -> str | int | float | None:
     """The last line that is not blank, as a number if it is one."""
     line = printed.rstrip().rpartition("\n")[2].strip()
@@ -83,4 +98,4 @@ def last_line(printed: str) -> str | int | float | None:
         return int(line)
     if re.fullmatch(r"-?([0-9]+\.[0-9]+(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+|inf|nan)", line):
         return float(line)
-    return None if line in ("", "None") else line
+    return None if line in ("", "None") else PrintedLine(line)

@@ -59,10 +59,12 @@ def drive() -> None:
     """Read a job from standard input. Write the reply, then what the program printed."""
     job, guard = Job(**json.load(sys.stdin)), _Guard()
     # The worker's own clock ends it if this process is killed.
-    limits = ResourceLimits(max_feed_duration_secs=job.timeout, max_memory=job.memory * MIB)
+    limits = ResourceLimits(
+        max_feed_duration_secs=job.timeout, max_total_sleep_secs=job.timeout, max_memory=job.memory * MIB
+    )
     clock = threading.Timer(job.timeout, guard.stop, ["time"])
     try:
-        with Monty(max_processes=1) as pool, pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session:
+        with Monty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
             guard.worker_pid = session.worker_pid
             clock.start()
             answer = _run(job.code, session, guard)

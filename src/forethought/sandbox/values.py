@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from forethought.sandbox.conventions import PrintedLine, last_line
 from forethought.sandbox.result import KEPT_ERROR_CHARS, MAX_VALUE_BYTES, ProgramFailed, ProgramResult
 
 # These bound the reader's work: reducing a fraction, and hashing keys chosen to collide, are both quadratic.
@@ -189,6 +190,9 @@ def _text(value: Any) -> str | None:
     match value:
         case None:
             return None
+        case PrintedLine():
+            gist = last_line(value.gist())
+            return _text(str(gist) if isinstance(gist, str) else gist)
         case bool() | str():
             return str(value).strip() or None
         case int():
