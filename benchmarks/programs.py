@@ -43,6 +43,7 @@ def main():
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--data-dir")
     parser.add_argument("--store")
+    parser.add_argument("--precision", choices=("full", "int8"), default="full")
     parser.add_argument("--split", choices=("test", "train"), default="test")
     parser.add_argument("--limit", type=int, default=200)
     parser.add_argument("--max-tokens", type=int)
@@ -51,10 +52,11 @@ def main():
     parser.add_argument("--methods", nargs="+", choices=(*GREEDY, "vote"), default=(*GREEDY, "vote"))
     options = parser.parse_args()
 
-    common = {name: getattr(options, name) for name in ("model", "data_dir", "store", "split", "limit", "max_tokens")}
+    shared = ("model", "precision", "split", "limit", "max_tokens")
+    common = {name: getattr(options, name) for name in (*shared, "data_dir", "store")}
     vote = {"strategy": "vote", "draw": options.draw, "branches": options.branches, "temperature": 0.7}
     tasks = {"gsm8k": GREEDY | {"vote": vote}} | ({"gsm_hard": GREEDY} if options.split == "test" else {})
-    summary = {name: common[name] for name in ("model", "split", "limit", "max_tokens")} | {"tasks": {}}
+    summary = {name: common[name] for name in shared} | {"tasks": {}}
     problems = {task: {} for task in tasks}
     for task, methods in tasks.items():
         found = summary["tasks"][task] = {"methods": {}}

@@ -1,5 +1,6 @@
 """Every setting of a reasoner, validated. Names are those of the command's flags."""
 
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -88,6 +89,18 @@ class Settings(BaseModel):
     def _folder_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
 
+    @field_validator("backend", "device", "precision", "dtype", "strategy", "draw", "sandbox", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("branches", "min_branches", "max_branches", "default_branches", "max_tokens", mode="before")
+    @classmethod
+    def _not_a_switch(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("it should be a number")
+        return value
+
     @field_validator("stop", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
@@ -148,4 +161,4 @@ def validate(values: Mapping[str, Any]) -> Settings:
         problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         if not first["loc"]:
             raise InputError(f"{problem}.") from None
-        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {problem}.") from None
+        raise InputError(f"{first['loc'][0]} cannot be {reprlib.repr(first['input'])}: {problem}.") from None

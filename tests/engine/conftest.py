@@ -1,3 +1,6 @@
+import shutil
+import sys
+
 import pytest
 
 from forethought.engine import native
@@ -8,8 +11,9 @@ from tests.engine import tiny
 def kernels():
     if not native.SUITS_CPU:
         pytest.skip("the kernels need AVX-512 with BF16 and VNNI")
-    if not native.kernels:
-        pytest.skip("the kernels are not built")
+    if not (sys.platform == "linux" and shutil.which("gcc")):
+        pytest.skip("there is no compiler to build the kernels")
+    assert native.kernels, "the kernels did not build: run `pip install -v -e .` to see why"
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,9 @@ def open_model(settings: Settings) -> Model:
         from forethought.backends.http import HttpModel
 
         return HttpModel(settings)
+    from forethought.backends.chat import locate
+
+    locate(settings.model)  # a wrong name should not wait seconds for torch to be imported
     if settings.backend == "vllm":
         from forethought.backends.vllm import VllmModel
 

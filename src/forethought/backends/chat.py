@@ -21,8 +21,7 @@ THINKING_MAX_TOKENS = 32_768
 class Checkpoint:
     def __init__(self, settings: Settings) -> None:
         self.name = settings.model
-        # The model is looked for first, since a wrong name should not wait seconds for transformers to be imported.
-        location, self.revision = _locate(settings.model)
+        location, self.revision = locate(settings.model)
         self.source = {"pretrained_model_name_or_path": location, "trust_remote_code": False}
         if not Path(location).is_dir():
             self.source["revision"] = self.revision
@@ -136,7 +135,7 @@ def explained(name: str, doing: str = "load") -> Iterator[None]:
         raise InputError(f"Cannot {doing} {name}: {cause}") from error
 
 
-def _locate(name: str) -> tuple[str, str]:
+def locate(name: str) -> tuple[str, str]:
     """Where a model is, and its revision: the hub's commit, or a fingerprint of the folder's files."""
     folder = Path(name).expanduser()
     if folder.is_dir():

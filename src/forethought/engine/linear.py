@@ -22,9 +22,9 @@ class NativeLinear(nn.Module):
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, *, int8: bool) -> None:
         super().__init__()
-        self.outputs, inputs = weight.shape
-        panels, groups = -(-self.outputs // PANEL), -(-inputs // GROUP)
-        words = groups * GROUP // 4 if int8 else inputs // 2
+        self.outputs, self.inputs = weight.shape
+        panels, groups = -(-self.outputs // PANEL), -(-self.inputs // GROUP)
+        words = groups * GROUP // 4 if int8 else self.inputs // 2
         self._packed = _huge_pages(panels * words * PANEL).view(panels, words, PANEL)
         self._scales = torch.zeros(panels, groups * int8, PANEL)
         self._bias = torch.zeros(panels * PANEL)

@@ -80,7 +80,7 @@ def prices_of(settings: Settings) -> Prices | None:
 
 
 def kinds(strategy: Vote) -> set[str]:
-    return {getattr(draw, "kind", "") for draw in strategy.draws}
+    return {draw.kind for draw in strategy.draws}
 
 
 def _exemplars(task: Task, settings: Settings, model: Model) -> Sequence[Exemplar] | None:

@@ -15,6 +15,9 @@ from forethought.strategies.exemplars import builtin
 
 class Draw(Protocol):
     @property
+    def kind(self) -> str: ...
+
+    @property
     def sampling(self) -> Sampling: ...
 
     def prompt(self, question: Question) -> Prompt: ...

@@ -1,0 +1,173 @@
+"""Times the engine beside transformers' `generate` and vLLM, each in a process of its own, in one run.
+
+Usage: python benchmarks/engine.py [--branches 1 8 32] [--repeats 3] [--vllm-python PYTHON] [--output FILE]
+
+One 128-token prompt, N branches of exactly 64 tokens, temperature 0.7, top-k 50, after a warm-up. The figure is
+generated tokens a second, prefill included. Each repeat has another prompt, so that no prefix cache helps.
+"""
+
+import argparse
+import asyncio
+import json
+import math
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+PROMPT_TOKENS, NEW_TOKENS, TEMPERATURE, TOP_K = 128, 64, 0.7, 50
+PASSAGE = (
+    "A village library lends books for three weeks and charges twenty cents for each day that a book is late. Last "
+    "spring the librarian noticed that most late books came back on a Saturday, so she began to keep a record. In "
+    "April there were 84 late books, and they were late by four days on average. In May she put up a sign, and the "
+    "number fell by a quarter, although the average delay rose by one day. In June she sent reminders by post, which "
+    "cost sixty cents each, to all 130 borrowers, and only 18 books were late, by two days each. The council now "
+    "wants to know which of the two ideas was the better one, and what the library would earn or lose in a year if "
+    "it kept them both. The librarian sat down with her ledger and wrote the following report for them, in which she "
+)
+
+
+def prompt_for(tokenizer, number):
+    """The passage under a heading that differs from its first token on."""
+    return tokenizer(f"{chr(ord('A') + number % 26)}{number}. {PASSAGE}").input_ids[:PROMPT_TOKENS]
+
+
+def ours(model, precision):
+    from forethought.backends.local import LocalModel
+    from forethought.model import Prompt, Request, Sampling
+    from forethought.settings import Settings
+
+    backend = LocalModel(Settings(model=model, precision=precision))
+    backend.load()
+    checkpoint = backend._checkpoint
+    no_end = tuple((token, -math.inf) for token in checkpoint.end_tokens)
+
+    async def generate(tokens, branches, count):
+        prompt = Prompt((), checkpoint.decode(tokens))
+        sampling = Sampling(count, TEMPERATURE, top_k=TOP_K, logit_bias=no_end)
+        streams = backend.stream([Request(prompt, sampling, seed) for seed in range(branches)])
+        samples = [await stream.result() for stream in streams]
+        assert samples[0].prompt_tokens == len(tokens)
+        return sum(sample.generated_tokens for sample in samples)
+
+    return checkpoint.tokenizer, lambda *arguments: asyncio.run(generate(*arguments)), backend.worker.engine
+
+
+def transformers_generate(model):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    network = AutoModelForCausalLM.from_pretrained(model).to("cuda" if torch.cuda.is_available() else "cpu")
+
+    def generate(tokens, branches, count):
+        sampling = {"do_sample": True, "temperature": TEMPERATURE, "top_k": TOP_K, "num_return_sequences": branches}
+        ids = torch.tensor([tokens], device=network.device)
+        return network.generate(ids, min_new_tokens=count, max_new_tokens=count, **sampling)[:, len(tokens) :].numel()
+
+    return AutoTokenizer.from_pretrained(model), generate, None
+
+
+def vllm_generate(model):
+    from vllm import LLM, SamplingParams
+
+    llm = LLM(model, enforce_eager=True, max_model_len=2048, enable_prefix_caching=True)
+
+    def generate(tokens, branches, count):
+        sampling = SamplingParams(n=branches, temperature=TEMPERATURE, top_k=TOP_K, max_tokens=count, ignore_eos=True)
+        (result,) = llm.generate({"prompt_token_ids": tokens}, sampling, use_tqdm=False)
+        return sum(len(output.token_ids) for output in result.outputs)
+
+    return llm.get_tokenizer(), generate, None
+
+
+CONTENDERS = {
+    "forethought": lambda model: ours(model, "full"),
+    "forethought-int8": lambda model: ours(model, "int8"),
+    "generate": transformers_generate,
+    "vllm": vllm_generate,
+}
+
+
+def ceiling(engine, rows):
+    """Tokens a second if a step were its packed matrix products and nothing else."""
+    import torch
+
+    from forethought.engine.linear import NativeLinear
+
+    layers = [module for module in engine._runner._model.modules() if isinstance(module, NativeLinear)]
+    inputs = {layer.inputs: torch.randn(rows, layer.inputs).bfloat16() for layer in layers}
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        for layer in layers:
+            layer(inputs[layer.inputs])
+        times.append(time.perf_counter() - start)
+    return rows / min(times) if layers else None
+
+
+def measure(name, options):
+    start = time.perf_counter()
+    tokenizer, generate, engine = CONTENDERS[name](options.model)
+    generate(prompt_for(tokenizer, 0)[:8], 1, 1)
+    found = {"seconds_to_first_token": time.perf_counter() - start}
+    generate(prompt_for(tokenizer, 1)[:32], 4, 4)
+    numbers = iter(range(2, 1000))
+    for branches in sorted(options.branches):
+        rates, computed = [], engine and engine.computed_tokens
+        for _ in range(options.repeats):
+            tokens, start = prompt_for(tokenizer, next(numbers)), time.perf_counter()
+            assert generate(tokens, branches, NEW_TOKENS) == branches * NEW_TOKENS and len(tokens) == PROMPT_TOKENS
+            rates.append(branches * NEW_TOKENS / (time.perf_counter() - start))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        found[branches] = {"tokens_per_second": statistics.median(rates), "repeats": rates, "peak_gib": peak}
+        if engine:
+            decoded = (engine.computed_tokens - computed) / options.repeats - PROMPT_TOKENS
+            found[branches]["rows_saved_by_sharing"] = 1 - decoded / (branches * (NEW_TOKENS - 1))
+            found[branches]["ceiling"] = ceiling(engine, branches)
+    return found
+
+
+def in_own_process(python, script, arguments):
+    """The JSON on the last line that a contender prints."""
+    result = subprocess.run([python, script, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads([line for line in result.stdout.splitlines() if line.startswith("{")][-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--branches", nargs="+", type=int, default=(1, 8, 32))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=("forethought", "generate"))
+    parser.add_argument("--vllm-python", default=sys.executable, help="an interpreter that has vLLM")
+    parser.add_argument("--output", type=Path)
+    parser.add_argument("--only", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.only:
+        print(json.dumps(measure(options.only, options)), flush=True)
+        return
+
+    found = {}
+    for name in options.contenders:
+        python = options.vllm_python if name == "vllm" else sys.executable
+        found[name] = in_own_process(python, __file__, [*sys.argv[1:], "--only", name])
+        print(name, found[name], file=sys.stderr)
+    ratios = {
+        f"{name} / {rival}": {
+            n: found[name][n]["tokens_per_second"] / found[rival][n]["tokens_per_second"]
+            for n in map(str, options.branches)
+        }
+        for name in found
+        for rival in found
+        if name.startswith("forethought") and not rival.startswith("forethought")
+    }
+    text = json.dumps({"model": options.model, "ratios": ratios, **found}, indent=2)
+    print(text)
+    if options.output:
+        options.output.write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+import asyncio
+from itertools import cycle
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import beta
+
+from forethought import Reasoner
+from forethought.model import Sample
+from forethought.policies import Adaptive, Heuristic, More
+from forethought.policies.stopping import leader_probability
+from tests.support import ScriptedModel
+
+
+def signals(entropy, confidence):
+    return {"entropy_seq": entropy, "kl_div_seq": 10.8 - entropy, "confidence_seq": confidence}
+
+
+def solve(answers, signals=None, **settings):
+    replies = cycle(answers)
+    model = ScriptedModel(lambda request: f"The answer is {next(replies)}.", signals)
+    with Reasoner(model, **settings) as reasoner:
+        return reasoner.solve("How many?"), model
+
+
+@given(st.integers(0, 300), st.integers(0, 300))
+def test_the_beta_probability_is_scipy_s(leader, second):
+    assert leader_probability(leader, second) == pytest.approx(beta.sf(0.5, leader + 1, second + 1), abs=1e-9)
+
+
+def test_the_beta_rule_first_stops_where_its_paper_does():
+    assert [next(a for a in range(99) if leader_probability(a, b) >= 0.95) for b in range(3)] == [4, 6, 8]
+
+
+@given(st.lists(st.sampled_from(["a", "a", "a", "b", "c", None]), min_size=20, max_size=20), st.integers(1, 20))
+def test_rounds_stop_at_the_same_sample_as_drawing_one_at_a_time(answers, most):
+    def votes(drawn):
+        counts = {value: answers[:drawn].count(value) for value in answers[:drawn] if value}
+        return dict(sorted(counts.items(), key=lambda item: -item[1]))
+
+    policy, drawn = Adaptive(lambda signals: 1, 1, most), 0
+    while isinstance(step := policy.decide({}, votes(drawn), drawn), More):
+        drawn += step.count
+    assert drawn == next(n for n in range(1, most + 1) if not isinstance(policy.decide({}, votes(n), n), More))
+
+
+def test_agreement_stops_early_and_disagreement_draws_on():
+    agreed, _ = solve([7])
+    split, _ = solve([7, 8])
+    assert (agreed.num_branches, agreed.stop_reason, agreed.confidence) == (4, "settled", 1.0)
+    assert (split.num_branches, split.stop_reason, split.value) == (16, "max_branches", "7")
+
+
+def test_a_leader_that_cannot_be_caught_ends_the_vote():
+    answer, _ = solve([7], max_branches=3, default_branches=1)
+    assert (answer.num_branches, answer.stop_reason) == (2, "unbeatable")
+
+
+def test_the_minimum_is_drawn_even_when_the_vote_is_settled():
+    assert solve([7], min_branches=20)[0].num_branches == 20
+
+
+def test_harder_signals_allocate_more_within_the_limits():
+    readings = [signals(0.0, 1.0), signals(1.6, 0.6), signals(2.4, 0.45), signals(10.8, 0.0)]
+    answers = [solve([7], reading, allocate_only=True, min_branches=2, max_branches=12)[0] for reading in readings]
+    counts = [answer.num_branches for answer in answers]
+    assert 2 == counts[0] < counts[1] < counts[2] < counts[3] == 12
+    assert [(answer.allocated, answer.stop_reason) for answer in answers] == [(count, "allocated") for count in counts]
+
+
+def test_a_question_at_the_thresholds_gets_the_default_count():
+    assert Heuristic(2.0, 1 - 2.0 / 10.8, 0.6, default=5)(signals(2.0, 0.6)) == 5
+
+
+def test_equal_values_vote_together():
+    answer, _ = solve(["3", "0.5", "1/2", r"$\frac{1}{2}$", "3"], branches=5)
+    assert (answer.value, answer.distribution, answer.reasoning) == ("0.5", {"0.5": 3, "3": 2}, "The answer is 0.5.")
+    assert answer.diversity["distinct_answers"] == 2
+
+
+def test_if_every_branch_abstains_the_answer_is_none_with_the_reason():
+    model = ScriptedModel([Sample("So far we have 12", "length", 5, 5), "", "The answer is 3 or 4."])
+    answer = Reasoner(model, branches=3).solve("How many?")
+    assert (answer.value, answer.confidence, answer.distribution) == (None, 0.0, {})
+    assert all(word in answer.no_answer_reason for word in ("1 truncated", "1 empty", "1 hedged", "max_tokens"))
+
+
+def test_usage_counts_the_prompt_once_and_the_content_steps_too():
+    answer, model = solve([7, 8], signals(1, 0.7))
+    assert len(model.rounds) > 1
+    assert answer.usage.prompt_tokens == model.count(model.requests[0].prompt)
+    assert answer.usage.generated_tokens == 16 * 4 + 1
+
+
+def test_the_analysis_prompt_is_a_second_prompt_and_is_paid_for():
+    answer, model = solve([7], signals(1, 0.7), analysis_prompt=True)
+    assert model.prefills[0].prompt.prefix == "Problem: How many?\nSolution:"
+    assert answer.usage.prompt_tokens == model.count(model.requests[0].prompt) + 4
+
+
+def test_greedy_branches_are_not_drawn_twice():
+    answer, _ = solve([7], temperature=0, branches=8)
+    assert (answer.num_branches, answer.stop_reason) == (1, "greedy")
+
+
+def test_seeds_depend_on_the_draw_and_not_on_the_strategy():
+    def seeds(**settings):
+        return [request.seed for request in solve([7, 8], **settings)[1].requests]
+
+    assert seeds(branches=16) == seeds() != seeds(seed=1)
+    assert len(set(seeds())) == 16
+
+
+async def test_solve_works_in_a_running_loop_and_cancelling_asolve_aborts_its_branches():
+    assert solve([7])[0].value == "7"
+    model = ScriptedModel(lambda request: None)
+    with Reasoner(model, branches=5) as reasoner:
+        task = asyncio.ensure_future(reasoner.asolve("How many?"))
+        while not model.rounds:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.wait([task])
+    assert model.aborted == 5
