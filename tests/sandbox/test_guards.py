@@ -139,7 +139,8 @@ def test_a_program_holds_only_its_own_pipes():
             except OSError: pass
         ans = list(filter(held, range(999)))
     """
-    assert run(code).value == [0, 1, 2, 3]
+    # Children inherit different descriptors, according to which others are alive.
+    assert [run(code).value for _ in range(8)] == [[0, 1, 2, 3]] * 8
 
 
 def test_a_program_cannot_raise_its_own_limits():

@@ -30,7 +30,9 @@ def live(lifeline: socket.socket, scratch: str, own_bytes: int | None, *, confin
     os.chdir(scratch)
     os.environ.update(HOME=scratch, TMPDIR=scratch)
     # The lifeline may sit where the reply pipe is about to go.
-    lifeline = socket.socket(fileno=fcntl.fcntl(lifeline.detach(), fcntl.F_DUPFD, REPLY_DESCRIPTOR + 1))
+    with lifeline:
+        moved = fcntl.fcntl(lifeline, fcntl.F_DUPFD, REPLY_DESCRIPTOR + 1)
+    lifeline = socket.socket(fileno=moved)
     far_ends = _connect_pipes()
     try:
         if supported():
