@@ -119,8 +119,14 @@ async def test_a_token_limit_above_the_servers_is_lowered_with_a_note(remote, ca
     assert "at most 12 tokens" in caplog.text
 
 
-async def test_the_default_token_limit_suits_a_small_context(remote):
-    message = "This model's maximum context length is 2048 tokens. However, you requested 4096 output tokens."
+@pytest.mark.parametrize(
+    "message",
+    [
+        "This model's maximum context length is 2048 tokens. However, you requested 4096 output tokens.",
+        "max_tokens=4096 cannot be greater than max_model_len=2048.",
+    ],
+)
+async def test_the_default_token_limit_suits_a_small_context(remote, message):
     model, server = remote(before=refusing("max_tokens", refusal(400, message)))
     for seed in (1, 2):
         assert (await draw(model, first_seed=seed, max_tokens=model.info.sampling.max_tokens))[0].finish == "stop"

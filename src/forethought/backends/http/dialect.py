@@ -22,8 +22,8 @@ _MENTIONS = {
     **{name: name for name in ("generation_config", "seed", *_THINKING, "top_p", "top_k", "temperature")},
 }
 _OUT_OF_RANGE = re.compile(r"range|between|less than|at most|maximum|must be in|<=", re.IGNORECASE)
-_OUTPUT_LIMIT = re.compile(r"(?:at most|less than or equal to|<=|\[1,|\d >) *`?(\d+)")
-_CONTEXT_LENGTH = re.compile(r"context (?:length|size|window)\D{0,12}(\d+)")
+_UNKNOWN = re.compile("not support|unsupported|unexpected|unknown|unrecog|extra|instead", re.IGNORECASE)
+_CONTEXT_LENGTH = re.compile(r"(?:context (?:length|size|window)|max_model_len)\D{0,20}(\d+)")
 
 
 class Dialect:
@@ -106,16 +106,17 @@ class Dialect:
         name = next((name for name in _LENGTHS if name in sent and name in words), None)
         if name is None:
             return False
-        if (most := _OUTPUT_LIMIT.search(message)) and 0 < int(most[1]) < sent[name]:
-            self._most_tokens = int(most[1])
-            self._note(f"gives a sample at most {self._most_tokens:,} tokens, so max_tokens is lowered to that.")
+        if _UNKNOWN.search(message):
+            other = _LENGTHS[name == "max_tokens"]
+            if other in self._refused:
+                return False
+            self._refused.add(name)
+            self._length = other
             return True
-        other = _LENGTHS[name == "max_tokens"]
-        if other in self._refused or not re.search("support|unexpected|unknown|unrecog|extra|instead", message.lower()):
-            return False
-        self._refused.add(name)
-        self._length = other
-        return True
+        if most := _fewer(sent[name], message):
+            self._most_tokens = most
+            self._note(f"gives a sample at most {most:,} tokens, so max_tokens is lowered to that.")
+        return bool(most)
 
     def _give_up(self, name: str, message: str, sent: Body) -> bool:
         if name == "n":
@@ -137,7 +138,7 @@ class Dialect:
 
 def _fewer(asked: int, message: str) -> int:
     """How many to ask for next: the limit that the refusal states, or half if it says "too many", or else none."""
-    if stated := [int(number) for number in re.findall(r"\b\d{1,5}\b", message) if 0 < int(number) < asked]:
+    if stated := [int(number) for number in re.findall(r"\b\d{1,6}\b", message) if 0 < int(number) < asked]:
         return max(stated)
     return asked // 2 if re.search("greater|exceed|too (many|large|long)", message) else 0
 

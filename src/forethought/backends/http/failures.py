@@ -14,7 +14,7 @@ Kind = Literal["key", "model", "quota", "context", "refused", "passing", "silent
 _QUOTA = re.compile(r"insufficient.(quota|balance|credit)|billing_hard_limit|credit balance is too low")
 _CONTEXT = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|the prompt has \d+ tokens|maximum model length"
-    r"|`inputs` (tokens|must)"
+    r"|max_model_len|`inputs` (tokens|must)"
 )
 _KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid")
 _MODEL = re.compile(
