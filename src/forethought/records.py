@@ -46,6 +46,7 @@ class Branch:
     generated_tokens: int = 0
     mean_logprob: float | None = None
     programs: tuple[ProgramTrace, ...] = ()  # each program that was run for it, in order
+    stated: str | None = None  # the value with its unit or its variable, if it was read from words: "40 cm"
 
 
 @dataclass(frozen=True, slots=True)

@@ -117,6 +117,15 @@ def test_a_repeated_question_is_paid_for_once(tmp_path):
     assert (run.metrics["usage"]["generated_tokens"], run.spent.generated_tokens) == (72, 24)
 
 
+@pytest.mark.parametrize("draw", ["cot", "calculator"])
+def test_an_answer_is_scored_with_the_unit_that_it_was_stated_in(tmp_path, draw):
+    path = write_rows(tmp_path / "q.jsonl", [("How long?", "40 m")])
+    replies = [f"The answer is {answer}." for answer in ("40 cm", "40 metres", "40")]
+    [row] = evaluate(path, ScriptedModel(replies), branches=3, draw=draw).results()
+    assert (row["our_answer"], row["our_reasoning"], row["correct"]) == ("40", replies[0], False)
+    assert [branch["correct"] for branch in row["branches"]] == [False, True, True]
+
+
 def test_problems_without_gold_are_answered_and_not_scored(tmp_path):
     (path := tmp_path / "q.csv").write_text("question\nWhat is twice 4?\n")
     run = evaluate(path, doubler(), branches=2)

@@ -45,7 +45,7 @@ async def test_every_published_gold_is_right_when_boxed(name):
     task = load_task(name, data_dir=PUBLISHED)
     assert len({problem.id for problem in task.problems}) == SIZES[name]
     for problem in task.problems:
-        value = extract(rf"\boxed{{{problem.gold}}}", problem.question.choices).value
+        value = extract(rf"\boxed{{{problem.gold}}}", problem.question.choices).stated
         assert (await task.score(problem, value)).correct, (problem.id, problem.gold, value)
 
 

@@ -64,8 +64,9 @@ async def test_olympiad_wants_every_answer_within_its_error(check, gold, several
         ("what share?", 0.23077, ["0.2307692", "23.08%", r"23.1\%", "3/13"], ["23.08", "0.2", "23.2%", "-0.23077"]),
         ("what percent?", 0.23077, ["23.08"], ["2308", "0.0023077"]),
         ("what change?", -1250.0, ["-$1,250 million", "(1,250)", r"-\$1{,}250"], ["1250", "-1251", "-125000"]),
+        ("what price?", 10.69, ["10.7", "p = 21.38 / 2 = 10.7"], ["10.70"]),
         ("what ratio?", 0.04, ["4%"], ["0.0", "0"]),
-        ("what sum?", 12.0, ["12.00"], [r"\frac{1}{2}", r"\sqrt{12}", "12 or 13"]),
+        ("what sum?", 12.0, ["12.00", "t = 5 + 7 = 12"], [r"\frac{1}{2}", r"\sqrt{12}", "12 or 13"]),
         ("is it more?", "yes", ["Yes", "True"], ["no", "False"]),
     ],
 )
@@ -90,7 +91,12 @@ async def test_convfinqa_shows_every_turn_and_scores_the_last(check, row):
 @pytest.mark.parametrize(
     ("answer", "scale", "right", "wrong"),
     [
-        (4.6, "million", ["4,600 thousand", "4600000", r"\$4.6\text{ million}"], ["4.6", "4.6 thousand"]),
+        (
+            4.6,
+            "million",
+            ["4,600 thousand", "4600000", "x = 4.6 million dollars", r"\$4.6\text{ million}"],
+            ["4.6", "4.6 thousand"],
+        ),
         (-8.33, "percent", ["-8.333%", "-0.0833", "(8.33)%", "−8.33 percent"], ["-8.33", "8.33%", "-8.3%"]),
         (["(1,204)"], "thousand", ["-1204 thousand"], ["1204 thousand"]),
         (["$71", "$66"], "thousand", ["66 and 71 thousand", "71000, 66000"], ["71 thousand", "71; 66"]),

@@ -105,12 +105,13 @@ def _write_pool(file: TextIO, results: Iterable[Result]) -> None:
     for result in results:
         if result.answer:
             branches = result.answer.branches
-            right = {vote for vote, correct in zip(result.groups, result.branch_correct, strict=False) if correct}
+            # A vote is as right as its first branch, as in the run.
+            right = dict(reversed(list(zip(result.groups, result.branch_correct, strict=False))))
             line = {
                 "id": result.id,
                 "question": result.question,
                 "gold": result.gold,
-                "answers": [result.gold if vote in right else vote for vote in result.groups],
+                "answers": [result.gold if right.get(vote) else vote for vote in result.groups],
                 "tokens": [branch.generated_tokens for branch in branches],
                 "texts": [branch.text for branch in branches],
                 "format_version": 1,

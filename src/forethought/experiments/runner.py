@@ -154,16 +154,18 @@ class Runner:
             self._keep(result, run)
 
     async def _graded(self, result: Result, problem: Problem, answer: Answer) -> Result:
-        values = [branch.value for branch in answer.branches]
-        result = replace(result, answer=answer, groups=tuple(await group(values)))
+        """The answer is scored as the first branch that gave it stated it, so that 40 cm is not 40 m."""
+        groups = await group([branch.value for branch in answer.branches])
+        result = replace(result, answer=answer, groups=tuple(groups))
+        stated = [branch.stated or branch.value for branch in answer.branches]
         verdicts = {
-            value: verdict
-            for value in dict.fromkeys([answer.value, *values])
-            if (verdict := await self._experiment.task.score(problem, value))
+            text: verdict
+            for text in dict.fromkeys(stated)
+            if (verdict := await self._experiment.task.score(problem, text))
         }
         if not verdicts:
             return result
-        final, each = verdicts[answer.value], tuple(verdicts[value].correct for value in values)
+        final, each = verdicts[stated[groups.index(answer.value)]], tuple(verdicts[text].correct for text in stated)
         return replace(result, correct=final.correct, timed_out=final.timed_out, branch_correct=each)
 
     def _keep(self, result: Result, run: Run) -> None:

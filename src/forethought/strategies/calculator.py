@@ -68,7 +68,7 @@ class Calculator(Chain):
             return branch
         text = recalculate(branch.text, question.text)
         found = extract(text, question.choices)
-        return replace(branch, text=text, value=found.value, abstained=found.abstained)
+        return replace(branch, text=text, value=found.value, stated=found.stated, abstained=found.abstained)
 
 
 def recalculate(chain: str, question: str = "") -> str:

@@ -60,7 +60,10 @@ class Chain:
             )
         text = self._template.opening + text
         found = extract(text, question.choices, truncated=truncated)
-        return Branch(text, found.value, found.abstained, self.kind, sample.finish, tokens, mean_logprob(sample))
+        logprob = mean_logprob(sample)
+        return Branch(
+            text, found.value, found.abstained, self.kind, sample.finish, tokens, logprob, stated=found.stated
+        )
 
     async def _force(self, run: Run, question: Question, text: str) -> tuple[str, Sample] | None:
         """Ask a branch that ran out of tokens for its answer: the words that lead up to it, and the answer."""

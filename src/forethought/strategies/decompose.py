@@ -107,7 +107,7 @@ class LeastToMost:
         self, run: Run, question: Question, index: int, branch: Branch, replies: Sequence[tuple[str, Sample]]
     ) -> Branch:
         found = extract(replies[-1][0], question.choices, truncated=branch.finish == "length")
-        return replace(branch, value=found.value, abstained=found.abstained)
+        return replace(branch, value=found.value, stated=found.stated, abstained=found.abstained)
 
 
 class LeastToMostPrograms(LeastToMost):

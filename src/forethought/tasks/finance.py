@@ -38,24 +38,33 @@ def _plain(text: str) -> str:
     return " ".join(re.sub(r"\\!|\\(?![a-z])|[$€£¥]", "", text).split())
 
 
+def _bare(text: str) -> str:
+    """Without its unit, its variable or its "approximately". A scale stays."""
+    return extract(f"\\boxed{{{text}}}").value or text
+
+
 async def executed_result(value: str, gold: str, problem: Problem) -> Verdict:
     """FinQA and ConvFinQA: the result of the gold program, to five decimals or correctly rounded to fewer."""
     if gold in ("yes", "no"):
         # A program answers with a bool.
         return await agrade({"true": "yes", "false": "no"}.get(value.lower(), value), gold)
-    text = _plain(value)
-    matches = list(_AMOUNT.finditer(text))
-    if len(matches) == 1 and "\\" not in text:
-        amount = _Amount.of(matches[0])
-    elif (number := as_number(value)) is not None and abs(number) < 1e300:
+    # As it was stated, if that can be read: 10.70 claims a decimal more than 10.7.
+    amount = _lone_amount(value) or _lone_amount(_bare(value))
+    if amount is None:
+        if (number := as_number(value)) is None or abs(number) >= 1e300:
+            return await agrade(value, gold)
         amount = _Amount(float(number), 5, 1)
-    else:
-        return await agrade(value, gold)
     # The gold is in the table's unit or in ones, and a share is a fraction or a percentage, as its program had it.
     scales = {1, amount.scale}
     if amount.scale == 1 and re.search("percent|%", problem.question.text.rpartition("\n")[2]):
         scales.add(0.01)
     return Verdict(any(_rounds_to(float(gold), amount.number * s, 10.0**-amount.decimals * s) for s in scales))
+
+
+def _lone_amount(value: str) -> _Amount | None:
+    text = _plain(value)
+    matches = list(_AMOUNT.finditer(text))
+    return _Amount.of(matches[0]) if len(matches) == 1 and "\\" not in text else None
 
 
 def _rounds_to(gold: float, given: float, step: float) -> bool:
@@ -68,9 +77,7 @@ async def spans_and_scale(value: str, gold: str, problem: Problem) -> Verdict:
     """TAT-QA's exact match: every span in any order, and numbers to two decimals in the right scale."""
     if _has_only(value, problem.parts):
         return Verdict(True)
-    # An answer arrives without its unit or its "approximately", so the gold gets the same treatment.
-    bare = extract(f"\\boxed{{{gold}}}").value
-    return Verdict(bare is not None and _has_only(value, (bare,)))
+    return Verdict(any(_has_only(_bare(value), spans) for spans in (problem.parts, (_bare(gold),))))
 
 
 def _has_only(value: str, spans: tuple[str, ...]) -> bool:
