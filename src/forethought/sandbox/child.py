@@ -47,10 +47,10 @@ def live(lifeline: socket.socket, scratch: str, own_bytes: int | None, *, confin
     for descriptor in {lifeline.detach(), *far_ends}:
         os.close(descriptor)
 
+    random.seed(0)
     job = Job(**json.loads(sys.stdin.buffer.readline()))
     sys.stdin = io.StringIO()
     _limit(job, own_bytes)
-    random.seed(0)
     reply = execute(job)
     while reply:
         reply = reply[os.write(REPLY_DESCRIPTOR, reply) :]

@@ -100,6 +100,7 @@ _MACHINES = ("x86_64", "aarch64")
 _AUDIT_ARCHITECTURES = (0xC000003E, 0xC00000B7)
 
 
+@cache
 def supported() -> bool:
     return sys.platform == "linux" and platform.machine() in _MACHINES and sys.maxsize > 2**32
 

@@ -8,13 +8,13 @@ child is killed. When standard input closes, as it does however the caller dies,
 import gc
 import importlib
 import os
+import re
 import resource
 import selectors
 import shutil
 import signal
 import socket
 import sys
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
@@ -37,6 +37,10 @@ ans = [
     simplify((x**2 - 1) / (x - 1)), Rational(1, 3), Fraction(1, 3), np.arange(3).mean(),
 ]
 """
+# Python rewrites a function's bytecode during its first calls. Done here, that copies no page in a child.
+_REHEARSAL = "from sympy import Symbol, solve\nx = Symbol('x')\nans = solve({} * x - 54, x)[0]"
+_REHEARSALS = 12
+_MADV_COLLAPSE = 25
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> No
             if not mode:
                 return
             lifeline = socket.socket(fileno=descriptors[0])
-            scratch = tempfile.mkdtemp(dir=workspace)
+            scratch = f"{workspace}/{os.urandom(8).hex()}"
+            os.mkdir(scratch)
             if not (pid := os.fork()):
                 try:
                     for other in children:
@@ -106,6 +111,8 @@ def _warm_up(library_folders: list[str]) -> None:
     reply = execute(Job(_WARM_UP, timeout=0, memory=0))
     if reply.startswith(b'{"error"'):
         sys.exit(reply.decode())
+    for number in range(_REHEARSALS):
+        execute(Job(_REHEARSAL.format(number + 2), timeout=0, memory=0))
     if syscalls.supported():
         with suppress(OSError):
             landlock.version()
@@ -118,6 +125,15 @@ def _warm_up(library_folders: list[str]) -> None:
     # A collection in a child would otherwise touch, and so copy, every page.
     gc.collect()
     gc.freeze()
+    if syscalls.supported():
+        _use_huge_pages()
+
+
+def _use_huge_pages() -> None:
+    """Forking and exiting cost by the page, so merge this process's heap into large ones. Linux 6.1 and later can."""
+    for start, end in re.findall(rb"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 ", Path("/proc/self/maps").read_bytes()):
+        with suppress(OSError):
+            syscalls.call("madvise", int(start, 16), int(end, 16) - int(start, 16), _MADV_COLLAPSE)
 
 
 def _mapped_bytes() -> int | None:
@@ -133,6 +149,9 @@ def _bury(dead: _Child, lifeline: socket.socket) -> None:
     with suppress(OSError):
         os.killpg(dead.pid, signal.SIGKILL)  # An unconfined program can have children.
     _, status = os.waitpid(dead.pid, 0)
-    shutil.rmtree(dead.scratch, ignore_errors=True)
+    try:
+        os.rmdir(dead.scratch)  # Most are empty, and this is much the cheaper.
+    except OSError:
+        shutil.rmtree(dead.scratch, ignore_errors=True)
     with lifeline, suppress(OSError):
         lifeline.sendall(b"%d" % os.waitstatus_to_exitcode(status))
