@@ -5,7 +5,7 @@
 
 #include "vectors.h"
 
-enum { BLOCK = 32, MAX_WIDTH = 256 };
+enum { BLOCK = 32, PAIR = 2, MAX_WIDTH = 256 };
 
 typedef struct { int32_t keys, position, first_query, last_query; } Segment;
 typedef struct { const bf16 *data; long head_stride, token_stride; } Heads;
@@ -31,56 +31,71 @@ INLINE void transpose(__m512i r[16]) {
     UNROLL for (int i = 0; i < 8; i++) r[i] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0x88), r[i + 8] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0xDD);
 }
 
-// Gathers a block from the cache, and fetches the next. `left` slots remain, this block's included.
+// Gathers a block from the cache. `left` slots remain, this block's included. The next block is fetched a line at a
+// time among the other work: asked for all at once, the fetches stall the core and take twice as long.
 INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, const int32_t *slots, long left, Block *block) {
     long count = block->count;
 #define AT(cached, k, v) ((cached) + 32 * ((long)slots[k] * vectors + (v)))
-    for (long k = BLOCK; k < min(BLOCK + count, left); k++)
-        UNROLL for (int v = 0; v < vectors; v++) _mm_prefetch(AT(keys, k, v), _MM_HINT_T1), _mm_prefetch(AT(values, k, v), _MM_HINT_T1);
+#define FETCH(cached, k, v) _mm_prefetch(AT(cached, min((k) + BLOCK, left - 1), v), _MM_HINT_T1)
     for (int v = 0; v < vectors; v++) {
         for (long half = 0; 16 * half < count; half++) {
             __m512i lines[16];
             UNROLL for (int k = 0; k < 16; k++) lines[k] = _mm512_loadu_si512(AT(keys, min(16 * half + k, count - 1), v));
+            for (long k = 16 * half; k < min(16 * half + 16, count); k++) FETCH(keys, k, v);
             transpose(lines);
             UNROLL for (int k = 0; k < 16; k++) block->keys[half][16 * v + k] = lines[k];
         }
         for (long k = 0; k < count; k += 2) {
             __m512i a = _mm512_loadu_si512(AT(values, k, v)), b = _mm512_loadu_si512(AT(values, min(k + 1, count - 1), v));
+            FETCH(values, k, v), FETCH(values, k + 1, v);
             block->values[k / 2][2 * v] = _mm512_unpacklo_epi16(a, b);
             block->values[k / 2][2 * v + 1] = _mm512_unpackhi_epi16(a, b);
         }
     }
 }
 
-// The dot products of a query with 16 keys. Four sums, so that each instruction need not wait for the last.
-INLINE __m512 scores(const int vectors, const bf16 *query, const __m512i *keys) {
-    __m512 sums[4] = {0};
-    for (int v = 0; v < vectors; v++)
-        UNROLL for (int d = 0; d < 16; d++)
-            sums[d % 4] = dot_bf16(sums[d % 4], keys[16 * v + d], _mm512_set1_epi32(((const uint32_t *)query)[16 * v + d]));
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+// A query head, and which of a block's keys it may see.
+typedef struct { State *state; const uint32_t *query; uint32_t visible; } Reader;
+
+// Each reader's scaled dot products with half of the block's keys. Four sums, so that no instruction waits for the last.
+INLINE void score(const int vectors, const int n, const Reader *readers, const Block *block, int half, float scale, __m512 *out) {
+    __m512 sums[PAIR][4] = {0};
+    if (16 * half < block->count)
+        for (int v = 0; v < vectors; v++)
+            UNROLL for (int d = 0; d < 16; d++)
+                UNROLL for (int r = 0; r < n; r++)
+                    sums[r][d % 4] = dot_bf16(sums[r][d % 4], block->keys[half][16 * v + d], _mm512_set1_epi32(readers[r].query[16 * v + d]));
+    UNROLL for (int r = 0; r < n; r++) {
+        __m512 sum = (sums[r][0] + sums[r][1]) + (sums[r][2] + sums[r][3]);
+        out[r] = _mm512_mask_mul_ps(_mm512_set1_ps(-1e30f), readers[r].visible >> 16 * half, sum, _mm512_set1_ps(scale));
+    }
 }
 
-// Takes the block's keys whose bits are set in `visible` into a query head's state.
-INLINE void absorb(const int vectors, State *state, const bf16 *query, const Block *block, uint32_t visible, float scale) {
-    __m512 hidden = _mm512_set1_ps(-1e30f), factor = _mm512_set1_ps(scale), high = hidden, mixed[MAX_WIDTH / 16];
-    __m512 low = _mm512_mask_mul_ps(hidden, visible, scores(vectors, query, block->keys[0]), factor);
-    if (visible >> 16) high = _mm512_mask_mul_ps(hidden, visible >> 16, scores(vectors, query, block->keys[1]), factor);
-    UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] = state->mixed[v];
-    // Weights are relative to `top`, which need only be near the true maximum, so it is seldom raised.
-    __m512 most = _mm512_max_ps(low, high);
-    if (_mm512_cmp_ps_mask(most, state->top + 16, _CMP_GT_OQ)) {
-        __m512 top = _mm512_set1_ps(_mm512_reduce_max_ps(most)), shrink = exp2_lanes(state->top - top);
-        UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[v] *= shrink;
-        state->total *= shrink, state->top = top;
+// Takes a block into the states of `n` readers. Two at once share each load of the block.
+INLINE void absorb(const int vectors, const int n, const Reader *readers, const Block *block, float scale) {
+    __m512 low[PAIR], high[PAIR], mixed[PAIR][MAX_WIDTH / 16];
+    union { __m512i all; uint32_t pairs[BLOCK / 2]; } weights[PAIR];
+    score(vectors, n, readers, block, 0, scale, low);
+    score(vectors, n, readers, block, 1, scale, high);
+    UNROLL for (int r = 0; r < n; r++) {
+        State *state = readers[r].state;
+        UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[r][v] = state->mixed[v];
+        // Weights are relative to `top`, which need only be near the true maximum, so it is seldom raised.
+        __m512 most = _mm512_max_ps(low[r], high[r]);
+        if (_mm512_cmp_ps_mask(most, state->top + 16, _CMP_GT_OQ)) {
+            __m512 top = _mm512_set1_ps(_mm512_reduce_max_ps(most)), shrink = exp2_lanes(state->top - top);
+            UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[r][v] *= shrink;
+            state->total *= shrink, state->top = top;
+        }
+        weights[r].all = (__m512i)_mm512_cvtne2ps_pbh(exp2_lanes(high[r] - state->top), exp2_lanes(low[r] - state->top));
+        state->total = dot_bf16(state->total, weights[r].all, _mm512_set1_epi16(0x3F80));  // times one
     }
-    union { __m512i all; uint32_t pairs[BLOCK / 2]; } weights;
-    weights.all = (__m512i)_mm512_cvtne2ps_pbh(exp2_lanes(high - state->top), exp2_lanes(low - state->top));
-    state->total = dot_bf16(state->total, weights.all, _mm512_set1_epi16(0x3F80));  // times one
     for (long pair = 0; 2 * pair < block->count; pair++)
         UNROLL for (int v = 0; v < 2 * vectors; v++)
-            mixed[v] = dot_bf16(mixed[v], block->values[pair][v], _mm512_set1_epi32(weights.pairs[pair]));
-    UNROLL for (int v = 0; v < 2 * vectors; v++) state->mixed[v] = mixed[v];
+            UNROLL for (int r = 0; r < n; r++)
+                mixed[r][v] = dot_bf16(mixed[r][v], block->values[pair][v], _mm512_set1_epi32(weights[r].pairs[pair]));
+    UNROLL for (int r = 0; r < n; r++)
+        UNROLL for (int v = 0; v < 2 * vectors; v++) readers[r].state->mixed[v] = mixed[r][v];
 }
 
 INLINE void write_out(const int vectors, const State *state, bf16 *out) {
@@ -115,20 +130,24 @@ INLINE void attend_head(const int vectors, const Call *c, long key_head, char *s
     for (long i = 0; i < c->tokens * share; i++) ((State *)(states + i * size))->top = _mm512_set1_ps(-1e29f);
 
     const int32_t *slots = c->slots;
+    float scale = c->scale * (float)M_LOG2E;
     for (const Segment *s = c->segments; s < c->segments + c->segment_count; slots += s++->keys)
         for (long done = 0; done < s->keys; done += BLOCK) {
             Block block;
+            Reader readers[PAIR];
+            int n = 0;
             block.count = min(BLOCK, s->keys - done);
             gather(vectors, cached_keys, cached_values, slots + done, c->slots + c->slot_count - slots - done, &block);
             for (long t = s->first_query; t < s->last_query; t++) {
                 long end = c->positions[t] + 1 - s->position - done, begin = end - c->window;
                 end = min(end, block.count), begin = begin > 0 ? begin : 0;
-                if (begin >= end) continue;
-                for (long h = 0; h < share; h++)
-                    absorb(vectors, (State *)(states + (t * share + h) * size),
-                           c->query.data + (key_head * share + h) * c->query.head_stride + t * c->query.token_stride,
-                           &block, (1ull << end) - (1ull << begin), c->scale * (float)M_LOG2E);
+                for (long h = 0; h < share && begin < end; h++) {
+                    const bf16 *query = c->query.data + (key_head * share + h) * c->query.head_stride + t * c->query.token_stride;
+                    readers[n++] = (Reader){(State *)(states + (t * share + h) * size), (const uint32_t *)query, (1ull << end) - (1ull << begin)};
+                    if (n == PAIR) absorb(vectors, PAIR, readers, &block, scale), n = 0;
+                }
             }
+            if (n) absorb(vectors, 1, readers, &block, scale);
         }
     for (long t = 0; t < c->tokens; t++)
         for (long h = 0; h < share; h++)
