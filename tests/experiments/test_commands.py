@@ -49,7 +49,7 @@ def test_a_sweep_of_16_32_and_64_costs_64_samples_a_problem(sums, server, remote
 
 def test_a_sweep_crosses_counts_strategies_tasks_and_seeds(sums, server, remote, tmp_path):
     other = write_sums(tmp_path / "other.jsonl", 2)
-    grid = ["--branches", "2,4", "--strategy", "cot,vote", "--strategy", "adaptive", "--seeds", "0,1"]
+    grid = ["--branches", "2,4", "--strategy", "cot,Vote", "--strategy", "adaptive", "--seeds", "0,1"]
     table = text_of("sweep", sums, other, *remote, *grid, "--limit", 2)
     labels = ["cot", "vote-2", "vote-4", "adaptive-1..2", "adaptive-1..4"]
     expected = [[task, label, seed] for task in ("sums", "other") for seed in "01" for label in labels]

@@ -126,11 +126,17 @@ def test_an_answer_is_scored_with_the_unit_that_it_was_stated_in(tmp_path, draw)
     assert [branch["correct"] for branch in row["branches"]] == [False, True, True]
 
 
-def test_problems_without_gold_are_answered_and_not_scored(tmp_path):
+def test_a_reply_that_grading_gives_up_on_shows_as_a_time_out(sums):
+    run = evaluate(sums, doubler({1: "\\boxed{" + "{" * 100_000, 2: ""}), strategy="cot", limit=4)
+    assert [row["timed_out"] for row in run.results()] == [False, True, False, False]
+
+
+def test_problems_without_gold_are_answered_and_not_scored(tmp_path, caplog):
     (path := tmp_path / "q.csv").write_text("question\nWhat is twice 4?\n")
     run = evaluate(path, doubler(), branches=2)
     [row] = run.results()
     assert (run.accuracy, row["our_answer"], row["correct"]) == (None, "8", None)
+    assert "--answer-column" in caplog.text
 
 
 @pytest.mark.parametrize("error", [BackendError("Broke."), InputError("Too long."), RuntimeError("Bug.")])
@@ -199,9 +205,12 @@ def test_a_cap_in_money_ends_the_run_cleanly_and_says_so(sums, caplog):
     assert "11 of 30 problems" in caplog.text
 
 
-def test_a_cap_too_small_for_one_round_gives_an_empty_run(sums):
+def test_a_cap_too_small_for_one_round_gives_an_empty_run_that_says_what_to_do(sums, tmp_path):
     run = evaluate(sums, model := doubler(), max_total_tokens=5, output="out.json")
     assert (run.status, run.accuracy, model.requests) == ("capped", None, [])
+    written = json.loads((tmp_path / "out.json").read_text())
+    assert written["results"] == []
+    assert re.search("Raise the cap.*to take 100 tokens.*lower --max-tokens", written["notes"][-1])
 
 
 def test_a_run_cut_short_says_that_it_leans_to_quick_problems(sums, tmp_path):

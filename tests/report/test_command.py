@@ -55,7 +55,7 @@ def test_a_bad_destination_is_refused_and_the_store_is_kept(store, tmp_path, nam
 
 def test_a_sweeps_branch_counts_form_one_curve_for_each_seed():
     runs = [
-        measured(f"{n}{seed}", f"vote-{n}", "1" * n, settings={"seed": seed, "branches": n, "max_branches": n})
+        measured(f"{n}{seed}", f"vote-{n}", "1" * n, settings={"strategy": "vote", "seed": seed, "branches": n})
         for seed in (0, 1)
         for n in (4, 2)
     ]
@@ -66,6 +66,12 @@ def test_a_sweeps_branch_counts_form_one_curve_for_each_seed():
         "adaptive-1..16": ["a"],
     }
     assert (first.labels["41"], second.labels) == ("vote-4, seed 1", {"b": "cot"})
+
+
+def test_a_curve_is_parted_by_its_draw_and_not_by_a_setting_that_changes_no_result():
+    settings = [{"draw": "cot", "backend": "http"}, {"draw": None, "timeout": 5}, {"draw": "pal"}, {"draw": "pal"}]
+    [study] = arrange([measured(str(n), "any", settings={"strategy": "vote", **s}) for n, s in enumerate(settings)])
+    assert {curve.name: len(curve.members) for curve in study.curves} == {"vote": 2, "vote-pal": 2}
 
 
 def test_runs_that_look_alike_get_different_names():

@@ -94,7 +94,8 @@ def test_exemplars_are_a_seeded_sample_of_the_training_split_read_on_demand(writ
     assert Exemplar("7 and 1000?", "1007", "Add them.\n#### 1,007") in task.exemplars(50, 0)
     with pytest.raises(InputError, match="has 50"):
         task.exemplars(51, 0)
-    assert load_task("gsm8k", data_dir=tmp_path, split="train").exemplars(5, 0) is None
+    training = load_task("gsm8k", data_dir=tmp_path, split="train")
+    assert (training.name, training.exemplars(5, 0)) == ("gsm8k-train", None)
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,11 @@ def test_flags_name_unusual_columns(write):
     assert problem.gold == "B"
 
 
+def test_a_column_called_a_is_the_answer_unless_it_is_a_choice(write):
+    assert golds(write("a.csv", "Q,A\nHow many?,4\n")) == ["4"]
+    assert golds(write("b.csv", "Q,A,B\nHow many?,4,5\n")) == [None]
+
+
 def test_a_whole_solution_gives_its_final_answer(write):
     assert golds(write("a.jsonl", [{"question": "q", "answer": "2+2=4\n#### 4"}])) == ["4"]
     row = {"problem": "q", "solution": r"Not \boxed{1} but $\boxed{\frac{\{1\}}{2}}$.", "level": "Level 3"}

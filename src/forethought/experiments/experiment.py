@@ -16,19 +16,13 @@ from forethought.model import Model
 from forethought.policies import Adaptive, More
 from forethought.records import Exemplar
 from forethought.settings import Settings
-from forethought.store import RunSpec
+from forethought.store import INCIDENTAL, RunSpec
 from forethought.strategies import Vote, build_strategy
 from forethought.tasks import Problem, Task, load_exemplars
 
 LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
 
 IN_WORDS = {"cot", "direct"}  # draws whose worked examples need no program and no steps
-
-# Settings that change no result, or that do so only through the model's identity.
-_INCIDENTAL = {
-    *("model", "backend", "device", "base_url", "api_key_env", "timeout", "retries", "store", "exemplars"),
-    *("cache_memory", "max_parallel_branches", "input_price", "output_price"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +58,9 @@ def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> 
         versions=_versions(),
         prices=prices_of(settings),
     )
-    chosen = settings.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True) | {"strategy": spec.strategy}
+    # Exemplars count by what they put in the prompts, not by the name of their file.
+    chosen = settings.model_dump(mode="json", exclude={*INCIDENTAL, "exemplars"}, exclude_defaults=True)
+    chosen["strategy"] = spec.strategy
     sampling = [repr(draw.sampling) for draw in strategy.draws]
     identity = json.dumps([task.name, spec.identity, chosen, prompts, sampling], sort_keys=True)
     digest = hashlib.blake2b(identity.encode(), digest_size=16)

@@ -42,6 +42,7 @@ class Outcome:
     spent: Usage
     reused_samples: int
     new_samples: int
+    cap: str | None  # why the cap ended it, and what to do
 
 
 class Lab:
@@ -68,6 +69,8 @@ class Lab:
     def prepare(self, task: Task, settings: Settings) -> Experiment:
         experiment = prepare(task, self._limits.problems, settings, self._model)
         self._say(*self._model.info.notes, *experiment.strategy.notes)
+        if all(problem.gold is None for problem in task.problems):
+            self._say(f"{task.source} has no gold answers, so nothing is scored. To name them, use --answer-column.")
         return experiment
 
     def estimate(self, experiments: Sequence[Experiment]) -> Estimate:
@@ -88,12 +91,19 @@ class Lab:
                 raise
             self._land(runner, "capped" if runner.cap else "finished")
             run = self.store.find(run.id)
-        if runner.cap:
-            self._say(str(runner.cap))
         if (failure := runner.first_failure) and run.failed == run.planned:
             kind = InputError if isinstance(failure, InputError) else BackendError
             raise kind(f"Every problem failed. {describe(failure)}") from failure
-        return Outcome(run, runner.spent, runner.reused, runner.drawn)
+        cap = f"{runner.cap} {self._cap_advice(experiment)}" if runner.cap else None
+        return Outcome(run, runner.spent, runner.reused, runner.drawn, cap)
+
+    def _cap_advice(self, experiment: Experiment) -> str:
+        longest, prices = max(draw.sampling.max_tokens for draw in experiment.strategy.draws), experiment.spec.prices
+        money = f", which cost {prices.of(Usage(0, longest)):.4g}" if prices and self._limits.money else ""
+        return (
+            f"A round starts only if the cap has room for each of its samples to take {longest:,} tokens{money}. "
+            "A lower --max-tokens gets closer to the cap, but starts a new run with new samples."
+        )
 
     def _work(self, runner: Runner, experiment: Experiment) -> None:
         self._loop.run(runner.replay())

@@ -13,6 +13,7 @@ from dataclasses import replace
 import psutil
 
 from forethought.answers import group
+from forethought.answers.abstention import TIMED_OUT
 from forethought.budget import Budget
 from forethought.errors import BackendError, BudgetSpent, ForethoughtError, InputError
 from forethought.experiments.caches import Demand, NotStored, StoredOnly
@@ -166,7 +167,8 @@ class Runner:
         if not verdicts:
             return result
         final, each = verdicts[stated[groups.index(answer.value)]], tuple(verdicts[text].correct for text in stated)
-        return replace(result, correct=final.correct, timed_out=final.timed_out, branch_correct=each)
+        unread = answer.value is None and any(branch.abstained == TIMED_OUT for branch in answer.branches)
+        return replace(result, correct=final.correct, timed_out=final.timed_out or unread, branch_correct=each)
 
     def _keep(self, result: Result, run: Run) -> None:
         result = replace(result, usage=run.usage, spent=run.spent, reused=run.reused)

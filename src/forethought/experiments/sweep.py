@@ -18,9 +18,9 @@ def grid(base: Settings, strategies: Sequence[str], counts: Sequence[int], seeds
     for seed, strategy in product(seeds or [base.seed], strategies or ["vote" if counts else base.strategy]):
         cell = base.changed(seed=seed, strategy=strategy)
         check_strategy(cell)
-        if counts and strategy == "vote":
+        if counts and cell.strategy == "vote":
             cells += [cell.changed(branches=count) for count in counts]
-        elif counts and strategy == "adaptive":
+        elif counts and cell.strategy == "adaptive":
             cells += [cell.changed(branches=None, max_branches=count) for count in counts]
         else:
             cells.append(cell)

@@ -67,8 +67,9 @@ class Payload:
 
     def _answer(self, result: Result, answer: Answer) -> dict[str, Any]:
         verdicts = result.branch_correct or (None,) * answer.num_branches
+        first = answer.branches[result.groups.index(answer.value)]
         return {
-            "value": self._value(answer.value),
+            "value": self._value(first.stated or answer.value),
             "unanswered": answer.no_answer_reason,
             "votes": [[self._value(value), count] for value, count in answer.distribution.items()],
             "signals": {name: f"{value:.6g}" for name, value in answer.signals.items()},
@@ -76,7 +77,7 @@ class Payload:
             "branches": [
                 {
                     "text": self._typesetter.prose(branch.text),
-                    "value": self._value(branch.value),
+                    "value": self._value(branch.stated or branch.value),
                     "correct": correct,
                     "abstained": branch.abstained,
                     "kind": branch.kind,

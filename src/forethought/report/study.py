@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from forethought.report.metrics import Outcomes, Summary, compare_outcomes
-from forethought.store import StoredRun
+from forethought.store import INCIDENTAL, StoredRun
 
 MOST_BASELINES = 24  # in a task; every pair of runs would cost the square of their number
 MOST_QUALIFIERS = 3
-# The settings that vary along a curve, and those that change no answer.
-_IGNORED = {
-    *("branches", "min_branches", "max_branches", "default_branches"),
-    *("timeout", "retries", "cache_memory", "max_parallel_branches", "input_price", "output_price"),
-}
+_ALONG_A_CURVE = {"branches", "min_branches", "max_branches", "default_branches"}
+_NOT_TRAITS = {"strategy", "draw", *_ALONG_A_CURVE, *INCIDENTAL}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +61,7 @@ def arrange(measured: Sequence[Measured]) -> list[Study]:
 def _study(task: str, members: list[Measured]) -> Study:
     families = defaultdict(list)
     for member in members:
-        families[json.dumps([_stem(member.run), _traits(member.run)], sort_keys=True)].append(member)
+        families[json.dumps([_method(member.run), _traits(member.run)], sort_keys=True)].append(member)
     firsts = [family[0].run for family in families.values()]
     names: dict[str, str] = {}
     labels: dict[str, str] = {}
@@ -72,7 +69,7 @@ def _study(task: str, members: list[Measured]) -> Study:
         family.sort(key=lambda member: member.summary["mean_branches"] or 0)
         qualifiers = _qualifiers(first, firsts)[:MOST_QUALIFIERS]
         labels |= {member.run.id: ", ".join([member.run.strategy, *qualifiers]) for member in family}
-        names[first.id] = ", ".join([_stem(first) if len(family) > 1 else first.strategy, *qualifiers])
+        names[first.id] = ", ".join([_method(first) if len(family) > 1 else first.strategy, *qualifiers])
     curves = list(map(Curve, _distinct(names).values(), families.values()))
     return Study(task, curves, _distinct(labels), [member for member in members if member.outcomes][:MOST_BASELINES])
 
@@ -83,19 +80,21 @@ def _distinct(names: Mapping[str, str]) -> dict[str, str]:
     return {run_id: f"{name} ({run_id})" if times[name] > 1 else name for run_id, name in names.items()}
 
 
-def _stem(run: StoredRun) -> str:
-    return re.sub(r"-\d+(\.\.\d+)?$", "", run.strategy)
+def _method(run: StoredRun) -> str:
+    """The strategy and what it draws, without how many: "vote" or "adaptive-pal"."""
+    strategy, draw = str(run.settings.get("strategy", run.strategy)), run.settings.get("draw")
+    return strategy if draw in (None, "cot", strategy) else f"{strategy}-{draw}"
 
 
 def _traits(run: StoredRun) -> dict[str, Any]:
-    settings = {name: value for name, value in run.settings.items() if name not in _IGNORED}
+    settings = {name: value for name, value in run.settings.items() if name not in _NOT_TRAITS}
     return {**run.identity, **settings, "model": run.model, "problems": run.planned}
 
 
 def _qualifiers(run: StoredRun, others: Sequence[StoredRun]) -> list[str]:
     """The model, if the task has several, and what differs between the runs of this model and strategy."""
     own = _traits(run)
-    rivals = [_traits(other) for other in others if (other.model, _stem(other)) == (run.model, _stem(run))]
+    rivals = [_traits(other) for other in others if (other.model, _method(other)) == (run.model, _method(run))]
     differing = [name for name, value in own.items() if any(rival.get(name) != value for rival in rivals)]
     models = {other.model for other in others}
     short = {model: re.split(r"[/\\]", model.rstrip("/\\"))[-1] for model in models}

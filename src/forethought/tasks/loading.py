@@ -74,14 +74,14 @@ def _benchmark_task(benchmark: Benchmark, folder: Path | None, split: str | None
     if split not in benchmark.splits:
         raise InputError(f"{benchmark.name} has no split {split!r}. {suggest(split, benchmark.splits)}")
     entries, source = _read_split(benchmark, split, folder)
-    prefix = f"{benchmark.name}-" if split == default else f"{benchmark.name}-{split}-"
+    name = benchmark.name if split == default else f"{benchmark.name}-{split}"
 
     @functools.cache
     def load_training() -> list[Exemplar]:
         # On the training split itself, a problem could be shown its own solution.
         return [] if split == "train" else _training(benchmark, folder)
 
-    return Task(benchmark.name, _problems(entries, prefix, benchmark.topic), source, benchmark.scorer, load_training)
+    return Task(name, _problems(entries, f"{name}-", benchmark.topic), source, benchmark.scorer, load_training)
 
 
 def _training(benchmark: Benchmark, folder: Path | None) -> list[Exemplar]:

@@ -25,7 +25,9 @@ def own_problems(
         stem, _, listed = text.partition("\nOptions:\n")
         if listed.startswith("(A)") and not options[i]:
             texts[i], options[i] = stem, read_choices(listed)
-    golds = _cells(rows, find_column(rows, (*columns.GOLD, "solution", "output"), answer))
+    # "A" is the answer to a "Q", unless it is the first of the choices.
+    usual = [*columns.GOLD, "solution", "output", "result", *([] if any(options) else ["a"])]
+    golds = _cells(rows, find_column(rows, usual, answer))
     golds = _positions_as_letters([_final_answer(gold) for gold in golds], options)
     levels = _cells(rows, find_column(rows, columns.DIFFICULTY))
     return [
