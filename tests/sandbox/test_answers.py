@@ -29,7 +29,10 @@ both = pytest.mark.parametrize("sandbox", [pytest.param("kernel", marks=needs_ke
         ("print(5)\nprint(2.5)\nprint()", 2.5),
         ("print('Total:', 18)", "Total: 18"),
         ("if __name__ == '__main__':\n    print(18)", 18),
+        ("def main():\n    return 18\nif __name__ == '__main__':\n    main()\n", 18),
+        ("print('=' * 9)\nprint(18)\nprint('=' * 9)", 18),
         ("result = 18", 18),
+        ("solution = 18", 18),
         ("def count_seats():\n    return 18", 18),
         ("ans = math.floor(sqrt(330))", 18),
         ("ans = (datetime(2024, 3, 1) - timedelta(days=1)).day", 29),
@@ -59,6 +62,8 @@ def test_the_answer_is_taken_from_wherever_the_program_left_it(code, value, sand
         ("np.int64(7)", 7, "7"),
         ("np.float64(1.5)", 1.5, "1.5"),
         ("np.array([2]) > 1", [True], "True"),
+        ("np.longdouble(1.5)", 1.5, "1.5"),
+        ("__import__('mpmath').mpf(18)", 18.0, "18"),
         ("sympy.Integer(7)", 7, "7"),
         ("Rational(3, 4)", Fraction(3, 4), "3/4"),
         ("sympy.Float(1.5)", 1.5, "1.5"),
@@ -90,6 +95,8 @@ def test_a_value_comes_back_as_plain_data_with_a_text_to_vote_with(expression, v
     [
         ("After 3 days: 18.0", "18"),
         ("Ann's stall makes $1,250.50 a day.", "1250.5"),
+        ("She makes $18 at the farmers' mid-week market.", "18"),
+        ("It opens on March 3", "It opens on March 3"),
         ("The answer is 17.999999999999996", "18"),
         ("x = 3/4", "3/4"),
         ("x = 1, y = 2", "x = 1, y = 2"),
@@ -103,6 +110,18 @@ def test_a_printed_sentence_votes_with_the_answer_in_it(line, text):
     result = run(f"print({line!r})")
     assert (result.value, result.text) == (line, text)
     assert run(f"ans = {line!r}").text == line
+
+
+@both
+def test_of_several_numbers_in_a_sentence_the_computed_one_votes(sandbox):
+    assert run("print(f'She earns ${6 * 3} in every 7 days.')", sandbox=sandbox).text == "18"
+    assert run("print(f'It takes {7 - 4} hours and {5 * 6} minutes')", sandbox=sandbox).text.startswith("It takes")
+
+
+@needs_kernel
+@pytest.mark.parametrize("code", ["import sys\nsys.stdout.write('18\\n')", "print(18)\nopen('f', 'w').write('note')"])
+def test_the_count_that_a_last_write_returns_is_not_the_answer(code):
+    assert run(code).value == 18
 
 
 @both
@@ -149,6 +168,7 @@ def test_a_failure_names_the_exception_and_line_and_keeps_the_output(sandbox):
     [
         ("", "no answer"),
         ("x = 1", "no answer"),
+        ("def half():\n    return 9\nwhole = 2 * half()", "no answer"),
         ("ans = (", "SyntaxError"),
         ("ans = hats", "NameError"),
         ("ans = 1\0", "Error"),

@@ -18,6 +18,10 @@ REPLIES = {
     "in a list": "1. Run this:\n   ```python\n   rows = 3\n   ans = rows * 6\n   ```",
     "output block": "```python\nprint(3 * 6)\n```\n```output\nans = 99\n```",
     "untagged output": "```python\nprint(3 * 6)\n```\nOutput:\n```\n99\n```",
+    "output that looks like code": "```python\ndef solution():\n    return 18\n```\nIt gives:\n```\nans = 99\n```",
+    "heading after": "Try this:\ndef solution():\n    return 18\n\nOutput\n99",
+    "one calculation": "(16 - 3 - 4) * 2",
+    "one fenced calculation": "```\nsum([9, 9])\n```",
     "shell block first": "```bash\npip install sympy\n```\n```python\nans = 18\n```",
     "definition then use": "```python\ndef area(w):\n    return 3 * w\n```\nNow:\n```python\nprint(area(6))\n```",
     "built in steps": "```python\nn = 3\n```\n```python\nn += 3\n```\n```python\nn = n * 3\nprint(n)\n```",
@@ -46,7 +50,17 @@ def test_the_program_in_a_reply_is_found_and_runs(reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ["", "The answer is 18.", "18", "if it rains, we stay", "```json\n{}\n```", "```python\n```"]
+    "reply",
+    [
+        "",
+        "The answer is 18.",
+        "18",
+        "12/25/2020",
+        "It is 6 * 3",
+        "if it rains, we stay",
+        "```json\n{}\n```",
+        "```python\n```",
+    ],
 )
 def test_a_reply_without_code_has_no_program(reply):
     assert find_program(reply) is None

@@ -28,6 +28,9 @@ _IMPORTS = {
 }
 _DATETIME_AS_MODULE = re.compile(r"\bdatetime\.(date|datetime|time|timedelta|timezone)\b")
 _NUMBER = re.compile(r"[$€£]?(-?[0-9]++(?:,[0-9]{3})*+(?:\.[0-9]++)?)[,!]?")
+_WORD = re.compile(r"[^\W\d]++(?:[-'’][^\W\d]*+)*+[,!]?")
+_DATE = re.compile(r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)? \d")
+_RULE = re.compile(r"[-=*_~#─]{3,}+")
 _CALLABLE_BARE = re.compile(r"^def (\w++) *+\(\s*+(?:\)|\w[^,()=\n]*+=)", re.MULTILINE)
 
 
@@ -66,34 +69,50 @@ def pick_answer(
         yield from (evaluate(f"{name}()") for name in ("solution", "solver") if name in functions and variable(name))
         yield last_expression
         yield last_printed()
-        yield from map(variable, ("answer", "result"))
-        if functions and len(re.findall(rf"\b{functions[-1]}\b", code)) == 1 and variable(functions[-1]):
+        yield from (variable(name) for name in ("answer", "result", "solution") if f"def {name}(" not in code)
+        if functions and _is_unused(functions[-1], code) and variable(functions[-1]):
             yield evaluate(f"{functions[-1]}()")
             yield last_printed()
 
     for candidate in candidates():
+        if isinstance(candidate, PrintedLine):
+            candidate.code = code
         if candidate is not None:
             return candidate
     raise ProgramFailed("The program gave no answer: set `ans`, return it from `solution()`, or print it.")
 
 
+def _is_unused(function: str, code: str) -> bool:
+    """Whether nothing takes what the function returns, as with a lone `main()` under a main guard."""
+    return len(re.findall(rf"\b{function}\b", code.rstrip().removesuffix(f"    {function}()"))) == 1
+
+
 class PrintedLine(str):
     """A line of output. Unlike a string that a program returns, it may wrap the answer in a sentence."""
 
+    code = ""
+    """The program that printed it. The numbers that it spells out are not what it computed."""
+
     def gist(self) -> str:
-        """What follows a label such as "Total:" or "the total is", reduced to its number if it has just one."""
+        """What follows a label such as "Total:" or "the total is", reduced to its number if it is about just one."""
         tail = re.split(r": | is " if self.count("=") != 1 else r": | is |(?<![<>!])=", self)[-1]
         words = tail.strip().removesuffix(".").split()
-        others = [word for word in words if not re.fullmatch(r"[^\W\d]+(['’]s)?[,!]?", word)]
-        # "March 3" is no sentence about the number 3, but "3 hats" and "Ann has 3" are.
-        if len(others) == 1 and (others[0] == words[0] or len(words) > 2) and (number := _NUMBER.fullmatch(others[0])):
-            return number[1].replace(",", "")
+        matches = [_NUMBER.fullmatch(word) for word in words if not _WORD.fullmatch(word)]
+        numbers = [match[1].replace(",", "") for match in matches if match]
+        # "Box 3" is no sentence about the number 3, but "3 hats" and "Ann has 3" are.
+        if len(numbers) == len(matches) and not _DATE.search(tail) and (len(words) > 2 or _NUMBER.match(tail.strip())):
+            if len(words) > 2 * len(numbers) > 2:
+                given = set(re.findall(r"[0-9]++(?:\.[0-9]++)?", self.code))
+                numbers = [number for number in numbers if number not in given]
+            if len(numbers) == 1:
+                return numbers[0]
         return " ".join(words)
 
 
 def last_line(printed: str) -> str | int | float | None:
-    """The last line that is not blank, as a number if it is one."""
-    line = printed.rstrip().rpartition("\n")[2].strip()
+    """The last line that is neither blank nor a rule, as a number if it is one."""
+    lines = (line.strip() for line in reversed(printed.split("\n")))
+    line = next((line for line in lines if line and not _RULE.fullmatch(line)), "")
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,600})", line):
         return int(line)
     if re.fullmatch(r"-?([0-9]+\.[0-9]+(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+|inf|nan)", line):

@@ -83,10 +83,15 @@ def _compile(code: str) -> tuple[CodeType, CodeType]:
     """The program without its last expression, and that expression."""
     tree = ast.parse(code, _FILENAME)
     ending: ast.expr = ast.Constant(None, lineno=1, col_offset=0)
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr) and not _is_write(last.value):
         ending = last.value
         tree.body.pop()
     return compile(tree, _FILENAME, "exec"), compile(ast.Expression(ending), _FILENAME, "eval")
+
+
+def _is_write(expression: ast.expr) -> bool:
+    """`write` returns a count of characters, which is no answer."""
+    return isinstance(expression, ast.Call) and getattr(expression.func, "attr", None) == "write"
 
 
 def _describe(error: BaseException) -> str:

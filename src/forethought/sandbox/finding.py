@@ -10,6 +10,7 @@ from forethought.sandbox.result import MAX_CODE_CHARS
 # A fence opens or ends a line. Backticks in the middle of one are more likely in a string.
 _FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+) ?([\w+-]*+)|(?<!`)`{3,}+(\w*+)[ \t]*+$", re.MULTILINE)
 _PYTHON_TAG = re.compile(r"i?py(thon)?3?|sympy", re.IGNORECASE)
+_CALCULATION = re.compile(r"(?=[^=]*+$)[a-z\d(].*?(?:[(*]| [-+/%]{1,2} )")
 _GIVES_ANSWER = re.compile(r"ans *=|return\b|print *\(")
 
 
@@ -32,14 +33,18 @@ def _fenced(text: str) -> Iterator[list[Line]]:
     """The blocks that hold Python. The last need not be closed, nor the first opened: a prompt may have done that."""
     fences = list(_FENCE.finditer(text))
     tags = [fence[1] or fence[2] or "" for fence in fences]
-    tag, start = None, 0
+    tag, start, tagged = None, 0, False
     if fences and not tags[0]:
         opening = next((line for line in split_lines(text[: fences[0].start()]) if line.code), None)
         tag = "" if opening and opening.is_statement else None
     for fence, next_tag in zip([*fences, None], [*tags, ""], strict=True):
         if tag is not None:
             body = text[start : fence.start() if fence else None].lstrip(" ")
-            lines = split_lines(textwrap.dedent(body)) if _PYTHON_TAG.fullmatch(tag) else [] if tag else _bare(body)
+            if _PYTHON_TAG.fullmatch(tag):
+                lines, tagged = split_lines(textwrap.dedent(body)), True
+            else:
+                # A model that tags its code leaves only the output that it expects untagged.
+                lines = [] if tag or tagged else _bare(body)
             if any(line.code for line in lines):
                 yield lines
         # A tagged fence opens a block even if the one before was left open.
@@ -65,9 +70,15 @@ def _choose(blocks: list[list[Line]]) -> list[Line]:
 
 def _bare(text: str) -> list[Line]:
     """The code among prose, up to the first sentence that follows an answer."""
+    lines = split_lines(text)
+    code = [line for line in lines if line.code]
+    if len(code) == 1 and _CALCULATION.match(code[0].code) and not code[0].is_prose:
+        return lines
     program: list[Line] = []
     started = answered = False
-    for line in split_lines(text):
+    for line in lines:
+        if answered and not line.indent and line.code.isalpha() and line.code.istitle():
+            break  # a heading, such as "Output"
         if not started and not line.is_statement:
             if line.code:
                 program.clear()

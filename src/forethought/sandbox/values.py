@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from numbers import Rational, Real
 from typing import Any
 
 from forethought.sandbox.conventions import PrintedLine, last_line
@@ -71,7 +72,7 @@ class _Allowance:
 
 
 def _settle(value: Any, depth: int, allowance: _Allowance) -> Any:
-    """Turn NumPy's and SymPy's types into Python's, except for exact expressions such as √2 or x + 1."""
+    """Turn the libraries' types into Python's, except for exact expressions such as √2 or x + 1."""
     if depth > _MAX_DEPTH:
         raise OverflowError
     allowance.spend(value)
@@ -83,6 +84,8 @@ def _settle(value: Any, depth: int, allowance: _Allowance) -> Any:
         value = _settle_symbolic(value)
     if isinstance(value, Decimal):
         return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
+    if isinstance(value, Real) and not isinstance(value, Rational):
+        return float(value)
     if isinstance(value, str | bytes) or _is_symbolic(value) or not isinstance(value, Iterable):
         return value
     settle = partial(_settle, depth=depth + 1, allowance=allowance)

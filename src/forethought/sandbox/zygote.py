@@ -88,7 +88,7 @@ def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> No
                 return
             lifeline = socket.socket(fileno=descriptors[0])
             scratch = f"{workspace}/{os.urandom(8).hex()}"
-            os.mkdir(scratch)
+            os.mkdir(scratch)  # noqa: PTH102 - each object touched after a fork costs the copy of a page
             if not (pid := os.fork()):
                 try:
                     for other in children:
@@ -150,7 +150,7 @@ def _bury(dead: _Child, lifeline: socket.socket) -> None:
         os.killpg(dead.pid, signal.SIGKILL)  # An unconfined program can have children.
     _, status = os.waitpid(dead.pid, 0)
     try:
-        os.rmdir(dead.scratch)  # Most are empty, and this is much the cheaper.
+        os.rmdir(dead.scratch)  # noqa: PTH106 - most are empty, and rmtree costs far more
     except OSError:
         shutil.rmtree(dead.scratch, ignore_errors=True)
     with lifeline, suppress(OSError):
