@@ -85,6 +85,9 @@ _ANGLE = re.compile(r"(\\(?:sin|cos|tan|cot|sec|csc)) ?\(?([\d.]+)°\)?")
 _APPROXIMATELY = re.compile(r"(?i)^(?:approximately|about|around|roughly) ")
 _BASE = re.compile(r"(\d+)_\{? ?(\d+) ?\}?")
 _COMPARISON = re.compile(r" ?(<|>|\\[lg]e(?![a-z]{2})) ?")
+_ARITHMETIC = re.compile(r"\\(?:frac|sqrt|times|cdot|div|pi|binom)|(?<=\d) x (?=\$?\d)")
+# The words in "3 bags x 4 pears per bag" and "50% of 24", which are no variables.
+_COUNTED = re.compile(rf"(?<=[\d%]) (?!(?:{FUNCTIONS})\b)(?:of\b|(?=[a-z]*[aeiou])[a-z]{{3,}})(?:[ /][a-z]{{2,}})*")
 _SEPARATOR = r",? (?:and|or) |;|,(?!\d{3}\b)"
 _WORD = re.compile(rf"(?<![\\a-zA-Z])(?!(?:{FUNCTIONS})\b)[a-zA-Z]{{2,}}|[^\W\x00-\x7f\u0370-\u03ff]")
 
@@ -201,7 +204,7 @@ def _equation(text: str) -> Form | None:
         return None
     if r"\approx" in text and len(exact := split_outside_brackets(text, r"\\approx")) > 1:
         return _read(exact[-1] if _LONE_VARIABLE.fullmatch(exact[0]) else exact[0])
-    if not re.search("[a-zA-Z]", re.sub(r"\\(?:frac|sqrt|times|cdot|div|pi|binom)|(?<=\d) x (?=\d)", "", sides[0])):
+    if not re.search("[a-zA-Z]", _ARITHMETIC.sub("", _COUNTED.sub("", sides[0]))):
         return _read(sides[-1])
     return Equation(squeeze(sides[0]), _read(sides[-1]), f"{sides[0]}={sides[-1]}")
 

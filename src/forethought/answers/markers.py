@@ -32,7 +32,7 @@ WITHDRAWAL = re.compile(
 _KEYWORD = re.compile(r"nswer|NSWER|Ans\b|####|A:|答案|option|choice|esult")
 _LINK = (
     r"(?: (?:to|for|of) [^\n.:=]{1,60}?| here| then| therefore)?\**"
-    r" (?:is|are|(?:would|should|must|will) be|comes (?:out )?to)\b\**(?: ?:)?"
+    r" (?:is|are|(?:would|should|must|will) be|comes (?:out )?to)\b[*\"”]*(?: ?:)?"
 )
 _LABEL = r"""(?: ?\([^()\n]{1,30}\))?[*_"'}]*(?: ?[:：=]| [-–—] |[ *]*(?=\r?\n))"""
 _MARKER = re.compile(
@@ -137,7 +137,7 @@ def labelled(text: str) -> Iterator[Mark]:
             if "</" not in rest:
                 raise Abstains(TRUNCATED)
             rest = rest.partition("</")[0]
-        elif '"' in marker[0] and (quoted := _QUOTED.match(rest.lstrip())):
+        elif '"' in marker[0] and not marker["link"] and (quoted := _QUOTED.match(rest.lstrip())):
             rest = (quoted[1] or quoted[2] or "").replace("\\\\", "\\")
         elif marker[0] == "####" and re.match(r" ?(?:Step\b|\d+\. \w|[A-Z*][^\n]*\n+[^\n])", rest):
             continue  # a markdown heading

@@ -12,7 +12,7 @@ from forethought.answers.sentences import NUMBER, with_unit
 _QUALIFIER = re.compile(
     r"(?i)(?:(?:therefore|thus|then|indeed|still|clearly|simply|just|actually|definitely|probably|(?:most )?likely"
     r"|exactly|about|approximately|approx\.?|around|roughly|equal to|either|that(?= \w+ \w+))[ ,:]+"
-    r"|(?:final )?answer ?: ?|(?:\\approx|[=~]) ?(?=\S))+"
+    r"|(?:the )?(?:final )?answer(?: is\b:?| ?:) ?|(?:\\approx|[=~]) ?(?=\S))+"
 )
 _EXPLANATION = (
     r",? (?:because|since|which|though|although|but|as(?= (?:the|it|we|there|shown|required|expected|desired)\b))\b"
@@ -41,7 +41,7 @@ _NON_ANSWER = re.compile(
     r"|(?:unknown|unclear|n/a|(?:in)?correct|as follows|below|the following)$"
     r"|(?:(?:given|shown|found|obtained|expressed|rounded|verified|consistent) (?:by|in|as|to|with|above|below)"
     r"|in (?:simplest|lowest|terms))\b"
-    r"|[<\[(]?(?:(?:your|the|insert|final|put) )*(?:answer|number|value|result|letter)(?: goes)?(?: here)?[>\])]?$"
+    r"|[<\[(]?(?:(?:and|your|the|insert|final|put) )*(?:answer|number|value|result|letter)(?: goes)?(?: here)?[>\])]?$"
     r"|(?:\\[lc]?dots|[.?_ *-])*$"
 )
 YES_OR_NO = re.compile(r"(?i)(yes|no|true|false)(?:[,.!:;]| -| —|$)")
