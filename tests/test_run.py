@@ -31,6 +31,13 @@ async def test_a_failure_stops_the_other_branches_and_their_tokens_are_counted_b
         assert (again.usage, again.spent, again.reused) == (Usage(3, 4), Usage(3, 2), 1)
 
 
+async def test_a_sample_that_the_backend_gave_up_is_a_failure_and_is_counted():
+    run = Run(ScriptedModel([Sample("so far", "cancelled", 3, 2)]))
+    with pytest.raises(BackendError, match="closed"):
+        await run.sample(PROMPT, Sampling(9))
+    assert run.usage == Usage(3, 2, cancelled_tokens=2)
+
+
 @pytest.mark.parametrize(("sharers", "prompts"), [(1, 6), (3, 2), (6, 1)])
 async def test_a_server_is_paid_for_the_prompt_once_a_call(sharers, prompts):
     run = Run(ScriptedModel(lambda request: Sample("x", "stop", 10, 1, sharers=sharers), caches_prompts=False))

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import Any, Protocol, TypeVar
 
 from forethought.budget import Budget
-from forethought.errors import InputError
+from forethought.errors import BackendError, InputError
 from forethought.model import Chunk, Model, Prefill, PrefillRequest, Prompt, Request, Sample, Sampling, Stream, Usage
 from forethought.records import Branch
 
@@ -144,6 +144,8 @@ class Run:
         async def collect(index: int, stream: Stream) -> None:
             drawn[index] = await stream.result()
             arrived(index, drawn[index])
+            if drawn[index].finish == "cancelled":
+                raise BackendError("The model was closed before it had finished.", fatal=True)
 
         async with self._budget.reserve(most):
             streams = dict(zip(wanted, self._model.stream(list(wanted.values())), strict=True))

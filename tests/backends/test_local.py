@@ -22,9 +22,6 @@ from tests.support import SMALL_MODEL
 
 QUESTION = "A crate holds 12 jars, and each jar holds 7 olives. How many olives are in 3 crates?"
 PROMPT = Prompt((Message("user", f"{QUESTION} Explain."),))
-TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content.split('</think>')[-1] }}\n{% endfor %}assistant:"
-SWITCHED = TURNS + "{% if enable_thinking is defined and not enable_thinking %}<think></think>{% endif %}"
-ALWAYS_THINKS = TURNS + "<think>"
 
 
 @pytest.fixture(scope="module")
@@ -153,16 +150,6 @@ def test_a_stop_never_cuts_an_answer_short(sampling, text, kept):
     assert text[: next(end for end in ends if end is not None)] == kept
 
 
-@pytest.mark.parametrize("template", [SWITCHED, ALWAYS_THINKS], ids=["like-qwen3", "like-r1"])
-def test_thinking_has_a_switch_and_sets_the_token_limit(tmp_path, template):
-    tiny.save(tmp_path, chat_template=template)
-    on, off = tiny.local(tmp_path), tiny.local(tmp_path, thinking=False)
-    assert (on.info.thinks, on.info.sampling.max_tokens) == (True, 32768)
-    assert (off.info.thinks, off.info.sampling.max_tokens) == (False, 512)
-    assert "</think>" not in on.render(PROMPT)
-    assert off.render(PROMPT).rstrip().endswith("</think>")
-
-
 def test_the_model_s_own_sampling_settings_are_the_defaults(folder, tmp_path):
     assert tiny.local(folder).info.sampling == Sampling(512, 0.7)
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
@@ -207,9 +194,19 @@ async def test_a_step_that_fails_fails_its_branches_and_not_the_model(folder):
     await model.aclose()
 
 
+def test_logits_that_are_not_numbers_fail_with_advice(tmp_path):
+    network = tiny.save(tmp_path)
+    network.lm_head.weight.data[:] = torch.nan
+    network.save_pretrained(tmp_path)
+    with pytest.raises(BackendError, match="another dtype"):
+        Reasoner(tmp_path).solve("What is 2 + 2?")
+
+
 def test_too_little_memory_is_refused_before_any_weight_is_read(folder, monkeypatch):
     with pytest.raises(InputError, match=r"Too little memory.*max_tokens"):
         Reasoner(folder, cache_memory=1e-5).solve("What is 2 + 2?")
+    with pytest.raises(InputError, match=r"Too little memory.*max_tokens"):
+        Reasoner(folder, cache_memory=1e-5, max_tokens=100)
     monkeypatch.setattr(hardware, "free_memory", lambda device: 2**28)
     with pytest.raises(InputError, match=r"Too little memory.*smaller model"):
         Reasoner(SMALL_MODEL)

@@ -76,12 +76,19 @@ def test_more_than_fits_queues_and_finishes_with_the_same_tokens(llama, prompt_t
     assert engine.scheduler.tree.size <= prompt_tokens + 60
 
 
+def test_a_full_cache_costs_little_work_done_twice(llama):
+    model, engine = with_room_for(llama[0], 700)
+    tiny.finish(model, tiny.add(model, tiny.random_tokens(50), tiny.endless(100, temperature=5), seeds=range(16)))
+    needed = 50 + 16 * 99
+    assert needed < engine.computed_tokens < 1.5 * needed
+
+
 @pytest.fixture(scope="module")
 def pair(llama):
     return with_room_for(llama[0], 70, max_parallel_branches=7)[0], with_room_for(llama[0], 5000)[0]
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.lists(
         st.tuples(

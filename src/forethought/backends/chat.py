@@ -1,8 +1,9 @@
 """A Hugging Face checkpoint without its weights: revision, config, tokenizer, chat template and default sampling."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ MAX_TOKENS = 512
 LONG_CONTEXT, LONG_MAX_TOKENS = 16_384, 2_048  # models with a long context also write longer answers
 THINKING_MAX_TOKENS = 32_768
 
+_TODAY = regex.compile(r"""strftime_now\((["'])([^"']*)\1\)""")
+_THINKING_TAGS = {"<think>", "</think>", "[THINK]", "[/THINK]"}
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}
+
 
 class Checkpoint:
     def __init__(self, settings: Settings) -> None:
@@ -28,7 +33,7 @@ class Checkpoint:
 
         from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
-        with explained(self.name):
+        with explained(self.name), quietly():
             self.config = AutoConfig.from_pretrained(**self.source)
             self.tokenizer = AutoTokenizer.from_pretrained(**self.source)
             self._generation = GenerationConfig.from_model_config(self.config)
@@ -43,19 +48,21 @@ class Checkpoint:
         self.end_tokens = frozenset(
             {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None}
         )
-        specials = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
-        self._specials = regex.compile(
-            r"\L<specials>", specials=[text for text in specials if len(text) > 1] or ["\0\0"]
-        )
-        self._thinking = settings.thinking
+        # Thinking tags stay text even where they are special tokens, since the answer is found by them.
+        self._hidden = {
+            number: token.content
+            for number, token in self.tokenizer.added_tokens_decoder.items()
+            if token.special and token.content not in _THINKING_TAGS
+        }
+        specials = [text for text in self._hidden.values() if len(text) > 1]
+        self._specials = regex.compile(r"\L<specials>", specials=specials or ["\0\0"])
+        self._switch = {} if settings.thinking is None else {"enable_thinking": settings.thinking}
+        # DeepSeek-R1's template has no switch, but its thinking can be closed before it begins.
+        closing = self._end_of_thinking() if self.chats else ""
+        self._closing = closing if settings.thinking is False else ""
+        self.thinks = bool(closing) and not self._closing
         self.render = lru_cache(maxsize=256)(self._render)
         self.encode = lru_cache(maxsize=256)(self._encode)
-
-    @cached_property
-    def thinks(self) -> bool:
-        """Whether a reply begins with thinking: the template knows the tag, and has not closed it already."""
-        template = str(self.tokenizer.chat_template)
-        return "</think>" in template and "</think>" not in self.render(Prompt((Message("user", "?"),)))
 
     @property
     def sampling(self) -> Sampling:
@@ -66,7 +73,8 @@ class Checkpoint:
         return Sampling(limit, **{name: own[name] for name in ("temperature", "top_p", "top_k") if own.get(name)})
 
     def decode(self, tokens: list[int]) -> str:
-        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        shown = [token for token in tokens if token not in self._hidden]
+        text: str = self.tokenizer.decode(shown, clean_up_tokenization_spaces=False)
         return text
 
     @cached_property
@@ -82,7 +90,9 @@ class Checkpoint:
         turn = self._defuse(prompt.messages[-1].content).strip() if prompt.messages else text
         after = text.rfind(turn) + len(turn) if turn in text else len(text)
         start = text.rfind(question, 0, after)
-        offsets = self._tokenize(prompt, return_offsets_mapping=True)["offset_mapping"] if start >= 0 else []
+        if start < 0 or not self.tokenizer.is_fast:  # the others give no offsets
+            return range(0)
+        offsets = self._tokenize(prompt, return_offsets_mapping=True)["offset_mapping"]
         inside = [i for i, (begin, end) in enumerate(offsets) if begin < start + len(question) and end > start]
         return range(inside[0], inside[-1] + 1) if inside else range(0)
 
@@ -101,15 +111,30 @@ class Checkpoint:
         prefix = self._defuse(prompt.prefix)
         if not (prompt.messages and self.chats):
             return "".join(f"{self._defuse(message.content)}\n\n" for message in prompt.messages) + prefix
-        turns = [{"role": message.role, "content": self._defuse(message.content)} for message in prompt.messages]
-        switch = {} if self._thinking is None else {"enable_thinking": self._thinking}
+        return self._apply_template(prompt.messages) + self._closing + prefix
+
+    @cached_property
+    def _template(self) -> str:
+        """Some templates state today's date, which would give every prompt new seeds and keys at midnight."""
+        return _TODAY.sub(lambda call: repr(date(2025, 1, 1).strftime(call[2])), self.tokenizer.get_chat_template())
+
+    def _apply_template(self, messages: Sequence[Message]) -> str:
+        turns = [{"role": message.role, "content": self._defuse(message.content)} for message in messages]
         with explained(self.name, "apply the chat template of"):
-            text: str = self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **switch)
-        template = str(self.tokenizer.chat_template)
-        if self._thinking is False and "</think>" in template and "enable_thinking" not in template:
-            # DeepSeek-R1's template has no switch, but its thinking can be closed before it begins.
-            text += "\n</think>\n\n" if text.rstrip().endswith("<think>") else "<think>\n\n</think>\n\n"
-        return text + prefix
+            text: str = self.tokenizer.apply_chat_template(
+                turns, chat_template=self._template, tokenize=False, add_generation_prompt=True, **self._switch
+            )
+        return text
+
+    def _end_of_thinking(self) -> str:
+        """What would close the thinking that a reply begins with; nothing, if it begins with none."""
+        # Only what follows the question counts: SmolLM3's system message spells out both tags.
+        opening = self._apply_template([Message("user", "\0")]).rpartition("\0")[2]
+        if "</think>" in opening:
+            return ""
+        if "<think>" in opening:
+            return "\n</think>\n\n"
+        return "<think>\n\n</think>\n\n" if "</think>" in self._template else ""
 
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:
         return tuple(self._tokenize(prompt)["input_ids"])
@@ -135,10 +160,27 @@ def explained(name: str, doing: str = "load") -> Iterator[None]:
         raise InputError(f"Cannot {doing} {name}: {cause}") from error
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep transformers' warnings to itself, and its bar for loading weights to terminals. Downloads still show."""
+    from transformers.utils import logging
+
+    level = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR if level == logging.WARNING else level)  # any other level was asked for
+    hook = logging.set_tqdm_hook(lambda bar, items, options: bar(*items, **options | {"disable": None, "leave": False}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(level)
+
+
 def locate(name: str) -> tuple[str, str]:
     """Where a model is, and its revision: the hub's commit, or a fingerprint of the folder's files."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
+    with explained(name):
+        folder = Path(name).expanduser()
+        is_folder = folder.is_dir()
+    if is_folder:
         if not (folder / "config.json").is_file():
             raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
         files = [path for path in sorted(folder.iterdir()) if path.suffix in _MODEL_FILES]
@@ -156,6 +198,3 @@ def locate(name: str) -> tuple[str, str]:
     except Exception:
         cause = "it is not a folder, and the Hugging Face hub did not supply it. Check the name and the connection"
     raise InputError(f"Unknown model {name!r}: {cause}.")
-
-
-_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}

@@ -1,32 +1,39 @@
 """The default backend: our own engine."""
 
 import asyncio
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from forethought.backends.chat import Checkpoint, explained
+from forethought.backends.chat import MAX_TOKENS, Checkpoint, explained, quietly
 from forethought.engine import loading
 from forethought.engine.core import Engine
 from forethought.engine.jobs import Branching, Job, Reading
 from forethought.engine.text import Transcript
 from forethought.engine.worker import Update, Worker
-from forethought.errors import InputError
-from forethought.model import Chunk, ModelInfo, Prefill, PrefillRequest, Prompt, Request, Sample, Stream
+from forethought.errors import BackendError, InputError
+from forethought.model import Chunk, ModelInfo, Prefill, PrefillRequest, Prompt, Request, Sample, Sampling, Stream
 from forethought.settings import Settings
 
 
 class LocalModel:
     def __init__(self, settings: Settings) -> None:
         self._checkpoint = checkpoint = Checkpoint(settings)
-        with explained(checkpoint.name):
+        with explained(checkpoint.name), quietly():
             self._plan = loading.make_plan(checkpoint.config, settings)
+        if settings.max_tokens:
+            self._allowance(1, settings.max_tokens)  # a limit that no prompt leaves room for is refused at once
+        sampling, notes = self._default_sampling(), self._plan.notes
+        if sampling != checkpoint.sampling and not settings.max_tokens:
+            notes += (f"To fit the free memory, max_tokens is lowered to {sampling.max_tokens:,}.",)
         self._streams: dict[Job, Stream] = {}
         self._prefills: dict[Job, asyncio.Future[Prefill]] = {}
         self.worker = Worker(self._start)
         self.info = ModelInfo(
             name=checkpoint.name,
             identity={"backend": "local", "revision": checkpoint.revision, **self._plan.identity},
-            sampling=checkpoint.sampling,
+            sampling=sampling,
             context_length=checkpoint.context_length,
             concurrency=self._plan.max_branches,
             chats=checkpoint.chats,
@@ -36,7 +43,7 @@ class LocalModel:
             continues_prefix=True,
             takes_logit_bias=True,
             bans_text=True,
-            notes=self._plan.notes,
+            notes=notes,
         )
 
     def render(self, prompt: Prompt) -> str:
@@ -82,9 +89,22 @@ class LocalModel:
     async def aclose(self) -> None:
         self.worker.close()
         await asyncio.sleep(0)  # lets the last updates through
+        for stream in self._streams.values():  # these were waiting for the weights
+            stream.fail(BackendError("The model is closed.", fatal=True))
+
+    def _default_sampling(self) -> Sampling:
+        """The checkpoint's, with its limit halved until a branch fits the cache beside its prompt.
+
+        The limit is part of a sample's key, so it must not follow every small change in the free memory.
+        """
+        sampling, capacity = self._checkpoint.sampling, self._plan.capacity
+        fits_any = capacity >= (self._checkpoint.context_length or math.inf)
+        while not fits_any and sampling.max_tokens > max(MAX_TOKENS, capacity * 3 // 4):
+            sampling = replace(sampling, max_tokens=sampling.max_tokens // 2)
+        return sampling
 
     def _start(self) -> Engine:
-        with explained(self._checkpoint.name):
+        with explained(self._checkpoint.name), quietly():
             return loading.start(self._plan, self._checkpoint.source, lambda: self._checkpoint.spellings)
 
     def _branch(self, tokens: tuple[int, ...], request: Request) -> Branching:
@@ -103,20 +123,22 @@ class LocalModel:
         if prompt_tokens + limit > self._plan.capacity:
             raise InputError(
                 f"Too little memory: the cache holds {self._plan.capacity:,} tokens, and one branch may need "
-                f"{prompt_tokens:,} for its prompt and {limit:,} of its own. Lower max_tokens or raise cache_memory."
+                f"{limit:,} after its prompt. Lower max_tokens or raise cache_memory."
             )
         return limit
 
     def _submit(self, rounds: dict[tuple[int, ...], list[Job]]) -> None:
         if rounds:
-            self.worker.submit(rounds, partial(asyncio.get_running_loop().call_soon_threadsafe, self._deliver))
+            loop = asyncio.get_running_loop()
+            self.worker.submit(rounds, lambda updates: loop.call_soon_threadsafe(self._deliver, updates))
 
     def _deliver(self, updates: list[Update]) -> None:
         for job, update in updates:
             if isinstance(update, Chunk):
                 self._streams[job].put(update)
-            elif isinstance(job, Branching):
-                stream = self._streams.pop(job)
-                stream.finish(update) if isinstance(update, Sample) else stream.fail(update)
+            elif isinstance(update, Sample):
+                self._streams.pop(job).finish(update)
+            elif isinstance(update, Exception) and job in self._streams:
+                self._streams.pop(job).fail(update)
             elif not (future := self._prefills.pop(job)).done():
                 future.set_result(update) if isinstance(update, Prefill) else future.set_exception(update)

@@ -69,6 +69,7 @@ def _attend_tile(
     heads, count, width = query.shape
     # The heads that share a key head become more queries of it.
     query, mask = query.reshape(len(keys), -1, width), visible.repeat(heads // len(keys), 1)
+    mixed: torch.Tensor
     if softcap:
         scores = (query @ keys.mT * (scale / softcap)).tanh() * softcap
         mixed = scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32).to(values.dtype) @ values

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 
 from forethought.engine import sampling
-from forethought.engine.jobs import Branching, Job, Reading
+from forethought.engine.jobs import Branching, Job, Reading, refuse_nan
 from forethought.engine.scheduler import Scheduler, Span
 from forethought.model import Sampling
 
@@ -78,7 +78,6 @@ class Engine:
         """Give a token to each of these branches, which sample alike, from its row of `logits`."""
         draws = [branch.random.random() for branch in branches]
         tokens, confidences = sampling.sample(logits, settings, self._bias(settings), list(branches.values()), draws)
-        if confidences.isnan().any():
-            raise FloatingPointError("its logits are not numbers. Try another dtype, such as float32")
+        refuse_nan(confidences)
         for branch, token, confidence in zip(branches, tokens.tolist(), confidences.tolist(), strict=True):
             branch.take(token, confidence)

@@ -82,6 +82,7 @@ class Reading:
 
     def choose(self, logits: torch.Tensor) -> int:
         """Take the logits [vocabulary] of the last position, and give the token to go on with."""
+        refuse_nan(logits)
         token = int(logits.argmax())
         if not self._spent:
             self._signals = self._sums.means() | signals.next_token(logits, self._sampling)
@@ -98,3 +99,8 @@ class Reading:
 
 
 Job = Branching | Reading
+
+
+def refuse_nan(figures: torch.Tensor) -> None:
+    if figures.isnan().any():
+        raise FloatingPointError("its logits are not numbers. Try another dtype, such as float32")

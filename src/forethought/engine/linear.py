@@ -43,9 +43,9 @@ class NativeLinear(nn.Module):
     def lend_to(self, embedding: nn.Embedding) -> None:
         """Let a tied embedding look its rows up in these bfloat16 weights, so that they are not held twice."""
 
-        def look_up(module: nn.Module, arguments: tuple[torch.Tensor]) -> torch.Tensor:
+        def look_up(module: nn.Embedding, arguments: tuple[torch.Tensor]) -> torch.Tensor:
             ids = arguments[0].flatten()
-            embedding.weight = nn.Parameter(self._packed[ids // PANEL, :, ids % PANEL].view(torch.bfloat16), False)
+            module.weight = nn.Parameter(self._packed[ids // PANEL, :, ids % PANEL].view(torch.bfloat16), False)
             return torch.arange(len(ids)).view_as(arguments[0])
 
         embedding.padding_idx = None

@@ -19,7 +19,7 @@ class Worker:
         self.engine: Engine | None = None
         self._start = start
         self._loading = threading.Lock()
-        self._orders: queue.SimpleQueue[Rounds | Job | None] = queue.SimpleQueue()  # add, cancel or close
+        self._orders: queue.SimpleQueue[Rounds | Job | None] = queue.SimpleQueue()  # add, cancel or wake
         self._live: set[Job] = set()
         self._report: Callable[[list[Update]], object] = lambda updates: None
         self._thread = threading.Thread(target=self._serve, name="forethought-engine", daemon=True)
@@ -44,12 +44,16 @@ class Worker:
         self._orders.put(job)
 
     def close(self) -> None:
-        """Cancel every job, and wait for the step in progress: the interpreter must not exit under it."""
+        """Cancel every job, and wait for the step in progress: the interpreter must not exit under it.
+
+        Weights that are still loading are not waited for. The thread drops them without a step.
+        """
         self._closed = True
         self._orders.put(None)
-        if self._thread.is_alive() and not self._loading.locked():
+        if not self._thread.is_alive():
+            self.engine = None
+        elif self.engine:
             self._thread.join()
-        self.engine = None
 
     def _serve(self) -> None:
         while self._live or not self._closed or not self._orders.empty():
@@ -65,16 +69,16 @@ class Worker:
             except Exception as error:
                 self._fail(error, updates)
             self._send(updates)
+        self.engine = None
 
     def _obey(self, orders: Sequence[Rounds | Job | None], updates: list[Update]) -> None:
         added = [(prompt, jobs) for order in orders if isinstance(order, Mapping) for prompt, jobs in order.items()]
         self._live.update(job for _, jobs in added for job in jobs)
         for prompt, jobs in added:
             self.load().add(prompt, jobs)
-        if cancelled := {job for job in self._live if None in orders} | {o for o in orders if isinstance(o, Job)}:
-            cancelled &= self._live
-            if self.engine:
-                self.engine.cancel(cancelled)
+        unwanted = self._live if self._closed else {order for order in orders if isinstance(order, Job)}
+        if cancelled := self._live & unwanted:
+            self.load().cancel(cancelled)
             self._live -= cancelled
             updates += [(job, job.result()) for job in cancelled]
 

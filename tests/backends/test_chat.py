@@ -1,0 +1,78 @@
+"""Chat templates and tokenizers of the kinds that real checkpoints have."""
+
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+from forethought import InputError
+from forethought.backends.chat import locate
+from forethought.engine.text import Transcript
+from forethought.model import Message, Prompt, Sampling
+from tests.engine import tiny
+
+PROMPT = Prompt((Message("user", "What is 2 + 2?"),))
+TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content | trim }}\n{% endfor %}assistant:"
+SWITCHED = TURNS + "{% if enable_thinking is defined and not enable_thinking %}<think></think>{% endif %}"
+THINKING = {
+    "switched": SWITCHED,
+    "switched, and explained in a system message": "system: Think between <think> and </think>.\n" + SWITCHED,
+    "opened by the template": TURNS + "<think>",
+    "opened by the model": TURNS.replace("m.content", "m.content.split('</think>')[-1]"),
+}
+
+
+@pytest.mark.parametrize("kind", THINKING)
+def test_thinking_has_a_switch_and_sets_the_token_limit(tmp_path, kind):
+    tiny.save(tmp_path, chat_template=THINKING[kind])
+    on, off = tiny.local(tmp_path), tiny.local(tmp_path, thinking=False)
+    assert (on.info.thinks, on.info.sampling.max_tokens) == (True, 32768)
+    assert (off.info.thinks, off.info.sampling.max_tokens) == (False, 512)
+    assert "</think>" not in on.render(PROMPT).partition("assistant:")[2]
+    assert "".join(off.render(PROMPT).partition("assistant:")[2].split()) == "<think></think>"
+
+
+def test_a_thinking_model_s_default_limit_shrinks_to_fit_the_cache_and_says_so(tmp_path):
+    tiny.save(tmp_path, chat_template=SWITCHED, max_position_embeddings=40_960)
+    model = tiny.local(tmp_path, cache_memory=0.005)  # about 10,000 tokens
+    assert model.info.sampling.max_tokens == 4096
+    assert "lowered to 4,096" in model.info.notes[-1]
+
+
+def test_thinking_tags_stay_in_the_text_where_they_are_special_tokens(tmp_path):
+    tiny.save(tmp_path, chat_template=SWITCHED, vocab_size=260)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.add_tokens(["<think>", "</think>", "<pad>"], special_tokens=True)
+    tokenizer.save_pretrained(tmp_path)
+    checkpoint = tiny.local(tmp_path)._checkpoint
+    assert checkpoint.decode(tokenizer.encode("<think>5</think><pad>4")) == "<think>5</think>4"
+    assert checkpoint.encode(Prompt(PROMPT.messages, "</think>"))[-1] == tokenizer.convert_tokens_to_ids("</think>")
+
+
+def test_a_template_that_states_the_date_gives_the_same_prompt_every_day(tmp_path):
+    tiny.save(tmp_path, chat_template="Today is {{ strftime_now('%d %b %Y') }}.\n" + TURNS)
+    assert tiny.local(tmp_path).render(PROMPT).startswith("Today is 01 Jan 2025.")
+
+
+def test_the_question_is_found_where_a_template_trims_it(tmp_path):
+    tiny.save(tmp_path, chat_template=TURNS)
+    checkpoint, prompt = tiny.local(tmp_path)._checkpoint, Prompt((Message("user", " Why? \n"),))
+    assert checkpoint.question_span(prompt, "Why?") == range(len("user: "), len("user: Why?"))
+
+
+def test_sentencepiece_spaces_and_bytes_are_spelt_as_in_one_decoding(tmp_path):
+    tiny.save(tmp_path)
+    pieces = ["▁", "▁is", "i", "s", "1", "2", *(f"<0x{byte:02X}>" for byte in "\n€".encode())]
+    tokenizer = Tokenizer(models.BPE({piece: n for n, piece in enumerate(pieces)}, [], byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
+    tokenizer.decoder = decoders.Sequence(steps)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>").save_pretrained(tmp_path)
+    transcript = Transcript(tiny.local(tmp_path)._checkpoint.decode, [1], Sampling(99))
+    for token in [1, 0, 4, 5, 6, 7, 8, 9, 0, 0, 1]:
+        transcript.add(token)
+    assert transcript.close() == (" is 12\n€   is", False)
+
+
+def test_a_name_that_no_folder_could_have_is_refused():
+    with pytest.raises(InputError):
+        locate("What is 2 + 2? " * 30)
