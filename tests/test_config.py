@@ -30,6 +30,13 @@ def from_file(tmp_path):
     return load
 
 
+def test_a_mistyped_entry_suggests_the_near_match(from_file):
+    with pytest.raises(InputError, match="Did you mean 'small'"):
+        from_file(BLOCKS, model="smal")
+    assert from_file(BLOCKS, model="smal", base_url="http://localhost:8000/v1").model == "smal"
+    assert from_file(BLOCKS, model="gpt2").model == "gpt2"
+
+
 def test_the_model_flag_picks_an_entry_and_other_flags_override_it(from_file):
     settings = from_file(BLOCKS, model="big", temperature=0.2)
     assert (settings.model, settings.max_tokens, settings.temperature, settings.top_p) == (

@@ -22,6 +22,7 @@ def test_a_real_model_solves_and_reports_everything():
     in_branches = sum(branch["generated_tokens"] for branch in found["branches"])
     assert 1 <= found["usage"]["generated_tokens"] - in_branches <= 4, "the content steps are counted too"
     assert result.stderr.count("Branch ") == found["num_branches"]
+    assert "Loading" not in result.stderr, "a progress bar is for terminals"
 
 
 def test_a_terminal_shows_the_vote_forming_and_ctrl_c_exits_cleanly():
@@ -59,6 +60,12 @@ def test_bad_input_gets_one_message(arguments, message):
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_a_question_on_standard_input_must_be_utf_8():
+    result = forethought("solve", "-", input="Un café coûte 2 francs.", encoding="latin-1")
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert "not valid UTF-8" in result.stderr
 
 
 def test_help_imports_nothing_heavy():

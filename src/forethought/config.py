@@ -1,6 +1,7 @@
 """Settings from a YAML file and from flags, which override it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +46,17 @@ def _over_file(given: dict[str, Any], path: Path) -> dict[str, Any]:
     if name in models:
         values |= {"model": name} | models[name]
         given = {key: value for key, value in given.items() if key != "model"}
+    elif name and not (values | given).get("base_url") and _is_mistyped(name, models):
+        raise InputError(f"{path} has no model {name!r}. {suggest(name, models)}")
     for key in ("exemplars", "store"):
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()
     return values | given
+
+
+def _is_mistyped(name: str, entries: Iterable[str]) -> bool:
+    """Whether a model's name is nearly that of an entry, and cannot be meant as a hub id or a folder."""
+    return "/" not in name and bool(get_close_matches(name.lower(), entries, cutoff=0.8)) and not Path(name).is_dir()
 
 
 def _model_entry(entry: object, where: str) -> dict[str, Any]:

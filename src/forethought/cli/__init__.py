@@ -6,6 +6,7 @@ import typer
 
 from forethought.cli import grade, report, runs, solve, sweep, tasks
 from forethought.cli.eval import evaluate
+from forethought.cli.output import note
 from forethought.errors import ForethoughtError, InputError
 
 app = typer.Typer(
@@ -37,5 +38,5 @@ def main() -> None:
     try:
         app()
     except ForethoughtError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

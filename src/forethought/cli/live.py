@@ -88,7 +88,7 @@ class LiveVote:
 
 def print_answer(answer: Answer) -> None:
     out = console()
-    out.print(plain(answer.reasoning).strip(), end="\n\n", soft_wrap=True)
+    out.print(plain(answer.reasoning).strip(), end="\n\n", soft_wrap=not out.is_terminal)
     if answer.distribution:
         out.print(_bars(answer.distribution, answer.num_branches))
         out.print()
@@ -97,7 +97,7 @@ def print_answer(answer: Answer) -> None:
     facts = {
         "Confidence": f"{answer.confidence:.0%} of the branches agree",
         "Branches": f"{answer.num_branches}{allocated}; {_STOPS.get(answer.stop_reason, answer.stop_reason)}",
-        "Diversity": f"{diversity['distinct_answers']} answers, text distance {diversity['text_distance']:.2f}",
+        "Diversity": "distinct answers {distinct_answers}, text distance {text_distance:.2f}".format(**diversity),
         "Signals": ", ".join(
             f"{name} {answer.signals[name]:.2f}"
             for name in ("entropy_seq", "kl_div_seq", "confidence_seq")

@@ -1,5 +1,6 @@
 """`forethought solve`: one question."""
 
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -21,7 +22,9 @@ def solve(
     from forethought.cli.live import LiveVote, print_answer
     from forethought.reasoner import Reasoner, as_question
 
-    asked = as_question(typer.get_text_stream("stdin").read() if question == "-" else question, choice or ())
+    if question == "-":
+        question = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+    asked = as_question(question, choice or ())
     with Reasoner(store=store, **settings) as reasoner:
         reasoner._load(asked)
         for text in reasoner.notes:
