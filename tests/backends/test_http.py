@@ -169,6 +169,13 @@ async def test_null_content_is_an_empty_sample(remote):
     assert (sample.text, sample.finish, sample.generated_tokens) == ("", "length", 100)
 
 
+@pytest.mark.parametrize("index", [{}, {"index": 0}])
+async def test_whole_choices_stay_apart_without_their_indices(remote, index):
+    choices = [{"message": {"content": text}, "finish_reason": "stop", **index} for text in ("12", "34")]
+    model, _ = remote(before=lambda body: json.dumps({"choices": choices}).encode())
+    assert [sample.text for sample in await draw(model, 2)] == ["12", "34"]
+
+
 async def test_confidence_is_only_what_the_server_gave(remote):
     (with_logprobs,), (without,) = await draw(remote()[0]), await draw(remote(whole=True)[0])
     assert with_logprobs.confidence.logprob == (-0.5,) * len(with_logprobs.text.split())

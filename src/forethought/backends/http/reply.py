@@ -197,9 +197,11 @@ class Reply:
             raise read_failure(event)
         if not self.events:
             self._inspect(event)
-        choices = event.get("choices")
-        for choice in choices or ():
-            if (index := choice.get("index") or 0) < len(self.choices):
+        choices = event.get("choices") or ()
+        for place, choice in enumerate(choices):
+            # Whole choices are apart whatever their indices say: a gateway may leave those out, or give each as 0.
+            index = place if len(choices) > 1 and "delta" not in choice else choice.get("index") or 0
+            if index < len(self.choices):
                 self._last = self.choices[index]
                 self._last.add(choice)
         if (usage := event.get("usage")) and usage.get("completion_tokens"):
