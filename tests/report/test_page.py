@@ -35,7 +35,7 @@ def report(tmp_path_factory):
         result(1, [attack, branch("", programs=(ProgramTrace(HOSTILE, HOSTILE, HOSTILE),))], HOSTILE, id=HOSTILE),
         result(2, []),
         result(3, [branch(f"${latex}$") for latex in FORMULAS]),
-        result(4, "221"),
+        result(4, [branch("Two.", "2", stated="2 cm"), *"21"]),
         result(5, [nested]),
         *(result(n, [filler]) for n in range(6, 60)),
     ]
@@ -81,6 +81,10 @@ def test_a_problem_opens_onto_its_branches_and_programs(page):
     page.check("#source")
     expect(problem.get_by_text(r"$\frac{1}{2}$")).to_be_visible()
     expect(problem.locator("math")).to_be_hidden()
+
+
+def test_an_answer_is_shown_with_the_unit_that_it_was_scored_with(page):
+    expect(page.locator(".problem").nth(4).locator(".value").first).to_have_text("2 cm")
 
 
 def test_markup_from_models_and_users_stays_text(page):

@@ -41,10 +41,10 @@ def outcome_overview(store: Store, outcome: Outcome) -> Data:
         "new_samples": outcome.new_samples,
         "reused_samples": outcome.reused_samples,
     }
-    whole = overview(store, outcome.run) | {"this_command": added}
+    whole = overview(store, outcome.run)
     if outcome.cap:
         whole["notes"].append(outcome.cap)
-    return whole
+    return whole | {"this_command": added}
 
 
 def heading(run: StoredRun) -> Data:
