@@ -59,7 +59,7 @@ def main():
         fresh = milliseconds(partial(subprocess.run, [sys.executable, "-c", code], check=True), max(repeats // 40, 1))
         speedup = round(fresh["median_ms"] / warm["median_ms"], 1)
         report[name] = {"sandbox": warm, "fresh_unconfined_process": fresh, "speedup": speedup}
-    report["monty_arithmetic"] = milliseconds(partial(run, simple, "monty"), repeats)
+    report["monty_arithmetic"] = milliseconds(partial(run, simple, "monty"), max(repeats // 10, 1))
 
     start = time.perf_counter()
     with ThreadPoolExecutor(os.cpu_count()) as threads:

@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -44,6 +45,27 @@ async def test_others_run_beside_a_busy_program_and_cancelling_ends_it():
     with pytest.raises(asyncio.CancelledError):
         await busy
     assert eventually(lambda: not psutil.pid_exists(pid))
+
+
+async def test_a_waiting_child_that_is_killed_costs_no_running_program():
+    workspace = Path(run("import os\nos.getcwd()").value).parent
+    code = "import os, time\nopen(f'held-{os.getpid()}', 'w')\nwhile os.listdir(): time.sleep(0.01)\nans = 18"
+    running = asyncio.create_task(arun_program(code, timeout=600))
+    assert await asyncio.to_thread(eventually, lambda: list(workspace.glob("*/held-*")))
+    held = next(workspace.glob("*/held-*"))
+    holder = psutil.Process(int(held.name.removeprefix("held-")))
+    zygote = holder.parent()
+
+    def waiting():
+        return [each for each in zygote.children() if each != holder and each.status() == psutil.STATUS_SLEEPING]
+
+    assert eventually(lambda: len(waiting()) == 2)
+    for child in waiting():
+        child.kill()
+        assert eventually(partial(gone, child))
+    assert run("ans = 1").value == 1
+    held.unlink(missing_ok=True)
+    assert (await running).value == 18
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])

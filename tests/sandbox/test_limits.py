@@ -31,6 +31,18 @@ def test_a_greedy_program_hits_the_memory_limit(code, sandbox):
     assert_stopped(run(code, memory=32, sandbox=sandbox), "memory", sandbox)
 
 
+@needs_kernel
+@pytest.mark.parametrize(
+    "code",
+    [
+        "chain, n = None, 999\nwhile True: chain = (chain, n := n + 1)",
+        "import sys\nsys.setrecursionlimit(10**8)\ndef f(n): return f(n + 1)\nf(0)",
+    ],
+)
+def test_the_memory_limit_is_named_even_with_no_byte_to_spare(code):
+    assert_stopped(run(code, memory=8, timeout=20), "memory")
+
+
 @both
 def test_a_program_may_use_the_memory_it_is_given(sandbox):
     assert run("ans = len('x' * 10**8)", memory=256, sandbox=sandbox).value == 10**8

@@ -24,7 +24,7 @@ _CAP_DAC_READ_SEARCH = 1 << 2
 _MAX_OPEN_FILES = 64
 
 
-def live(lifeline: socket.socket, scratch: str, own_bytes: int | None, *, confined: bool) -> None:
+def live(lifeline: socket.socket, scratch: str, zygote: int, own_bytes: int | None, *, confined: bool) -> None:
     """Send the caller its ends of the pipes, or else the reason why the kernel refused. Then run its job."""
     os.setsid()
     os.chdir(scratch)
@@ -37,6 +37,8 @@ def live(lifeline: socket.socket, scratch: str, own_bytes: int | None, *, confin
     try:
         if supported():
             call("prctl", _SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != zygote:
+            return  # It died before the line above, and nobody would be left to end the program.
         if confined:
             far_ends += _confine(scratch)
     except OSError as error:

@@ -46,7 +46,7 @@ def execute(job: Job) -> bytes:
         return write_answer(_run(job.code, printer))
     except ProgramFailed as failure:
         return write_error(str(failure))
-    except MemoryError as error:
+    except (MemoryError, SystemError) as error:  # Python 3.11 raises the latter if it has no room for a call.
         # The program's variables hold the memory that the reply needs.
         traceback.clear_frames(error.__traceback__)
         vars(sys.modules["__main__"]).clear()
@@ -69,14 +69,19 @@ def _run(code: str, printer: _Printer) -> Any:
     variables = vars(module)
     variables.update(__builtins__=builtins, print=printer.print, exit=sys.exit, quit=sys.exit)
     exec("\n".join(assumed_imports(code)), variables)
-    last_expression = None
+    last_expression = _evaluate(body, ending, variables)
+    return pick_answer(code, lambda expression: eval(expression, variables), last_expression, printer.last_printed)
+
+
+def _evaluate(body: CodeType, ending: CodeType, variables: dict[str, Any]) -> Any:
+    """Keep this short. With no memory left, CPython spins for ever on a handler past a function's 256th instruction."""
     try:
         exec(body, variables)
-        last_expression = eval(ending, variables)
+        return eval(ending, variables)
     except SystemExit as stop:
         if stop.code:
             raise
-    return pick_answer(code, lambda expression: eval(expression, variables), last_expression, printer.last_printed)
+        return None
 
 
 def _compile(code: str) -> tuple[CodeType, CodeType]:

@@ -4,12 +4,11 @@ import json
 import os
 import select
 import signal
-import socket
 import threading
 import time
 from contextlib import suppress
 
-from forethought.sandbox.pool import Pool
+from forethought.sandbox.pool import Pool, end
 from forethought.sandbox.result import MAX_PRINTED_BYTES, MAX_VALUE_BYTES, Job, Limit, ProgramResult, kept_output
 from forethought.sandbox.seccomp import DiskMeter
 from forethought.sandbox.values import read_reply
@@ -27,7 +26,9 @@ def run_forked(job: Job, cancelled: threading.Event, *, confined: bool) -> Progr
         limit = watch.until_reply(time.monotonic() + job.timeout, cancelled)
         # Teardown takes longer than most programs do, so one that replied and wrote no file is not waited for.
         tidy = watch.reply and not limit and watch.meter and not watch.meter.used
-        exit_code = 0 if tidy else _end(lifeline)
+        exit_code = 0 if tidy else end(lifeline)
+    if exit_code is None:
+        exit_code = -signal.SIGKILL  # The zygote was killed, and its children die with it.
     output = kept_output(watch.printed)
     if exit_code == -signal.SIGXFSZ:
         limit = "disk"
@@ -44,16 +45,6 @@ def run_forked(job: Job, cancelled: threading.Event, *, confined: bool) -> Progr
 def _send(job: Job, pipe: int) -> None:
     with suppress(BrokenPipeError), open(pipe, "wb", closefd=False) as stream:
         stream.write(json.dumps(vars(job)).encode() + b"\n")
-
-
-def _end(lifeline: socket.socket) -> int:
-    """Have the zygote kill the child and remove its files. Returns its exit code."""
-    with suppress(OSError):
-        lifeline.shutdown(socket.SHUT_WR)
-        if status := lifeline.recv(16):
-            return int(status)
-    # The zygote was killed, and its children die with it.
-    return -signal.SIGKILL
 
 
 class _Watch:

@@ -106,6 +106,15 @@ def _receive(lifeline: socket.socket) -> list[int]:
     return descriptors
 
 
+def end(lifeline: socket.socket) -> int | None:
+    """Have the zygote kill a child and remove its files. Returns its exit code, or None if the zygote is dead."""
+    with suppress(OSError):
+        lifeline.shutdown(socket.SHUT_WR)
+        if status := lifeline.recv(16):
+            return int(status)
+    return None
+
+
 def _has_reader(pipe: int) -> bool:
     poll = select.poll()
     poll.register(pipe, select.POLLERR)
@@ -126,7 +135,7 @@ class Pool:
         A fourth descriptor, if there is one, is the listener for its disk meter. Leaving the block ends the process.
         """
         cause = "its process died"
-        for _ in range(2):
+        for _ in range(_SPARES + 2):
             with self._slots:
                 with self._lock:
                     zygote = self._zygote = self._zygote or _Zygote()
@@ -137,6 +146,8 @@ class Pool:
                     if descriptors and _has_reader(descriptors[0]):
                         yield lifeline, descriptors
                         return
+                    if descriptors and end(lifeline) is not None:
+                        continue  # Only this child was killed. A new zygote would cost the programs now running.
                 finally:
                     # Closing is not enough while a forked copy of the caller holds the same socket.
                     with lifeline, suppress(OSError):

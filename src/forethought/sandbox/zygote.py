@@ -75,7 +75,7 @@ def serve(workspace: str, library_folders: list[str]) -> None:
 
 
 def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> None:
-    own_bytes = _mapped_bytes()
+    own_pid, own_bytes = os.getpid(), _mapped_bytes()
     control = socket.socket(fileno=0)
     # Unlike epoll, poll holds no descriptor for a child to inherit.
     selector = selectors.PollSelector()
@@ -93,7 +93,7 @@ def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> No
                 try:
                     for other in children:
                         other.close()
-                    child.live(lifeline, scratch, own_bytes, confined=mode != b"u")
+                    child.live(lifeline, scratch, own_pid, own_bytes, confined=mode != b"u")
                 finally:
                     os._exit(0)
             children[lifeline] = _Child(pid, scratch)
