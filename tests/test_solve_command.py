@@ -2,11 +2,13 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import sys
 
 import pytest
 
+from forethought import Reasoner
 from tests.support import SMALL_MODEL, forethought
 
 QUESTION = "Mia has 3 bags with 4 marbles in each. How many marbles does she have?"
@@ -22,7 +24,6 @@ def test_a_real_model_solves_and_reports_everything():
     in_branches = sum(branch["generated_tokens"] for branch in found["branches"])
     assert 1 <= found["usage"]["generated_tokens"] - in_branches <= 4, "the content steps are counted too"
     assert result.stderr.count("Branch ") == found["num_branches"]
-    assert "Loading" not in result.stderr, "a progress bar is for terminals"
 
 
 def test_a_terminal_shows_the_vote_forming_and_ctrl_c_exits_cleanly():
@@ -60,6 +61,20 @@ def test_bad_input_gets_one_message(arguments, message):
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_without_the_hub_a_cached_model_runs_and_another_is_refused_with_no_retries():
+    with Reasoner(SMALL_MODEL, strategy="direct", max_tokens=1) as reasoner:
+        reasoner.solve(QUESTION)  # fills the cache
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        cached = forethought("solve", QUESTION, "--model", SMALL_MODEL, "--strategy", "direct", "--json", env=env)
+        unknown = forethought("solve", QUESTION, "--model", "nobody/nothing", env=env)
+    assert json.loads(cached.stdout)["num_branches"] == 1
+    assert "Retrying" not in cached.stderr
+    assert "Loading" not in cached.stderr, "a progress bar is for terminals"
+    assert (unknown.returncode, len(unknown.stderr.splitlines())) == (2, 1)
 
 
 def test_a_question_on_standard_input_must_be_utf_8():

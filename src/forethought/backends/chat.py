@@ -26,10 +26,8 @@ _MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}
 class Checkpoint:
     def __init__(self, settings: Settings) -> None:
         self.name = settings.model
-        location, self.revision = locate(settings.model)
-        self.source = {"pretrained_model_name_or_path": location, "trust_remote_code": False}
-        if not Path(location).is_dir():
-            self.source["revision"] = self.revision
+        location, self.revision, fetching = locate(settings.model)
+        self.source = {"pretrained_model_name_or_path": location, "trust_remote_code": False, **fetching}
 
         from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
@@ -38,7 +36,7 @@ class Checkpoint:
             self.tokenizer = AutoTokenizer.from_pretrained(**self.source)
             self._generation = GenerationConfig.from_model_config(self.config)
             with suppress(OSError):
-                self._generation = GenerationConfig.from_pretrained(location, revision=self.source.get("revision"))
+                self._generation = GenerationConfig.from_pretrained(location, **fetching)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise InputError(f"{self.name} has no tokenizer. Save the model's tokenizer in the same folder.")
 
@@ -175,26 +173,35 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(level)
 
 
-def locate(name: str) -> tuple[str, str]:
-    """Where a model is, and its revision: the hub's commit, or a fingerprint of the folder's files."""
+def locate(name: str) -> tuple[str, str, dict[str, Any]]:
+    """Where a model is, its revision (the hub's commit, or a fingerprint of the folder), and how to fetch it."""
     with explained(name):
         folder = Path(name).expanduser()
         is_folder = folder.is_dir()
-    if is_folder:
-        if not (folder / "config.json").is_file():
-            raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
-        files = [path for path in sorted(folder.iterdir()) if path.suffix in _MODEL_FILES]
-        state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        return str(folder), hashlib.sha256(repr((str(folder.resolve()), state)).encode()).hexdigest()[:40]
+    if not is_folder:
+        revision, cached_only = _hub_revision(name)
+        return name, revision, {"revision": revision, "local_files_only": cached_only}
+    if not (folder / "config.json").is_file():
+        raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
+    files = [path for path in sorted(folder.iterdir()) if path.suffix in _MODEL_FILES]
+    state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return str(folder), hashlib.sha256(repr((str(folder.resolve()), state)).encode()).hexdigest()[:40], {}
 
-    from huggingface_hub import errors, hf_hub_download
+
+def _hub_revision(name: str) -> tuple[str, bool]:
+    """The model's commit, and whether the hub is out of reach so that only the cached copy can serve."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     try:
-        return name, Path(hf_hub_download(name, "config.json")).parent.name
+        # This asks once. Without a connection, a download would retry each file for half a minute.
+        get_hf_file_metadata(hf_hub_url(name, "config.json"))
+        return Path(hf_hub_download(name, "config.json")).parent.name, False
     except errors.HFValidationError:
         cause = "it is neither a folder nor a hub id such as HuggingFaceTB/SmolLM2-360M-Instruct"
     except errors.GatedRepoError:
         cause = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`"
     except Exception:
         cause = "it is not a folder, and the Hugging Face hub did not supply it. Check the name and the connection"
+    with suppress(errors.HFValidationError, errors.LocalEntryNotFoundError):
+        return Path(hf_hub_download(name, "config.json", local_files_only=True)).parent.name, True
     raise InputError(f"Unknown model {name!r}: {cause}.")
