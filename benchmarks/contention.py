@@ -8,27 +8,21 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-from engine import in_own_process
+from engine import Contender
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    arguments = ["--only", "forethought", "--model", parser.parse_args().model, "--branches", 8, "--repeats", 1]
-
-    def rate():
-        return in_own_process(sys.executable, Path(__file__).with_name("engine.py"), arguments)["8"][
-            "tokens_per_second"
-        ]
-
-    alone = rate()
+    engine = Contender("forethought", parser.parse_args().model)
+    alone = engine.time(8)["tokens_per_second"]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
         try:
-            beside = rate()
+            beside = engine.time(8)["tokens_per_second"]
         finally:
             neighbour.kill()
+    engine.close()
     print(json.dumps({"cores": os.cpu_count(), "alone": alone, "beside": beside, "ratio": beside / alone}))
 
 

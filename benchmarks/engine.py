@@ -1,9 +1,10 @@
 """Times the engine beside transformers' `generate` and vLLM, each in a process of its own, in one run.
 
-Usage: python benchmarks/engine.py [--branches 1 8 32] [--repeats 3] [--vllm-python PYTHON] [--output FILE]
+Usage: python benchmarks/engine.py [--branches 1 8 32] [--repeats 3] [--contenders ...] [--vllm-python PYTHON]
 
 One 128-token prompt, N branches of exactly 64 tokens, temperature 0.7, top-k 50, after a warm-up. The figure is
 generated tokens a second, prefill included. Each repeat has another prompt, so that no prefix cache helps.
+Contenders take turns, so that a shared machine's drift touches them alike; all are in memory at once.
 """
 
 import argparse
@@ -94,45 +95,61 @@ def ceiling(engine, rows):
     """Tokens a second if a step were its packed matrix products and nothing else."""
     import torch
 
+    from forethought.engine.hardware import dismiss_threads
     from forethought.engine.linear import NativeLinear
 
     layers = [module for module in engine._runner._model.modules() if isinstance(module, NativeLinear)]
     inputs = {layer.inputs: torch.randn(rows, layer.inputs).bfloat16() for layer in layers}
     times = []
-    for _ in range(5):
+    for _ in range(3):
         start = time.perf_counter()
         for layer in layers:
             layer(inputs[layer.inputs])
         times.append(time.perf_counter() - start)
-    return rows / min(times) if layers else None
+    dismiss_threads()
+    return rows / statistics.median(times) if layers else None
 
 
-def measure(name, options):
+def serve(name, model):
+    """Start one contender, and time it at each number of branches that arrives on standard input."""
     start = time.perf_counter()
-    tokenizer, generate, engine = CONTENDERS[name](options.model)
+    tokenizer, generate, engine = CONTENDERS[name](model)
     generate(prompt_for(tokenizer, 0)[:8], 1, 1)
     found = {"seconds_to_first_token": time.perf_counter() - start}
     generate(prompt_for(tokenizer, 1)[:32], 4, 4)
-    numbers = iter(range(2, 1000))
-    for branches in sorted(options.branches):
-        rates, computed = [], engine and engine.computed_tokens
-        for _ in range(options.repeats):
-            tokens, start = prompt_for(tokenizer, next(numbers)), time.perf_counter()
-            assert generate(tokens, branches, NEW_TOKENS) == branches * NEW_TOKENS and len(tokens) == PROMPT_TOKENS
-            rates.append(branches * NEW_TOKENS / (time.perf_counter() - start))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        found[branches] = {"tokens_per_second": statistics.median(rates), "repeats": rates, "peak_gib": peak}
+    print(json.dumps(found), flush=True)
+    for number, branches in enumerate(map(int, sys.stdin), 2):
+        tokens, computed = prompt_for(tokenizer, number), engine and engine.computed_tokens
+        start = time.perf_counter()
+        assert generate(tokens, branches, NEW_TOKENS) == branches * NEW_TOKENS and len(tokens) == PROMPT_TOKENS
+        found = {
+            "tokens_per_second": branches * NEW_TOKENS / (time.perf_counter() - start),
+            "peak_gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        }
         if engine:
-            decoded = (engine.computed_tokens - computed) / options.repeats - PROMPT_TOKENS
-            found[branches]["rows_saved_by_sharing"] = 1 - decoded / (branches * (NEW_TOKENS - 1))
-            found[branches]["ceiling"] = ceiling(engine, branches)
-    return found
+            decoded = engine.computed_tokens - computed - PROMPT_TOKENS
+            found["rows_saved_by_sharing"] = 1 - decoded / (branches * (NEW_TOKENS - 1))
+            found["ceiling"] = ceiling(engine, branches)
+        print(json.dumps(found), flush=True)
 
 
-def in_own_process(python, script, arguments):
-    """The JSON on the last line that a contender prints."""
-    result = subprocess.run([python, script, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads([line for line in result.stdout.splitlines() if line.startswith("{")][-1])
+class Contender:
+    """A contender in a process of its own, which sleeps between its turns."""
+
+    def __init__(self, name, model, python=sys.executable):
+        command = [python, __file__, "--model", model, "--serve", name]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.start = self._reply()
+
+    def time(self, branches):
+        print(branches, file=self._process.stdin, flush=True)
+        return self._reply()
+
+    def close(self):
+        self._process.communicate()
+
+    def _reply(self):
+        return json.loads(next(line for line in self._process.stdout if line.startswith("{")))
 
 
 def main():
@@ -143,21 +160,32 @@ def main():
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=("forethought", "generate"))
     parser.add_argument("--vllm-python", default=sys.executable, help="an interpreter that has vLLM")
     parser.add_argument("--output", type=Path)
-    parser.add_argument("--only", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.only:
-        print(json.dumps(measure(options.only, options)), flush=True)
+    if options.serve:
+        serve(options.serve, options.model)
         return
 
-    found = {}
-    for name in options.contenders:
-        python = options.vllm_python if name == "vllm" else sys.executable
-        found[name] = in_own_process(python, __file__, [*sys.argv[1:], "--only", name])
-        print(name, found[name], file=sys.stderr)
+    contenders = {
+        name: Contender(name, options.model, options.vllm_python if name == "vllm" else sys.executable)
+        for name in options.contenders
+    }
+    found = {name: contender.start | {n: [] for n in options.branches} for name, contender in contenders.items()}
+    for n in sorted(options.branches):  # peak memory only ever rises
+        for _ in range(options.repeats):
+            for name, contender in contenders.items():
+                found[name][n].append(contender.time(n))
+                print(name, n, found[name][n][-1], file=sys.stderr)
+    for contender in contenders.values():
+        contender.close()
+
     ratios = {
         f"{name} / {rival}": {
-            n: found[name][n]["tokens_per_second"] / found[rival][n]["tokens_per_second"]
-            for n in map(str, options.branches)
+            n: [
+                a["tokens_per_second"] / b["tokens_per_second"]
+                for a, b in zip(found[name][n], found[rival][n], strict=True)
+            ]
+            for n in options.branches
         }
         for name in found
         for rival in found

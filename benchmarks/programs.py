@@ -16,7 +16,8 @@ from forethought import evaluate
 from forethought.report.metrics import compare_outcomes
 from forethought.settings import DEFAULT_MODEL
 
-GREEDY = {name: {"strategy": name, "temperature": 0} for name in ("direct", "cot", "pal", "pot")}
+# Every method sees the same four worked examples. On training problems, chains did better with them than without.
+GREEDY = {name: {"strategy": name, "temperature": 0, "num_fewshot": 4} for name in ("direct", "cot", "pal", "pot")}
 METRICS = ("total", "failed", "unanswered", "accuracy", "accuracy_interval", "mean_tokens", "mean_tokens_interval")
 
 

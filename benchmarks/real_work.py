@@ -10,12 +10,11 @@ generated tokens a second.
 
 import argparse
 import json
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-from engine import in_own_process
 
 BRANCHES, MAX_TOKENS, TEMPERATURE = 8, 256, 0.7
 SETTINGS = {
@@ -117,7 +116,9 @@ def main():
         write_requests(options, requests := Path(folder) / "requests.json")
         for name in options.contenders:
             python = options.vllm_python if name == "vllm" else sys.executable
-            found[name] = in_own_process(python, __file__, [*sys.argv[1:], "--only", name, "--requests", requests])
+            command = [python, __file__, *sys.argv[1:], "--only", name, "--requests", requests]
+            printed = subprocess.check_output(command, text=True).splitlines()
+            found[name] = json.loads(next(line for line in printed if line.startswith("{")))
             print(name, found[name], file=sys.stderr)
     ratios = {
         f"{name} / {rival}": found[name]["tokens_per_second"] / found[rival]["tokens_per_second"]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from forethought.backends.chat import MAX_TOKENS, Checkpoint, explained, quietly
-from forethought.engine import loading
+from forethought.engine import hardware, loading
 from forethought.engine.core import Engine
 from forethought.engine.jobs import Branching, Job, Reading
 from forethought.engine.text import Transcript
@@ -54,6 +54,7 @@ class LocalModel:
 
     def load(self) -> None:
         self.worker.load()
+        hardware.dismiss_threads()
 
     def stream(self, requests: Sequence[Request]) -> list[Stream]:
         streams: list[Stream] = []

@@ -7,7 +7,7 @@ import os
 
 # OpenMP threads spin for milliseconds after each operation. Beside another busy process they spin on the core that
 # their partner is waiting for, and throughput falls tenfold. These are read once, when torch is first imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+os.environ.setdefault("GOMP_SPINCOUNT", "50000")
 os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 # Part of every stored sample's key. Raise it whenever the same request and seed could give another sample.

@@ -1,5 +1,7 @@
-"""Which device and dtype to use, and how much memory there is."""
+"""Which device and dtype to use, how much memory there is, and who has the cores."""
 
+import ctypes
+import sys
 from pathlib import Path
 
 import psutil
@@ -41,3 +43,13 @@ def free_memory(device: torch.device) -> int:
     if limit.exists() and (text := limit.read_text().strip()).isdigit():
         free = min(free, int(text) - psutil.Process().memory_info().rss)
     return free
+
+
+def dismiss_threads() -> None:
+    """End the OpenMP threads that the calling thread has used. They come back if it needs them.
+
+    GNU OpenMP stops spinning altogether once it has more threads than cores, idle ones included. The engine's would
+    then fall asleep after each of a step's hundreds of operations.
+    """
+    if sys.platform == "linux" and (pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):
+        pause(1)  # omp_pause_soft
