@@ -70,14 +70,22 @@ def transformers_generate(model):
     return AutoTokenizer.from_pretrained(model), generate, None
 
 
-def vllm_generate(model):
+def vllm_generate(model, tuned):
+    """vLLM caches whole blocks, and never the one that holds a prompt's last token. On this workload each branch would
+    compute the prompt again. Tuned, its blocks are smaller and its prompt one token longer, so that none does."""
     from vllm import LLM, SamplingParams
 
-    llm = LLM(model, enforce_eager=True, max_model_len=2048, enable_prefix_caching=True)
+    llm = LLM(
+        model,
+        enforce_eager=True,
+        max_model_len=2048,
+        enable_prefix_caching=True,
+        **({"block_size": 32} if tuned else {}),
+    )
 
     def generate(tokens, branches, count):
         sampling = SamplingParams(n=branches, temperature=TEMPERATURE, top_k=TOP_K, max_tokens=count, ignore_eos=True)
-        (result,) = llm.generate({"prompt_token_ids": tokens}, sampling, use_tqdm=False)
+        (result,) = llm.generate({"prompt_token_ids": tokens + tokens[-1:] * tuned}, sampling, use_tqdm=False)
         return sum(len(output.token_ids) for output in result.outputs)
 
     return llm.get_tokenizer(), generate, None
@@ -87,7 +95,8 @@ CONTENDERS = {
     "forethought": lambda model: ours(model, "full"),
     "forethought-int8": lambda model: ours(model, "int8"),
     "generate": transformers_generate,
-    "vllm": vllm_generate,
+    "vllm": lambda model: vllm_generate(model, tuned=False),
+    "vllm-tuned": lambda model: vllm_generate(model, tuned=True),
 }
 
 
@@ -167,7 +176,7 @@ def main():
         return
 
     contenders = {
-        name: Contender(name, options.model, options.vllm_python if name == "vllm" else sys.executable)
+        name: Contender(name, options.model, options.vllm_python if "vllm" in name else sys.executable)
         for name in options.contenders
     }
     found = {name: contender.start | {n: [] for n in options.branches} for name, contender in contenders.items()}

@@ -57,7 +57,8 @@ def write_requests(options, path):
 def vllm_generate(options):
     from vllm import LLM, SamplingParams
 
-    llm = LLM(options.model, enforce_eager=True, max_model_len=2048, enable_prefix_caching=True)
+    # With its default blocks of 128 tokens, each branch would compute most of its question again.
+    llm = LLM(options.model, enforce_eager=True, max_model_len=2048, enable_prefix_caching=True, block_size=32)
     llm.generate("Warm up.", SamplingParams(n=4, max_tokens=4), use_tqdm=False)
     prompts = [{"prompt_token_ids": tokens} for _, tokens in json.loads(options.requests.read_text())]
     start = time.perf_counter()

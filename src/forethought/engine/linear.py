@@ -83,7 +83,8 @@ def uses_native(dtype: torch.dtype, *, int8: bool) -> bool:
 def pack(model: Any, *, int8: bool) -> None:
     """Replace a CPU model's linear layers one by one, giving up each one's old weights before the next is packed."""
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
-    for name in [name for name, module in model.named_modules() if type(module) in (nn.Linear, Conv1D)]:
+    # From the last to the first: the output layer is the largest, and is briefly held twice while little else is.
+    for name in reversed([name for name, module in model.named_modules() if type(module) in (nn.Linear, Conv1D)]):
         module = model.get_submodule(name)
         weight = module.weight.data.T if isinstance(module, Conv1D) else module.weight.data
         bias = None if module.bias is None else module.bias.data.clone()
