@@ -12,7 +12,6 @@ import asyncio
 import json
 import math
 import resource
-import statistics
 import subprocess
 import sys
 import time
@@ -91,32 +90,36 @@ def vllm_generate(model, tuned):
     return llm.get_tokenizer(), generate, None
 
 
+def ceiling(model, precision):
+    """Steps that are the packed matrix products and nothing else: no prefill, attention or sampling."""
+    from forethought.backends.local import LocalModel
+    from forethought.engine.linear import NativeLinear
+    from forethought.settings import Settings
+
+    backend = LocalModel(Settings(model=model, precision=precision))
+    layers = [module for module in backend.worker.load()._runner._model.modules() if isinstance(module, NativeLinear)]
+    assert layers, "the ceiling is measured with our CPU kernels"
+
+    def generate(tokens, branches, count):
+        import torch
+
+        inputs = {width: torch.randn(branches, width).bfloat16() for width in {layer.inputs for layer in layers}}
+        for layer in layers * count:
+            layer(inputs[layer.inputs])
+        return branches * count
+
+    return backend._checkpoint.tokenizer, generate, None
+
+
 CONTENDERS = {
     "forethought": lambda model: ours(model, "full"),
     "forethought-int8": lambda model: ours(model, "int8"),
     "generate": transformers_generate,
     "vllm": lambda model: vllm_generate(model, tuned=False),
     "vllm-tuned": lambda model: vllm_generate(model, tuned=True),
+    "ceiling": lambda model: ceiling(model, "full"),
+    "ceiling-int8": lambda model: ceiling(model, "int8"),
 }
-
-
-def ceiling(engine, rows):
-    """Tokens a second if a step were its packed matrix products and nothing else."""
-    import torch
-
-    from forethought.engine.hardware import dismiss_threads
-    from forethought.engine.linear import NativeLinear
-
-    layers = [module for module in engine._runner._model.modules() if isinstance(module, NativeLinear)]
-    inputs = {layer.inputs: torch.randn(rows, layer.inputs).bfloat16() for layer in layers}
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        for layer in layers:
-            layer(inputs[layer.inputs])
-        times.append(time.perf_counter() - start)
-    dismiss_threads()
-    return rows / statistics.median(times) if layers else None
 
 
 def serve(name, model):
@@ -138,7 +141,6 @@ def serve(name, model):
         if engine:
             decoded = engine.computed_tokens - computed - PROMPT_TOKENS
             found["rows_saved_by_sharing"] = 1 - decoded / (branches * (NEW_TOKENS - 1))
-            found["ceiling"] = ceiling(engine, branches)
         print(json.dumps(found), flush=True)
 
 
