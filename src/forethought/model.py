@@ -84,9 +84,11 @@ class PrefillRequest:
     """Asks for the difficulty signals of a prompt."""
 
     prompt: Prompt
-    question: str  # sequence means cover the last occurrence of this text in the prompt
+    question: str  # sequence means cover the last occurrence of this text in the prompt; "" asks for none
     sampling: Sampling  # defines the candidate set of the decode-matched signals
     content_steps: int = 0  # greedy tokens to spend at most in reaching the first content token
+    labels: tuple[str, ...] = ()  # ways to go on, which must differ in their first token
+    hidden: bool = False  # also give the last hidden state
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,8 @@ class Prefill:
     prompt_tokens: int
     generated_tokens: int = 0
     approximate: bool = False  # computed from less than the whole vocabulary
+    labels: Sequence[float] = ()  # the log-probability of each label's first token, right after the prompt
+    hidden: Sequence[float] = ()  # what the output layer reads at the prompt's last token
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +135,9 @@ class ModelInfo:
     continues_prefix: bool = False
     takes_logit_bias: bool = False
     bans_text: bool = False
+    reads_labels: bool = False
+    gives_hidden: bool = False
+    parameters: int | None = None
     notes: tuple[str, ...] = ()  # what its user should be told
 
 

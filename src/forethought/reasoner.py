@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
-from forethought.backends import open_model
+from forethought.backends import Models
 from forethought.config import resolve
 from forethought.errors import InputError
 from forethought.loop import Loop
@@ -40,10 +40,11 @@ class Reasoner:
                 from forethought.store import Store
 
                 self._cache = resources.enter_context(Store(self._settings.store))
-            self._model = open_model(self._settings) if model is None or isinstance(model, str | os.PathLike) else model
+            self._models = Models(self._settings, None if isinstance(model, str | os.PathLike) else model)
+            self._model = self._models.main
             self._strategy = build_strategy(self._settings, self._model.info, exemplars)
             self._loop = Loop()
-            self._close = weakref.finalize(self, _close, self._loop, self._model, resources.pop_all())
+            self._close = weakref.finalize(self, _close, self._loop, self._models, resources.pop_all())
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -77,13 +78,13 @@ class Reasoner:
     def _load(self, question: Question) -> None:
         """Fetch and load the weights, unless the question would be refused anyway."""
         run = self._new_run()
-        if all(run.fits(draw.prompt(question)) for draw in self._strategy.draws):
+        if all(run.fits(prompt) for prompt, _ in self._strategy.openings(question)):
             self._model.load()
 
     def _new_run(self, watcher: Watcher | None = None) -> Run:
         if not self._close.alive:
             raise InputError("This reasoner is closed. Make a new one.")
-        return Run(self._model, seed=self._settings.seed, cache=self._cache, watcher=watcher)
+        return Run(self._model, seed=self._settings.seed, cache=self._cache, watcher=watcher, others=self._models)
 
 
 def as_question(text: str, choices: Sequence[str] = ()) -> Question:
@@ -103,5 +104,5 @@ def as_question(text: str, choices: Sequence[str] = ()) -> Question:
     return question
 
 
-def _close(loop: Loop, model: Model, resources: ExitStack) -> None:
-    loop.close(model.aclose(), then=resources.close)
+def _close(loop: Loop, models: Models, resources: ExitStack) -> None:
+    loop.close(models.aclose(), then=resources.close)

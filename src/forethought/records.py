@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from forethought.model import Finish, Usage
+from forethought.model import Finish, Message, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +15,7 @@ class Question:
     choices: tuple[str, ...] = ()  # without their letters: the first is A
     # Picks the built-in exemplars: arithmetic, algebra, finance, dialogue, dates, objects or general.
     topic: str = "arithmetic"
+    history: tuple[Message, ...] = ()  # a conversation's earlier messages, its system message included
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,7 @@ class Answer:
     signals_approximate: bool = False
     allocated: int | None = None  # the count that the signals asked for
     no_answer_reason: str | None = None
+    trace: Mapping[str, Any] = field(default_factory=dict)  # a search's "tree" or a workflow's "steps", as JSON values
 
     @property
     def num_branches(self) -> int:
@@ -102,6 +104,7 @@ class Answer:
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
             "branches": [asdict(branch) for branch in self.branches],
+            **self.trace,
         }
 
 

@@ -13,6 +13,7 @@ from forethought.budget import Budget
 from forethought.errors import BackendError, InputError
 from forethought.model import Chunk, Model, Prefill, PrefillRequest, Prompt, Request, Sample, Sampling, Stream, Usage
 from forethought.records import Branch
+from forethought.settings import Settings
 
 T = TypeVar("T")
 OnChunk = Callable[[int, Chunk], None]
@@ -51,6 +52,7 @@ class Run:
         cache: SampleCache | None = None,
         budget: Budget | None = None,
         watcher: Watcher | None = None,
+        others: Callable[[Settings], Model] | None = None,
     ) -> None:
         self.info = model.info
         self.watcher = watcher
@@ -65,11 +67,24 @@ class Run:
         self._identity = json.dumps(dict(self.info.identity), sort_keys=True)
         self._charged: set[str] = set()  # prompts counted in `usage`
         self._paid: set[str] = set()  # prompts counted in `spent`
+        self._others = others
+        self._line: tuple[Run, ...] = ()  # its parent, its parent's parent and so on
+
+    def child(self, settings: Settings | None = None) -> "Run":
+        """A part of this work that is counted by itself too. With `settings`, it runs on the model that they name."""
+        model = self._others(settings) if settings and self._others else self._model
+        child = Run(model, seed=self._seed, cache=self._cache, budget=self._budget, others=self._others)
+        child.keys, child._line = self.keys, (self, *self._line)
+        if model is self._model:
+            child._charged, child._paid = self._charged, self._paid
+        return child
 
     async def prefill(self, request: PrefillRequest) -> Prefill:
         text = self._model.render(request.prompt)
         candidates = (request.sampling.temperature, request.sampling.top_k, request.sampling.top_p)
         key = _digest("prefill", self._identity, text, request.question, candidates, request.content_steps)
+        if request.labels or request.hidden:
+            key = _digest(key, request.labels, request.hidden)
         prefill = self._cache.prefill(key) if self._cache else None
         if prefill is None:
             most = Usage(self._room(request.prompt), request.content_steps)
@@ -79,7 +94,7 @@ class Run:
             if self._cache:
                 self._cache.put_prefill(key, prefill)
         self.keys.append(key)
-        self.usage += self._prefill_cost(text, prefill, self._charged)
+        self._use(self._prefill_cost(text, prefill, self._charged))
         return prefill
 
     async def sample(self, prompt: Prompt, sampling: Sampling, index: int = 0) -> Sample:
@@ -110,7 +125,8 @@ class Run:
             keys = {index: f"{stem}.{self._seed}.{index}" for index in indices}
         stored = self._cache.samples(list(keys.values())) if self._cache else {}
         samples = {index: stored[key] for index, key in keys.items() if key in stored}
-        self.reused += len(samples)
+        for run in (self, *self._line):
+            run.reused += len(samples)
         wanted = {index: Request(prompt, sampling, _seed(seeds, index)) for index in indices if index not in samples}
         reading: dict[int, asyncio.Future[T]] = {}
 
@@ -130,7 +146,7 @@ class Run:
             return [await reading[index] for index in indices]
         finally:
             await _cancel(reading.values())
-            self.usage += self._cost(text, samples.values(), self._charged)
+            self._use(self._cost(text, samples.values(), self._charged))
 
     async def _draw(
         self, text: str, wanted: Mapping[int, Request], arrived: Callable[[int, Sample], None], on_chunk: OnChunk | None
@@ -179,8 +195,13 @@ class Run:
         """Tokens to set aside for a prompt. Counting them is skipped where nothing is capped."""
         return self._model.count(prompt) if self._budget.capped else 0
 
+    def _use(self, usage: Usage) -> None:
+        for run in (self, *self._line):
+            run.usage += usage
+
     def _spend(self, usage: Usage) -> None:
-        self.spent += usage
+        for run in (self, *self._line):
+            run.spent += usage
         self._budget.charge(usage)
 
     def _cost(self, text: str, samples: Iterable[Sample], seen: set[str]) -> Usage:

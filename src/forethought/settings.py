@@ -13,6 +13,8 @@ from forethought.errors import InputError, suggest
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MAX_BRANCHES = 16
 BRANCH_LIMIT = 4096
+# Settings that agree on these are served by one open model.
+MODEL_SETTINGS = ("model", "backend", "device", "precision", "dtype", "thinking", "base_url", "api_key_env")
 
 Count = Annotated[int, Field(ge=1, le=BRANCH_LIMIT)]
 Positive = Annotated[float, Field(gt=0)]
@@ -37,7 +39,7 @@ class Settings(BaseModel):
     tensor_parallel_size: Annotated[int, Field(ge=1)] = 1
 
     # A remote model
-    base_url: str | None = None
+    base_url: str | None = Field(default=None, repr=False)  # it may hold a password
     api_key_env: str | None = None  # the name of the variable, never the key
     timeout: Positive = 120.0  # seconds of silence
     retries: Annotated[int, Field(ge=0, le=100)] = 6

@@ -8,12 +8,13 @@ from statistics import fmean
 
 from forethought.errors import InputError
 from forethought.experiments.caches import NotStored, StoredOnly, View
-from forethought.experiments.experiment import Experiment, kinds
+from forethought.experiments.experiment import Experiment
 from forethought.model import Model, Sample, Usage
 from forethought.policies import Adaptive
 from forethought.records import Question
 from forethought.run import Run
 from forethought.store import Store, StoredRun
+from forethought.strategies import Vote
 
 ASSUMED_LENGTH, ASSUMED_THINKING_LENGTH = 300, 8000  # tokens a sample
 ASSUMED_SPEED = 40  # tokens a second: in all on this machine, and for each sample at once on a server
@@ -91,6 +92,15 @@ async def estimate(experiments: Sequence[Experiment], model: Model, store: Store
     return Estimate(problems, stored, cost(expected), cost(most), tuple(dict.fromkeys(basis)))
 
 
+def _vote(experiment: Experiment) -> Vote:
+    if not isinstance(experiment.strategy, Vote):
+        raise InputError(
+            f"What {experiment.strategy.name} asks depends on the replies, so it cannot be estimated. "
+            "Run it with a small --limit, or under --max-total-tokens."
+        )
+    return experiment.strategy
+
+
 async def _is_stored(experiment: Experiment, question: Question, model: Model, store: Store) -> bool:
     try:
         await experiment.strategy(Run(model, seed=experiment.seed, cache=StoredOnly(store)), question)
@@ -111,10 +121,11 @@ async def _add(
 ) -> None:
     async def unread(index: int, sample: Sample) -> None: ...
 
-    draws = experiment.strategy.draws
+    vote = _vote(experiment)
+    draws = vote.draws
     for turn, draw in enumerate(draws):
         prompt, probe = draw.prompt(question), _Probe(store)
-        likely, possible = (len(range(turn, n, len(draws))) for n in (round(branches), experiment.strategy.policy.most))
+        likely, possible = (len(range(turn, n, len(draws))) for n in (round(branches), vote.policy.most))
         with suppress(NotStored):
             await Run(model, seed=experiment.seed, cache=probe).branches(prompt, draw.sampling, range(possible), unread)
         prompt_tokens, limit = model.count(prompt), draw.sampling.max_tokens
@@ -126,10 +137,10 @@ def _habits(
     experiment: Experiment, model: Model, store: Store, history: Sequence[StoredRun]
 ) -> tuple[float, float, list[str]]:
     """Tokens a sample and branches a problem, from the most similar run of this model, and the reasons for both."""
-    spec, policy = experiment.spec, experiment.strategy.policy
-    drawn = kinds(experiment.strategy)
+    vote = _vote(experiment)
+    spec, policy, drawn = experiment.spec, vote.policy, vote.kinds
     length: float = ASSUMED_THINKING_LENGTH if model.info.thinks else ASSUMED_LENGTH
-    length = min(length, experiment.strategy.draws[0].sampling.max_tokens)
+    length = min(length, vote.draws[0].sampling.max_tokens)
     branches: float = (policy.least + policy.most) / 2 if isinstance(policy, Adaptive) else policy.most
     why_length = f"Sample length is assumed to be {length:,} tokens. Run with a small limit first to measure it."
     why_branches = f"Branches a problem are assumed to be {branches:g}, midway between the fewest and the most."

@@ -13,11 +13,10 @@ from urllib.parse import urlsplit
 
 from forethought.budget import Prices
 from forethought.model import Model
-from forethought.policies import Adaptive, More
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.store import INCIDENTAL, RunSpec
-from forethought.strategies import Vote, build_strategy
+from forethought.strategies import Strategy, Vote, build_strategy
 from forethought.tasks import Problem, Task, load_exemplars
 
 LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
@@ -29,27 +28,21 @@ IN_WORDS = {"cot", "direct"}  # draws whose worked examples need no program and 
 class Experiment:
     task: Task
     problems: Sequence[Problem]  # the first `limit` of the task's
-    strategy: Vote
+    strategy: Strategy
     seed: int
     key: str  # the same for two commands if, and only if, one may continue the other's run
     spec: RunSpec
-
-    @property
-    def first_round(self) -> int:
-        """The branches that a problem starts with, as far as is known without its signals."""
-        step = self.strategy.policy.decide({}, {}, 0)
-        return step.count if isinstance(step, More) else 1
 
 
 def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> Experiment:
     exemplars = _exemplars(task, settings, model)
     strategy = build_strategy(settings, model.info, exemplars)
     # Settings that would fail every problem alike are refused here, at the first.
-    prompts = [model.render(draw.prompt(task.problems[0].question)) for draw in strategy.draws]
+    openings = [(model.render(prompt), repr(how)) for prompt, how in strategy.openings(task.problems[0].question)]
     problems = task.problems[:limit]
     spec = RunSpec(
         task=task.name,
-        strategy=_label(strategy),
+        strategy=strategy.label,
         model=model.info.name,
         planned=len(problems),
         task_size=len(task.problems),
@@ -61,8 +54,7 @@ def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> 
     # Exemplars count by what they put in the prompts, not by the name of their file.
     chosen = settings.model_dump(mode="json", exclude={*INCIDENTAL, "exemplars"}, exclude_defaults=True)
     chosen["strategy"] = spec.strategy
-    sampling = [repr(draw.sampling) for draw in strategy.draws]
-    identity = json.dumps([task.name, spec.identity, chosen, prompts, sampling], sort_keys=True)
+    identity = json.dumps([task.name, spec.identity, chosen, openings, strategy.config], sort_keys=True)
     digest = hashlib.blake2b(identity.encode(), digest_size=16)
     for problem in task.problems:
         digest.update(ascii(problem).encode())
@@ -75,50 +67,28 @@ def prices_of(settings: Settings) -> Prices | None:
     return Prices(settings.input_price, settings.output_price)
 
 
-def kinds(strategy: Vote) -> set[str]:
-    return {draw.kind for draw in strategy.draws}
-
-
 def _exemplars(task: Task, settings: Settings, model: Model) -> Sequence[Exemplar] | None:
     """The user's, or else a sample of the training split, which has solutions in words but no programs."""
     if settings.exemplars:
         return load_exemplars(settings.exemplars)
-    if settings.num_fewshot and kinds(build_strategy(settings, model.info)) <= IN_WORDS:
+    if settings.num_fewshot and _in_words(build_strategy(settings, model.info)):
         return task.exemplars(settings.num_fewshot, settings.seed)
     return None
 
 
-def _label(strategy: Vote) -> str:
-    """Such as "cot", "vote-8" or "adaptive-pal-1..16"."""
-    policy, name, drawn = strategy.policy, strategy.name, "+".join(sorted(kinds(strategy)))
-    if drawn == name and policy.most == 1:
-        return name
-    if drawn not in (name, "cot"):
-        name += f"-{drawn}"
-    return f"{name}-{policy.least}..{policy.most}" if isinstance(policy, Adaptive) else f"{name}-{policy.most}"
+def _in_words(strategy: Strategy) -> bool:
+    return isinstance(strategy, Vote) and strategy.kinds <= IN_WORDS
 
 
-def _config(settings: Settings, strategy: Vote, exemplars: Sequence[Exemplar] | None) -> dict[str, Any]:
+def _config(settings: Settings, strategy: Strategy, exemplars: Sequence[Exemplar] | None) -> dict[str, Any]:
     """The settings as they took effect, without anything that may hold a secret."""
-    policy, sampling = strategy.policy, strategy.draws[0].sampling
     config = settings.model_dump(mode="json", exclude={"store", "api_key_env"})
     if settings.base_url:
         address = urlsplit(settings.base_url.strip())
         config["base_url"] = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
-    if isinstance(policy, Adaptive):
-        least, default = policy.least, settings.default_branches
-    else:
-        least = default = policy.most
-    if settings.num_fewshot is None and (exemplars or kinds(strategy) <= IN_WORDS):
+    if settings.num_fewshot is None and (exemplars or _in_words(strategy)):
         config["num_fewshot"] = len(exemplars or ())
-    return config | {
-        "strategy": strategy.name,
-        "adaptive_branching": isinstance(policy, Adaptive),
-        "min_branches": least,
-        "max_branches": policy.most,
-        "default_branches": default,
-        **{name: getattr(sampling, name) for name in ("temperature", "top_p", "top_k", "max_tokens")},
-    }
+    return config | {"strategy": strategy.name, **strategy.config}
 
 
 @cache

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
-from forethought.backends import open_model
+from forethought.backends import Models
 from forethought.budget import Budget
 from forethought.errors import BackendError, InputError
 from forethought.experiments.estimate import Estimate, estimate
@@ -55,7 +55,8 @@ class Lab:
         self._budget = Budget(limits.tokens, limits.money, prices_of(settings))
         self._said: set[str] = set()
         with ExitStack() as resources:
-            self._model = model or open_model(settings)
+            self._models = Models(settings, model)
+            self._model = self._models.main
             self.store = resources.enter_context(Store(settings.store, create=not dry))
             self._loop = Loop()
             self._resources = resources.pop_all()
@@ -64,7 +65,7 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._loop.close(self._model.aclose(), then=self._resources.close)
+        self._loop.close(self._models.aclose(), then=self._resources.close)
 
     def prepare(self, task: Task, settings: Settings) -> Experiment:
         experiment = prepare(task, self._limits.problems, settings, self._model)
@@ -80,7 +81,7 @@ class Lab:
         """Start the experiment's run, or continue it."""
         with self._alone(experiment):
             run = self.store.open_run(experiment.key, experiment.spec)
-            runner = Runner(experiment, run, self._model, self.store, self._budget, self._observer)
+            runner = Runner(experiment, run, self._models, self.store, self._budget, self._observer)
             try:
                 self._work(runner, experiment)
             except BaseException as error:
@@ -98,7 +99,8 @@ class Lab:
         return Outcome(run, runner.spent, runner.reused, runner.drawn, cap)
 
     def _cap_advice(self, experiment: Experiment) -> str:
-        longest, prices = max(draw.sampling.max_tokens for draw in experiment.strategy.draws), experiment.spec.prices
+        openings, prices = experiment.strategy.openings(experiment.problems[0].question), experiment.spec.prices
+        longest = max((how.max_tokens for _, how in openings), default=self._model.info.sampling.max_tokens)
         money = f", which cost {prices.of(Usage(0, longest)):.4g}" if prices and self._limits.money else ""
         return (
             f"A round starts only if the cap has room for each of its samples to take {longest:,} tokens{money}. "

@@ -14,12 +14,13 @@ import psutil
 
 from forethought.answers import group
 from forethought.answers.abstention import TIMED_OUT
+from forethought.backends import Models
 from forethought.budget import Budget
 from forethought.errors import BackendError, BudgetSpent, ForethoughtError, InputError
 from forethought.experiments.caches import Demand, NotStored, StoredOnly
 from forethought.experiments.experiment import Experiment
 from forethought.experiments.progress import Observer, Progress
-from forethought.model import Model, Usage
+from forethought.model import Usage
 from forethought.records import Answer, Question
 from forethought.run import Run, SampleCache
 from forethought.store import Result, Status, Store, StoredRun, StoreError
@@ -34,7 +35,7 @@ class Runner:
     """One command's work on one run: `replay`, then `solve` what is left, then `land` whatever happened."""
 
     def __init__(
-        self, experiment: Experiment, run: StoredRun, model: Model, store: Store, budget: Budget, observer: Observer
+        self, experiment: Experiment, run: StoredRun, models: Models, store: Store, budget: Budget, observer: Observer
     ) -> None:
         self.next = 0  # the position of the first problem that has not been started
         self.reused = 0  # samples
@@ -42,7 +43,7 @@ class Runner:
         self.cap: BudgetSpent | None = None
         self.first_failure: Exception | None = None
         self._experiment, self._run = experiment, run
-        self._model, self._store, self._budget, self._observer = model, store, budget, observer
+        self._models, self._store, self._budget, self._observer = models, store, budget, observer
         self._counts: Counter[str] = Counter()
         self._landed = Usage()  # newly spent by the problems that are no longer in flight
         self._flight: dict[asyncio.Task[None], tuple[Question, Run, Demand]] = {}
@@ -102,10 +103,10 @@ class Runner:
 
     def _admit(self) -> None:
         problems = self._experiment.problems
-        room = self._model.info.concurrency * SURPLUS - sum(demand.waiting for _, _, demand in self._flight.values())
+        room = self._models.main.info.concurrency * SURPLUS - sum(demand.waiting for _, _, demand in self._flight.values())
         while room > 0 and self.next < len(problems) and not self.cap:
             question = problems[self.next].question
-            demand = Demand(self._store, self._experiment.first_round, self._changed.set)
+            demand = Demand(self._store, self._experiment.strategy.first_round, self._changed.set)
             run = self._new_run(demand)
             twins = [task for task, (asked, _, _) in self._flight.items() if asked.text == question.text]
             task = asyncio.create_task(self._attempt_after(twins, self.next, run))
@@ -121,7 +122,7 @@ class Runner:
         self.drawn += demand.drawn
 
     def _new_run(self, cache: SampleCache) -> Run:
-        return Run(self._model, seed=self._experiment.seed, cache=cache, budget=self._budget)
+        return Run(self._models.main, seed=self._experiment.seed, cache=cache, budget=self._budget, others=self._models)
 
     async def _attempt_after(self, twins: list[asyncio.Task[None]], position: int, run: Run) -> None:
         """A question that is already in flight waits for those samples, rather than paying for them again."""

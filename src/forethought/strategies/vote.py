@@ -1,14 +1,15 @@
 """Self-consistency (Wang et al., 2023): draw branches in rounds and take the commonest answer.
 
-Every strategy here is this loop with some draws and a policy; one chain of thought is a vote of one.
+It is one loop with some draws and a policy; one chain of thought is a vote of one.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from forethought.answers import group, tally
-from forethought.model import Chunk, Prefill, PrefillRequest, Prompt, Sample
+from forethought.model import Chunk, Prefill, PrefillRequest, Prompt, Sample, Sampling
 from forethought.policies import Adaptive, More, Policy
 from forethought.records import Answer, Branch, Question
 from forethought.run import Run, together
@@ -30,6 +31,39 @@ class Vote:
     policy: Policy
     reading: Reading | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def kinds(self) -> set[str]:
+        return {draw.kind for draw in self.draws}
+
+    @property
+    def label(self) -> str:
+        """Such as "cot", "vote-8" or "adaptive-pal-1..16"."""
+        policy, name, drawn = self.policy, self.name, "+".join(sorted(self.kinds))
+        if drawn == name and policy.most == 1:
+            return name
+        if drawn not in (name, "cot"):
+            name += f"-{drawn}"
+        return f"{name}-{policy.least}..{policy.most}" if isinstance(policy, Adaptive) else f"{name}-{policy.most}"
+
+    @property
+    def first_round(self) -> int:
+        step = self.policy.decide({}, {}, 0)
+        return step.count if isinstance(step, More) else 1
+
+    @property
+    def config(self) -> dict[str, Any]:
+        policy, sampling = self.policy, self.draws[0].sampling
+        return {
+            "adaptive_branching": isinstance(policy, Adaptive),
+            "min_branches": policy.least if isinstance(policy, Adaptive) else policy.most,
+            "max_branches": policy.most,
+            **({} if isinstance(policy, Adaptive) else {"default_branches": policy.most}),
+            **{name: getattr(sampling, name) for name in ("temperature", "top_p", "top_k", "max_tokens")},
+        }
+
+    def openings(self, question: Question) -> list[tuple[Prompt, Sampling]]:
+        return [(draw.prompt(question), draw.sampling) for draw in self.draws]
 
     async def __call__(self, run: Run, question: Question) -> Answer:
         prefill = await self._prefill(run, question)
