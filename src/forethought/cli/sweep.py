@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from forethought.cli.eval import Column, DataDir, DryRun, Limit, MaxCost, MaxTotalTokens, Split, show_estimate
+from forethought.cli.job import Job, show_estimate, with_job
 from forethought.cli.options import Json, StorePath, with_settings
 from forethought.cli.output import print_json
 from forethought.errors import InputError
@@ -13,6 +13,7 @@ Several = list[str] | None
 
 
 @with_settings(without=("strategy", "branches", "seed"))
+@with_job()
 def sweep(
     tasks: Annotated[list[str], typer.Argument(metavar="TASK_OR_FILE...", help="Benchmarks or files.")],
     *,
@@ -23,44 +24,21 @@ def sweep(
         Several, typer.Option("--strategy", "--strategies", metavar="A,B", help="Default: vote, given --branches.")
     ] = None,
     seeds: Annotated[Several, typer.Option("--seed", "--seeds", metavar="N,N", help="Default: 0.")] = None,
-    limit: Limit = None,
-    max_total_tokens: MaxTotalTokens = None,
-    max_cost: MaxCost = None,
-    dry_run: DryRun = False,
-    data_dir: DataDir = None,
-    split: Split = None,
-    question_column: Column = None,
-    answer_column: Column = None,
-    choices_column: Column = None,
-    id_column: Column = None,
+    job: Job,
     store: StorePath = None,
     as_json: Json = False,
     settings: dict[str, Any],
 ) -> None:
     """Run every combination. They share samples, so votes of 16, 32 and 64 cost 64 a problem."""
-    from functools import partial
-
-    from forethought.cli.progress import ProgressBar
     from forethought.config import resolve
     from forethought.experiments import sweep as sweeps
-    from forethought.experiments.lab import Lab, Limits
-    from forethought.tasks import load_task
 
-    base, limits = resolve({**settings, "store": store}), Limits(limit, max_total_tokens, max_cost)
+    base = resolve({**settings, "store": store})
     cells = sweeps.grid(base, _items(strategies), _numbers(branches, "--branches"), _numbers(seeds, "--seeds"))
-    load = partial(
-        load_task,
-        data_dir=data_dir,
-        split=split,
-        question_column=question_column,
-        answer_column=answer_column,
-        choices_column=choices_column,
-        id_column=id_column,
-    )
-    loaded = [load(task) for task in tasks]
-    with Lab(base, limits, ProgressBar(), dry=dry_run) as lab:
+    loaded = [job.load(task) for task in tasks]
+    with job.lab(base) as lab:
         experiments = sweeps.plan(lab, loaded, cells)
-        if dry_run:
+        if job.dry_run:
             show_estimate(lab.estimate(experiments), as_json)
             return
         runs = sweeps.sweep(lab, experiments)

@@ -36,7 +36,7 @@ def plan(lab: Lab, tasks: Sequence[Task], cells: Sequence[Settings]) -> list[Exp
 def sweep(lab: Lab, experiments: Sequence[Experiment]) -> list[Data]:
     """Each run's overview, with its paired difference from the first run of the same task and seed."""
     # The widest first round goes first: it pays for each prompt once, and the others find their samples stored.
-    widest_first = sorted(experiments, key=lambda experiment: -experiment.first_round)
+    widest_first = sorted(experiments, key=lambda experiment: -experiment.strategy.first_round)
     outcomes = {experiment.key: lab.run(experiment) for experiment in widest_first}
     baselines: dict[tuple[int, int], str] = {}
     overviews = []
