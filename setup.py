@@ -7,12 +7,14 @@ FOLDER = "src/forethought/engine/native"
 setup(
     ext_modules=[
         Extension(
-            "forethought.engine.native.kernels",
+            f"forethought.engine.native.{variant}_kernels",
             sources=[f"{FOLDER}/{name}.c" for name in ("attention", "elementwise", "linear")],
             depends=[f"{FOLDER}/vectors.h"],
+            define_macros=[(f"WITH_{variant.upper()}", None)],
             extra_compile_args=["-O3", "-fopenmp", "-fno-strict-aliasing"],
             extra_link_args=["-fopenmp"],
             optional=True,
         )
+        for variant in ("bf16", "vnni")
     ]
 )

@@ -82,6 +82,8 @@ class Checkpoint:
 
     def question_span(self, prompt: Prompt, question: str) -> range:
         """The positions of the tokens that overlap the question's last occurrence in the prompt."""
+        if not question:
+            return range(0)
         question = self._defuse(question)
         text = self.render(prompt)
         # A short question can also occur in the template's closing words, so its message is found first.
@@ -93,6 +95,14 @@ class Checkpoint:
         offsets = self._tokenize(prompt, return_offsets_mapping=True)["offset_mapping"]
         inside = [i for i, (begin, end) in enumerate(offsets) if begin < start + len(question) and end > start]
         return range(inside[0], inside[-1] + 1) if inside else range(0)
+
+    def first_tokens(self, labels: Sequence[str]) -> list[int]:
+        """The token that each label starts with, where it follows other text. A space before it is part of it."""
+        before = len(self.tokenizer.encode(":", add_special_tokens=False))
+        spelt = [self.tokenizer.encode(f":{label}", add_special_tokens=False)[before:] for label in labels]
+        if len({tokens[0] for tokens in spelt if tokens}) < len(labels):
+            raise InputError(f"{self.name} cannot tell {list(labels)} apart by their first tokens. Use other labels.")
+        return [tokens[0] for tokens in spelt]
 
     def room(self, prompt_tokens: int) -> int | None:
         """How many tokens can follow a prompt. Raises `InputError` if none can."""

@@ -43,6 +43,9 @@ class LocalModel:
             continues_prefix=True,
             takes_logit_bias=True,
             bans_text=True,
+            reads_labels=True,
+            gives_hidden=not self._plan.plain,
+            parameters=self._plan.parameters,
             notes=notes,
         )
 
@@ -78,7 +81,8 @@ class LocalModel:
         tokens = checkpoint.encode(request.prompt)
         question = checkpoint.question_span(request.prompt, request.question)
         steps = self._allowance(len(tokens), request.content_steps)
-        job = Reading(len(tokens), question, request.sampling, steps, lambda token: checkpoint.decode([token]))
+        labels = checkpoint.first_tokens(request.labels)
+        job = Reading(request, len(tokens), question, steps, lambda token: checkpoint.decode([token]), labels)
         self._prefills[job] = asyncio.get_running_loop().create_future()
         self._submit({tokens: [job]})
         try:

@@ -202,7 +202,7 @@ class VllmEngine:
         while job.unread:
             at = job.unread.start + 1
             job.read((self._spread(of_prompt, at) if at < len(of_prompt) else following)[None])
-        job.choose(following)
+        job.choose(following, torch.empty(0))
 
     def _spread(self, logprobs: Any, place: int) -> torch.Tensor:
         """Logits [vocabulary] from the likeliest tokens, with what probability is left spread over the others."""

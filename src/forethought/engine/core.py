@@ -12,8 +12,8 @@ from forethought.model import Sampling
 
 
 class Runner(Protocol):
-    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> torch.Tensor:
-        """Compute the spans, laid end to end, and give the logits [wanted, vocabulary] at these places in them."""
+    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Compute the spans, laid end to end, and give the logits and the last hidden states at these places."""
 
 
 class Engine:
@@ -56,13 +56,15 @@ class Engine:
                 at_end |= dict.fromkeys(span.row.jobs, len(ends))
                 ends.append(place - 1)
 
-        logits = self._runner.run(spans, [*ends, *(place for places in questions.values() for place in places)])
+        logits, hidden = self._runner.run(spans, [*ends, *(at for places in questions.values() for at in places)])
         self.computed_tokens += place
         last, *read = logits.split([len(ends), *map(len, questions.values())])
 
         for reading, question_logits in zip(questions, read, strict=True):
             reading.read(question_logits)
-        chosen: dict[Job, int] = {job: job.choose(last[i]) for job, i in at_end.items() if isinstance(job, Reading)}
+        chosen: dict[Job, int] = {
+            job: job.choose(last[i], hidden[i]) for job, i in at_end.items() if isinstance(job, Reading)
+        }
         alike: dict[Sampling, dict[Branching, int]] = {}
         for job, i in at_end.items():
             if isinstance(job, Branching):

@@ -24,12 +24,13 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(kind, int(index)) if index and kind == "cuda" else torch.device(kind)
 
 
-def choose_dtype(device: torch.device, checkpoint: torch.dtype | None) -> torch.dtype:
-    """The checkpoint's own, where the hardware computes in it; otherwise float32, which holds it exactly."""
+def choose_dtype(device: torch.device, checkpoint: torch.dtype | None, *, kernels: bool = False) -> torch.dtype:
+    """The checkpoint's own, where the hardware or our kernels compute in it; otherwise float32, which holds it exactly."""
     if checkpoint == torch.bfloat16:
         if device.type == "cuda":
             return checkpoint if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-        if device.type == "mps" or torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported():
+        instructions = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        if device.type == "mps" or instructions or kernels:
             return checkpoint
     return checkpoint if checkpoint == torch.float16 and device.type != "cpu" else torch.float32
 

@@ -1,13 +1,14 @@
 """The two things that the engine does for a prompt: write a branch, or read its signals."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 
 from forethought.engine import signals
 from forethought.engine.text import Transcript
-from forethought.model import Chunk, Confidence, Finish, Prefill, Sample, Sampling
+from forethought.model import Chunk, Confidence, Finish, Prefill, PrefillRequest, Sample, Sampling
 
 
 class Branching:
@@ -63,16 +64,22 @@ class Reading:
     """The signals of one prompt. It decodes greedily until it meets a content token or has used its steps."""
 
     def __init__(
-        self, prompt_tokens: int, question: range, sampling: Sampling, steps: int, spell: Callable[[int], str]
+        self,
+        request: PrefillRequest,
+        prompt_tokens: int,
+        question: range,
+        steps: int,
+        spell: Callable[[int], str],
+        labels: Sequence[int] = (),
     ) -> None:
         self.unread = question  # positions whose logits it has yet to see
         self.done = False
-        self._prompt_tokens = prompt_tokens
-        self._sampling = sampling
+        self._request = request
+        self._labels = list(labels)
         self._steps = steps
         self._spell = spell
         self._sums = signals.SequenceMeans()
-        self._signals: dict[str, float] = {}
+        self._found = Prefill({}, prompt_tokens)
         self._spent = 0
 
     def read(self, logits: torch.Tensor) -> None:
@@ -80,22 +87,28 @@ class Reading:
         self._sums.add(logits)
         self.unread = self.unread[len(logits) :]
 
-    def choose(self, logits: torch.Tensor) -> int:
-        """Take the logits [vocabulary] of the last position, and give the token to go on with."""
+    def choose(self, logits: torch.Tensor, hidden: torch.Tensor) -> int:
+        """Take the logits [vocabulary] and hidden state of the last position, and give the token to go on with."""
         refuse_nan(logits)
-        token = int(logits.argmax())
+        token, sampling = int(logits.argmax()), self._request.sampling
         if not self._spent:
-            self._signals = self._sums.means() | signals.next_token(logits, self._sampling)
+            self._found = replace(
+                self._found,
+                signals=self._sums.means() | signals.next_token(logits, sampling),
+                labels=logits.log_softmax(-1, dtype=torch.float32)[self._labels].tolist() or (),
+                hidden=hidden.tolist() if self._request.hidden else (),
+            )
         self.done = not self._steps
         if self._steps:
             self._spent += 1
             if self._spent == self._steps or signals.is_content(self._spell(token)):
-                self._signals |= signals.as_content(signals.next_token(logits, self._sampling))
+                content = signals.as_content(signals.next_token(logits, sampling))
+                self._found = replace(self._found, signals={**self._found.signals, **content})
                 self.done = True
         return token
 
     def result(self) -> Prefill:
-        return Prefill(self._signals, self._prompt_tokens, self._spent)
+        return replace(self._found, generated_tokens=self._spent)
 
 
 Job = Branching | Reading

@@ -33,6 +33,7 @@ class Plan:
     plain: str | None  # why the batched path cannot serve it
     capacity: int  # tokens that the cache may hold
     max_branches: int
+    parameters: int
 
     @property
     def identity(self) -> dict[str, str]:
@@ -50,18 +51,20 @@ class Plan:
 
 def make_plan(config: Any, settings: Settings) -> Plan:
     device, int8, plain = hardware.choose_device(settings.device), settings.precision == "int8", why_plain(config)
-    dtype = getattr(torch, settings.dtype) if settings.dtype else hardware.choose_dtype(device, config.dtype)
+    suited = hardware.choose_dtype(device, config.dtype, kernels=bool(native.kernels) and not plain)
+    dtype = getattr(torch, settings.dtype) if settings.dtype else suited
     if int8:
         if device.type != "cpu" or not native.kernels or plain or settings.dtype not in (None, "bfloat16"):
             raise InputError(
-                "Precision int8 needs a CPU with AVX-512 BF16 and VNNI, Forethought's compiled kernels, a model on "
+                "Precision int8 needs a CPU with AVX-512 VNNI, Forethought's compiled kernels, a model on "
                 "the fast path, and no dtype but bfloat16. Use precision full."
             )
         dtype = torch.bfloat16
     if settings.tensor_parallel_size > 1:
         raise InputError("The local backend uses one device. For tensor_parallel_size, use the vllm backend.")
 
-    weights, free = _count_parameters(config) * (1 if int8 else dtype.itemsize), hardware.free_memory(device)
+    parameters = _count_parameters(config)
+    weights, free = parameters * (1 if int8 else dtype.itemsize), hardware.free_memory(device)
     if getattr(config, "quantization_config", None):
         weights //= 4
     spare = free - weights - WORKING_MEMORY
@@ -74,7 +77,7 @@ def make_plan(config: Any, settings: Settings) -> Plan:
         )
     capacity = cache // (_values_per_token(config.get_text_config()) * dtype.itemsize)
     most = settings.max_parallel_branches or (8 if plain else 64 if device.type == "cpu" else 256)
-    return Plan(config, device, dtype, int8, plain, capacity, most)
+    return Plan(config, device, dtype, int8, plain, capacity, most, parameters)
 
 
 def start(plan: Plan, source: dict[str, Any], spellings: Callable[[], list[str]]) -> Engine:

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,8 +41,10 @@ class BatchedRunner:
     def __init__(self, model: Any, tree: PrefixTree) -> None:
         self._model, self._tree, self._device = model, tree, model.device
         self._pool = Pool(tree.capacity)
+        self._hidden: list[torch.Tensor] = []
+        model.get_output_embeddings().register_forward_pre_hook(partial(_keep_input, self._hidden))
 
-    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> torch.Tensor:
+    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
         batch = Batch(spans, self._device)
         self._pool.needed = self._tree.size
         output = self._model(
@@ -52,8 +55,7 @@ class BatchedRunner:
             batch=batch,
             pool=self._pool,
         )
-        logits: torch.Tensor = output.logits[0]
-        return logits
+        return output.logits[0], self._hidden.pop()[0]
 
 
 class PlainRunner:
@@ -64,7 +66,7 @@ class PlainRunner:
         self._trims = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._caches: dict[tuple[int, ...], dict[str, Any]] = {}  # by the tokens that are in them
 
-    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> torch.Tensor:
+    def run(self, spans: Sequence[Span], wanted: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
         before, self._caches = self._caches, {}
         starts = [tuple(span.row.tokens[: span.positions.start]) for span in spans]
         users, logits = Counter(starts), []
@@ -74,7 +76,7 @@ class PlainRunner:
             if cache and len(span.positions) > 1 and not all(map(_holds_only_keys, cache.values())):
                 cache = None
             logits.append(self._forward(span, cache or {}))
-        return torch.cat(logits)[list(wanted)]
+        return torch.cat(logits)[list(wanted)], torch.empty(len(wanted), 0)
 
     def _forward(self, span: Span, cache: dict[str, Any]) -> torch.Tensor:
         tokens, count = span.row.tokens[: span.positions.stop], len(span.positions)
@@ -88,6 +90,10 @@ class PlainRunner:
         self._caches[tuple(tokens)] = {name: output[name] for name in names[:1]}
         logits: torch.Tensor = output.logits[0, -count:]
         return logits
+
+
+def _keep_input(kept: list[torch.Tensor], module: Any, arguments: tuple[torch.Tensor]) -> None:
+    kept[:] = arguments[:1]
 
 
 def _holds_only_keys(cache: Any) -> bool:

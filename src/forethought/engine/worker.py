@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from forethought.engine.core import Engine
 from forethought.engine.jobs import Branching, Job
+from forethought.engine.threads import Threads
 from forethought.errors import BackendError, ForethoughtError
 from forethought.model import Chunk, Prefill, Sample
 
@@ -56,6 +57,7 @@ class Worker:
             self._thread.join()
 
     def _serve(self) -> None:
+        threads = Threads()
         while self._live or not self._closed or not self._orders.empty():
             orders = [] if self._live else [self._orders.get()]
             while not self._orders.empty():
@@ -65,9 +67,12 @@ class Worker:
                 self._obey(orders, updates)
                 if self._live:
                     self._send(updates)
+                    threads.fit()
                     self._step(updates)
             except Exception as error:
                 self._fail(error, updates)
+            if not self._live:
+                threads.restore()
             self._send(updates)
         self.engine = None
 

@@ -30,7 +30,7 @@ class _Call(ctypes.Structure):
 
 
 def _load() -> ctypes.CDLL | None:
-    spec = find_spec(f"{__name__}.kernels")
+    spec = find_spec(f"{__name__}.{'bf16' if torch.cpu._is_avx512_bf16_supported() else 'vnni'}_kernels")
     if not (spec and spec.origin and SUITS_CPU):
         return None
     library = ctypes.CDLL(spec.origin)
@@ -41,7 +41,7 @@ def _load() -> ctypes.CDLL | None:
     return library
 
 
-SUITS_CPU = torch.cpu._is_avx512_bf16_supported() and torch.cpu._is_vnni_supported()
+SUITS_CPU = torch.cpu._is_avx512_supported() and torch.cpu._is_vnni_supported()
 kernels = _load()
 
 

@@ -10,6 +10,9 @@
 
 enum { PANEL = 64, TILE = 6, GROUP = 256, BF16_CHUNK = 128, INT8_CHUNK = GROUP / 4 };
 
+// The words that one chunk of a row takes up, once it is rearranged.
+INLINE long row_chunk(int int8) { return int8 ? INT8_CHUNK : BF16_CHUNK * PARTS; }
+
 // What undoes the quantisation of one group of a row.
 typedef struct { float scale; int32_t offset; } Group;
 
@@ -68,17 +71,21 @@ INLINE void tile(const int rows, const int int8, long words, const uint32_t *x, 
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < 4; c++)
             acc[r][c] = int8 ? (__m512)_mm512_set1_epi32(groups[r].offset) : _mm512_load_ps(sums + r * PANEL + 16 * c);
-    for (long k = 0; k < words; k++, ahead += stride) {
-        __m512i columns[4];
-        UNROLL for (int c = 0; c < 4; c++) {
-            columns[c] = _mm512_load_si512(w + k * PANEL + 16 * c);
-            if (c == 0 || stride > 64) _mm_prefetch(ahead + 64 * c, _MM_HINT_T1);
+    for (long k = 0; k < words; k++, ahead += stride)
+        UNROLL for (int p = 0; p < PARTS; p++) {
+            if (int8 && p) break;
+            __m512i columns[4];
+            UNROLL for (int c = 0; c < 4; c++) {
+                columns[c] = _mm512_load_si512(w + k * PANEL + 16 * c);
+                if (!int8) columns[c] = part(columns[c], p);
+                if (!p && (c == 0 || stride > 64)) _mm_prefetch(ahead + 64 * c, _MM_HINT_T1);
+            }
+            UNROLL for (int r = 0; r < rows; r++) {
+                __m512i row = _mm512_set1_epi32(x[r * row_chunk(int8) + (int8 ? k : k * PARTS + p)]);
+                UNROLL for (int c = 0; c < 4; c++) acc[r][c] = int8 ? dot_int8(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
+            }
+            __asm__("" ::: "memory");  // or GCC keeps the weights for the next part, and spills the sums to make room
         }
-        UNROLL for (int r = 0; r < rows; r++) {
-            __m512i row = _mm512_set1_epi32(x[r * (int8 ? INT8_CHUNK : BF16_CHUNK) + k]);
-            UNROLL for (int c = 0; c < 4; c++) acc[r][c] = int8 ? dot_int8(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
-        }
-    }
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < 4; c++) {
             float *sum = sums + r * PANEL + 16 * c;
@@ -97,7 +104,7 @@ INLINE void panel_product(const int int8, long rows, long words, const uint32_t 
         const char *ahead = (const char *)(w + (done + chunk) * PANEL);
         for (long t = 0, row = 0; t < tiles; row += height + (t++ < taller), ahead += stride * count) {
             long at = index * rows + row;
-#define CASE(n) case n: tile(n, int8, count, x + at * chunk, groups + at, w + done * PANEL, scales + index * PANEL, sums + row * PANEL, ahead, stride); break
+#define CASE(n) case n: tile(n, int8, count, x + at * row_chunk(int8), groups + at, w + done * PANEL, scales + index * PANEL, sums + row * PANEL, ahead, stride); break
             switch (height + (t < taller)) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); }
         }
     }
@@ -106,7 +113,7 @@ INLINE void panel_product(const int int8, long rows, long words, const uint32_t 
 // out[rows][outputs] = x[rows][inputs] times the packed weights, plus `bias`. Returns 0 if memory ran out.
 KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uint32_t *packed, const float *scales,
                   const float *smoothing, const float *bias, bf16 *out) {
-    long chunk = smoothing ? INT8_CHUNK : BF16_CHUNK, chunks = ceil_div(inputs, GROUP);
+    long chunk = row_chunk(smoothing != NULL), chunks = ceil_div(inputs, GROUP);
     long words = smoothing ? chunks * chunk : inputs / 2, sums_size = rows * PANEL * omp_get_max_threads();
     float *scratch = aligned_alloc(64, 4 * (sums_size + chunks * rows * (chunk + 16)));
     if (!scratch) return 0;
@@ -119,7 +126,9 @@ KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uin
             long start = at / rows * GROUP;
             const bf16 *source = x + at % rows * inputs + start;
             if (smoothing) groups[at] = quantize_group(source, smoothing + start, inputs - start, (int8_t *)(arranged + at * chunk));
-            else memcpy(arranged + at * chunk, source, 2 * min(GROUP, inputs - start));
+            else
+                for (long i = 0, count = min(GROUP, inputs - start); i < count; i += 32)
+                    store_parts(arranged + at * chunk + i / 2 * PARTS, _mm512_maskz_loadu_epi32(first_lanes((count - i) / 2), source + i));
         }
         float *sums = scratch + rows * PANEL * omp_get_thread_num();
 #pragma omp for schedule(guided) nowait
