@@ -5,12 +5,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from forethought.config import trust
+from forethought.config.documents import read_yaml
+from forethought.config.points import OF_A_MODEL, is_code, is_path, read_point, with_model
 from forethought.errors import InputError, suggest
 from forethought.settings import Settings, validate
-
-SIZE_LIMIT = 2**20
 
 # The keys of each block, and the setting that each stands for.
 _SAME = {name: name for name in Settings.model_fields}
@@ -30,11 +29,25 @@ def resolve(values: Mapping[str, Any]) -> Settings:
     given = {name: value for name, value in values.items() if value is not None or name not in _SAME}
     if path := given.pop("config", None):
         given = _over_file(given, Path(path).expanduser())
+    if is_path(strategy := given.get("strategy")) and not is_code(strategy):
+        given = _over_point(given, Path(str(strategy)).expanduser())
     return validate(given)
 
 
+def _over_point(given: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A saved workflow runs on the model that it was measured with, unless another is named."""
+    point, own = read_point(path), validate(given).model_dump(exclude_unset=True)
+    if "model" not in given:
+        saved = {name: value for name, value in point.settings.items() if name in OF_A_MODEL}
+        given = with_model(saved, own)
+    code = point.code(path)
+    running = [trust.to_run(code, trust.read_code(code))] if code else []
+    trust.require([*running, *trust.servers(point, given)], path, own)
+    return given
+
+
 def _over_file(given: dict[str, Any], path: Path) -> dict[str, Any]:
-    values = _block(_read(path), _TOP, str(path))
+    values = _block(read_yaml(path, "settings file"), _TOP, str(path))
     entries = _mapping(values.pop("models", None), f"models in {path}")
     models = {str(name): _model_entry(entry, f"models.{name} in {path}") for name, entry in entries.items()}
     values |= _branching(values.pop("adaptive_branching", None), f"adaptive_branching in {path}")
@@ -48,7 +61,9 @@ def _over_file(given: dict[str, Any], path: Path) -> dict[str, Any]:
         given = {key: value for key, value in given.items() if key != "model"}
     elif name and not (values | given).get("base_url") and _is_mistyped(name, models):
         raise InputError(f"{path} has no model {name!r}. {suggest(name, models)}")
-    for key in ("exemplars", "store"):
+    if is_code(values.get("strategy")) or "trust_workflow" in values:
+        raise InputError(f"{path} cannot name Python code to run, or set trust_workflow. Give that as a flag.")
+    for key in ("exemplars", "store", *(["strategy"] if is_path(values.get("strategy")) else [])):
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()
     return values | given
@@ -101,34 +116,3 @@ def _switch(value: object, where: str) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{where} must be true or false.")
     return value
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _read(path: Path) -> object:
-    try:
-        with path.open("rb") as file:
-            content = file.read(SIZE_LIMIT + 1)
-        if len(content) > SIZE_LIMIT:
-            raise InputError(f"{path} is larger than a settings file may be (1 MiB).")
-        return yaml.load(content, _Loader)
-    except OSError as error:
-        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path} is not valid YAML{line}: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from None
