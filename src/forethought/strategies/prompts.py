@@ -15,17 +15,27 @@ class Template:
     system: str | None = None
     opening: str = ""  # the words that the reply is made to begin with
 
-    def prompt(self, question: Question, shots: Sequence[tuple[str, str]] = ()) -> Prompt:
-        """`shots` are pairs of a question and the whole reply to it."""
-        asked = self._fill(with_choices(question))
-        if not self.chats:
-            parts = [f"{self._fill(example)} {reply}" for example, reply in shots]
-            last = f"{asked} {self.opening}" if self.opening else asked
-            return Prompt((), "\n\n".join(filter(None, [self.system, *parts, last])))
-        messages = [Message("system", self.system)] if self.system else []
-        for example, reply in shots:
-            messages += [Message("user", self._fill(example)), Message("assistant", reply)]
-        return Prompt((*messages, Message("user", asked)), self.opening)
+    def prompt(
+        self, question: Question, shots: Sequence[tuple[str, str]] = (), turns: Sequence[tuple[str, str]] = ()
+    ) -> Prompt:
+        """The order is: system messages, `shots`, the question's history, `turns`, the question.
+
+        `shots` are worked examples and `turns` are the work so far. Both are pairs of a question and the whole reply.
+        """
+        systems = [self.system, *(message.content for message in question.history if message.role == "system")]
+        system = "\n\n".join(filter(None, systems))
+        # Earlier messages were answered without the template's instructions, so they are shown without them.
+        earlier = [
+            message if self.chats or message.role == "assistant" else self._ask(message.content)
+            for message in question.history
+            if message.role != "system"
+        ]
+        messages = [*self._pairs(shots), *earlier, *self._pairs(turns), self._ask(with_choices(question))]
+        if self.chats:
+            return Prompt((Message("system", system), *messages) if system else tuple(messages), self.opening)
+        text = "".join(("\n\n" if message.role == "user" else " ") + message.content for message in messages)
+        text = system + text if system else text.removeprefix("\n\n")
+        return Prompt((), f"{text} {self.opening}" if self.opening else text)
 
     @property
     def stop(self) -> tuple[str, ...]:
@@ -33,8 +43,11 @@ class Template:
         start = self.text.partition("{question}")[0].strip()
         return (f"\n{start}",) if start and not self.chats else ()
 
-    def _fill(self, question: str) -> str:
-        return self.text.replace("{question}", question)
+    def _ask(self, question: str) -> Message:
+        return Message("user", self.text.replace("{question}", question))
+
+    def _pairs(self, pairs: Sequence[tuple[str, str]]) -> list[Message]:
+        return [message for asked, reply in pairs for message in (self._ask(asked), Message("assistant", reply))]
 
 
 def with_choices(question: Question) -> str:
