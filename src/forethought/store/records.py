@@ -14,7 +14,7 @@ Status = Literal["unfinished", "finished", "capped", "interrupted", "stopped"]
 # The settings of a run that change no result, or that do so only through the model's identity.
 INCIDENTAL = frozenset(
     {"model", "backend", "device", "base_url", "api_key_env", "timeout", "retries", "store"}
-    | {"cache_memory", "max_parallel_branches", "input_price", "output_price"}
+    | {"cache_memory", "max_parallel_branches", "input_price", "output_price", "trust_workflow"}
 )
 
 

@@ -72,9 +72,15 @@ class Store:
         return self._runs("")
 
     def find(self, ref: str) -> StoredRun:
-        """The run with this id, or with an id that starts so, or the "latest"."""
-        wanted = ref.strip().lower()
-        found = self.runs()[:1] if wanted == "latest" else self._runs(wanted) if wanted.isalnum() else []
+        """The run with this id, or with an id that starts so, or the "latest".
+
+        "latest:signals:gsm8k" is the latest among the runs that have each word as their strategy, task or model.
+        """
+        wanted, *words = ref.strip().lower().split(":")
+        if wanted == "latest":
+            found = [run for run in self.runs() if set(words) <= _names(run)][:1]
+        else:
+            found = self._runs(wanted) if wanted.isalnum() and not words else []
         if not found:
             raise InputError(f"{self.path} has no run {ref!r}. `forethought runs list` shows those that it has.")
         if len(found) > 1:
@@ -162,6 +168,10 @@ class Store:
         used = "SELECT value FROM results, json_each(keys) WHERE run"
         self._db.execute(f"DELETE FROM {table} WHERE key IN ({used} = ?1 EXCEPT {used} != ?1)", [run_id])
         return int(self._db.execute("SELECT changes()")[0][0])
+
+
+def _names(run: StoredRun) -> set[str]:
+    return {word for name in (run.strategy, run.task, run.model) for word in name.lower().split(":")}
 
 
 def _stored_run(run_id: str, spec: str, *row: Any) -> StoredRun:
