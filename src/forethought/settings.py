@@ -62,6 +62,18 @@ class Settings(BaseModel):
     sandbox: Literal["auto", "kernel", "monty", "unconfined"] = "auto"
     program_timeout: Annotated[float, Field(gt=0, le=86_400)] = 5.0  # seconds
 
+    # Tree search
+    task: str | None = None  # the kind of puzzle that a question is
+    search: Literal["beam", "dfs", "mcts"] | None = None
+    beam: Count | None = None
+    proposals: Annotated[int, Field(ge=1, le=256)] | None = None
+    propose: Literal["list", "samples", "enumerate"] | None = None
+    judge: Literal["labels", "values", "votes"] | None = None
+    evaluations: Annotated[int, Field(ge=1, le=256)] = 3
+    max_depth: Annotated[int, Field(ge=1, le=256)] | None = None
+    max_steps: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    search_tokens: Annotated[int, Field(ge=1)] | None = None
+
     # The signals
     entropy_threshold: Positive = 0.8
     kl_divergence_threshold: Share = 0.5
@@ -102,6 +114,11 @@ class Settings(BaseModel):
         if isinstance(value, bool):
             raise ValueError("it should be a number")
         return value
+
+    @field_validator("task", "search", "propose", "judge", mode="before")
+    @classmethod
+    def _a_word_in_any_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
 
     @field_validator("stop", mode="before")
     @classmethod
