@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Finish = Literal["stop", "length", "cancelled"]
@@ -77,6 +77,7 @@ class Sample:
     sharers: int = 1  # how many samples one payment for the prompt served
     lost_tokens: int = 0  # generated besides, by attempts that broke off and were repeated
     estimated: bool = False  # the counts are not the tokenizer's
+    seconds: float | None = field(default=None, compare=False)  # how long it took, where the optimiser timed it
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,7 @@ class Prefill:
     approximate: bool = False  # computed from less than the whole vocabulary
     labels: Sequence[float] = ()  # the log-probability of each label's first token, right after the prompt
     hidden: Sequence[float] = ()  # what the output layer reads at the prompt's last token
+    seconds: float | None = field(default=None, compare=False)  # as for a sample
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,8 @@ class Settings(BaseModel):
     output_price: Price | None = None
 
     # The strategy
-    strategy: str = "adaptive"
+    strategy: str = "adaptive"  # a name, or the path of a workflow
+    trust_workflow: bool = False
     branches: Count | None = None
     min_branches: Count = 1
     max_branches: Count | None = None
@@ -103,7 +104,14 @@ class Settings(BaseModel):
     def _folder_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
 
-    @field_validator("backend", "device", "precision", "dtype", "strategy", "draw", "sandbox", mode="before")
+    @field_validator("strategy", mode="before")
+    @classmethod
+    def _a_name_or_a_path(cls, value: object) -> object:
+        if isinstance(value, str) and not any(mark in value for mark in "./\\"):
+            return value.lower()
+        return str(value) if isinstance(value, Path) else value
+
+    @field_validator("backend", "device", "precision", "dtype", "draw", "sandbox", mode="before")
     @classmethod
     def _in_any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
