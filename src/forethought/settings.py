@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import regex
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from forethought.errors import InputError, suggest
 
@@ -20,6 +20,7 @@ Count = Annotated[int, Field(ge=1, le=BRANCH_LIMIT)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Price = Annotated[float, Field(ge=0)]
+Spec = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 
 
 class Settings(BaseModel):
@@ -80,6 +81,10 @@ class Settings(BaseModel):
     kl_divergence_threshold: Share = 0.5
     confidence_threshold: Share = 0.7
     analysis_prompt: bool = False
+    signal: tuple[Spec, ...] = ()  # the user's own, as Python functions
+    allocator: Spec | None = None  # a fitted one's file, or a Python function
+    cheap: Spec | None = None  # the model that `route` gives easy questions to, or its settings file
+    route_threshold: Share = 0.7
     content_steps: Annotated[int, Field(ge=0, le=64)] | None = None
 
     # The prompt
@@ -128,7 +133,7 @@ class Settings(BaseModel):
     def _a_word_in_any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
 
-    @field_validator("stop", mode="before")
+    @field_validator("stop", "signal", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return (value,) if isinstance(value, str) else value
