@@ -13,12 +13,15 @@ class Models:
 
     def __call__(self, settings: Settings) -> Model:
         if (key := _key(settings)) not in self._open:
-            self._open[key] = open_model(settings)
+            self._open[key] = self._make(settings)
         return self._open[key]
 
     async def aclose(self) -> None:
         for model in self._open.values():
             await model.aclose()
+
+    def _make(self, settings: Settings) -> Model:
+        return open_model(settings)
 
 
 def _key(settings: Settings) -> tuple[object, ...]:
