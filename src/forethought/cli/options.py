@@ -77,9 +77,11 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 
 
-def with_settings(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_settings(
+    *, only: Collection[str] = _FLAGS, without: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the settings' flags. It receives those that were given in its `settings` dictionary."""
-    flags = {name: flag for name, flag in _FLAGS.items() if name not in without}
+    flags = {name: flag for name, flag in _FLAGS.items() if name in only and name not in without}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
