@@ -40,6 +40,10 @@ class Job:
     answer_column: Column = None
     choices_column: Column = None
     id_column: Column = None
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Run N replicas of the model on Ray.")] = None
+    ray_address: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster: HOST:PORT, auto, or local (the default).")
+    ] = None
 
     def load(self, task: str) -> "Task":
         from forethought.experiments.evaluation import TASK_OPTIONS
@@ -49,10 +53,10 @@ class Job:
 
     def lab(self, settings: "Settings") -> "Lab":
         from forethought.cli.progress import ProgressBar
-        from forethought.experiments.lab import Lab, Limits
+        from forethought.experiments.lab import Lab, Limits, Workers
 
         limits = Limits(self.limit, self.max_total_tokens, self.max_cost)
-        return Lab(settings, limits, ProgressBar(), dry=self.dry_run)
+        return Lab(settings, limits, ProgressBar(), dry=self.dry_run, workers=Workers(self.workers, self.ray_address))
 
 
 def with_job(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from forethought.config import resolve
 from forethought.experiments.export import Destination
-from forethought.experiments.lab import Lab, Limits
+from forethought.experiments.lab import Lab, Limits, Workers
 from forethought.experiments.progress import Observer
 from forethought.experiments.summary import outcome_overview, row
 from forethought.model import Model, Usage
@@ -51,6 +51,8 @@ def evaluate(
     max_cost: float | None = None,
     output: Location | None = None,
     dry_run: bool = False,
+    workers: int | None = None,
+    ray_address: str | None = None,
     **settings: Any,
 ) -> Evaluation:
     """Run a benchmark, or a file of problems. Settings are named as the flags of `forethought eval` are.
@@ -64,7 +66,7 @@ def evaluate(
     limits, observer = Limits(limit, max_total_tokens, max_cost), Observer()
     destination = destination_for(output, chosen, task_or_file)
     task = load_task(os.fspath(task_or_file), **source)
-    with Lab(chosen, limits, observer, given, dry=dry_run) as lab:
+    with Lab(chosen, limits, observer, given, dry=dry_run, workers=Workers(workers, ray_address)) as lab:
         experiment = lab.prepare(task, chosen)
         if dry_run:
             return Evaluation(status="estimated", estimate=asdict(lab.estimate([experiment])))

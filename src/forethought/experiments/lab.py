@@ -1,5 +1,6 @@
 """A model, a store and a budget, shared by the experiments of one command."""
 
+import importlib.util
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,11 +28,31 @@ class Limits:
     money: float | None = None
 
     def __post_init__(self) -> None:
-        for name, count in (("limit", self.problems), ("max_total_tokens", self.tokens)):
-            if count is not None and (not isinstance(count, int) or count < 1):
-                raise InputError(f"{name} cannot be {count!r}: it should be a whole number of at least 1.")
+        _check_count("limit", self.problems)
+        _check_count("max_total_tokens", self.tokens)
         if self.money is not None and not (isinstance(self.money, int | float) and 0 < self.money < math.inf):
             raise InputError(f"max_cost cannot be {self.money!r}: it should be a number above 0.")
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """Replicas of the model on Ray. With neither field, the model runs in this process."""
+
+    count: int | None = None
+    address: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_count("workers", self.count)
+        if self and not importlib.util.find_spec("ray"):
+            raise InputError("Ray is not installed. Install Forethought's ray extra: pip install '.[ray]'.")
+
+    def __bool__(self) -> bool:
+        return bool(self.count or self.address)
+
+
+def _check_count(name: str, count: int | None) -> None:
+    if count is not None and (not isinstance(count, int) or count < 1):
+        raise InputError(f"{name} cannot be {count!r}: it should be a whole number of at least 1.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +70,27 @@ class Lab:
     """It closes the model, whoever opened it. With `dry`, a store that does not exist is not made."""
 
     def __init__(
-        self, settings: Settings, limits: Limits, observer: Observer, model: Model | None = None, *, dry: bool = False
+        self,
+        settings: Settings,
+        limits: Limits,
+        observer: Observer,
+        model: Model | None = None,
+        *,
+        dry: bool = False,
+        workers: Workers | None = None,
     ) -> None:
         self._limits, self._observer = limits, observer
         self._budget = Budget(limits.tokens, limits.money, prices_of(settings))
         self._said: set[str] = set()
         with ExitStack() as resources:
-            self._models = Models(settings, model)
+            self._models: Models
+            if workers:
+                from forethought.backends.replicas import ReplicatedModels
+
+                self._models = ReplicatedModels(settings, model, workers.count, workers.address, observer.note)
+                resources.callback(self._models.close)
+            else:
+                self._models = Models(settings, model)
             self._model = self._models.main
             self.store = resources.enter_context(Store(settings.store, create=not dry))
             self._loop = Loop()
@@ -65,7 +100,8 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._loop.close(self._models.aclose(), then=self._resources.close)
+        with self._resources:
+            self._loop.close(self._models.aclose())
 
     def prepare(self, task: Task, settings: Settings) -> Experiment:
         experiment = prepare(task, self._limits.problems, settings, self._model)
