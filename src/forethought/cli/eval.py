@@ -14,7 +14,7 @@ from forethought.cli.output import note
 @with_settings()
 @with_job()
 def evaluate(
-    task: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],
+    source: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],
     *,
     output: Annotated[Path | None, typer.Option(help="Also write the run here: .json, .csv or .jsonl.")] = None,
     job: Job,
@@ -32,8 +32,8 @@ def evaluate(
 
     chosen = resolve({**settings, "store": store})
     check_strategy(chosen)
-    destination = destination_for(output, chosen, task)
-    problems = job.load(task)
+    destination = destination_for(output, chosen, source)
+    problems = job.load(source)
     with job.lab(chosen) as lab:
         experiment = lab.prepare(problems, chosen)
         if job.dry_run:
