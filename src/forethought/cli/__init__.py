@@ -1,5 +1,6 @@
 """The `forethought` command. A command's module imports what is slow inside its function, to keep `--help` quick."""
 
+import gc
 import sys
 
 import typer
@@ -35,6 +36,7 @@ app.command("grade")(grade.grade)
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing torch makes millions of objects, and no garbage worth looking for
     try:
         app()
     except ForethoughtError as error:

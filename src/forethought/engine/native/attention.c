@@ -20,17 +20,6 @@ typedef struct {
     long count;
 } Block;
 
-INLINE void transpose(__m512i r[16]) {
-    __m512i t[16];
-    UNROLL for (int i = 0; i < 16; i += 2) t[i] = _mm512_unpacklo_epi32(r[i], r[i + 1]), t[i + 1] = _mm512_unpackhi_epi32(r[i], r[i + 1]);
-    UNROLL for (int i = 0; i < 16; i += 4)
-        UNROLL for (int j = 0; j < 2; j++)
-            r[i + 2 * j] = _mm512_unpacklo_epi64(t[i + j], t[i + j + 2]), r[i + 2 * j + 1] = _mm512_unpackhi_epi64(t[i + j], t[i + j + 2]);
-    UNROLL for (int i = 0; i < 16; i++)
-        if (!(i & 4)) t[i] = _mm512_shuffle_i32x4(r[i], r[i + 4], 0x88), t[i + 4] = _mm512_shuffle_i32x4(r[i], r[i + 4], 0xDD);
-    UNROLL for (int i = 0; i < 8; i++) r[i] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0x88), r[i + 8] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0xDD);
-}
-
 // Gathers a block from the cache. `left` slots remain, this block's included. The next block is fetched a line at a
 // time among the other work: asked for all at once, the fetches stall the core and take twice as long.
 INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, const int32_t *slots, long left, Block *block) {

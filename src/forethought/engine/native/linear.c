@@ -51,16 +51,24 @@ KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *sm
 #pragma omp parallel for schedule(static)
     for (long panel = 0; panel < ceil_div(outputs, PANEL); panel++)
         for (long group = 0; group < groups; group++)
-            for (long column = 0; column < min(PANEL, outputs - panel * PANEL); column++) {
-                const bf16 *source = weights + (panel * PANEL + column) * inputs + group * GROUP;
-                uint32_t line[BF16_CHUNK], *target = packed + (panel * words + group * chunk) * PANEL + column;
-                long count = min(chunk, words - group * chunk);
-                if (smoothing)
-                    scales[(panel * groups + group) * PANEL + column] =
-                        quantize_group(source, smoothing + group * GROUP, inputs - group * GROUP, (int8_t *)line).scale;
-                else
-                    memcpy(line, source, count * 4);
-                for (long word = 0; word < count; word++) target[word * PANEL] = line[word] ^ (smoothing ? 0x80808080 : 0);
+            for (long first = 0; first < min(PANEL, outputs - panel * PANEL); first += 16) {
+                uint32_t lines[16][BF16_CHUNK], *target = packed + (panel * words + group * chunk) * PANEL + first;
+                long count = min(chunk, words - group * chunk), columns = min(16, outputs - panel * PANEL - first);
+                for (long c = 0; c < columns; c++) {
+                    const bf16 *source = weights + (panel * PANEL + first + c) * inputs + group * GROUP;
+                    if (smoothing)
+                        scales[(panel * groups + group) * PANEL + first + c] =
+                            quantize_group(source, smoothing + group * GROUP, inputs - group * GROUP, (int8_t *)lines[c]).scale;
+                    else
+                        memcpy(lines[c], source, count * 4);
+                }
+                for (long word = 0; word < count; word += 16) {
+                    __m512i square[16], flip = _mm512_set1_epi32(smoothing ? 0x80808080 : 0);
+                    UNROLL for (int c = 0; c < 16; c++) square[c] = _mm512_loadu_si512(lines[c] + word);
+                    transpose(square);
+                    for (long k = 0; k < min(16, count - word); k++)
+                        _mm512_mask_storeu_epi32(target + (word + k) * PANEL, first_lanes(columns), _mm512_xor_si512(square[k], flip));
+                }
             }
 }
 
