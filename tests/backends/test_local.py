@@ -106,6 +106,20 @@ async def test_signals_equal_a_plain_computation_with_a_cold_cache_and_a_warm_on
         assert (prefill.prompt_tokens, prefill.generated_tokens) == (len(tokens), len(greedy))
 
 
+async def test_labels_and_the_hidden_state_equal_a_plain_forward_pass(small, reference):
+    network, tokenizer = reference
+    prompt, labels = Prompt((), "Is ice cold? Answer:"), (" Yes", " No", "perhaps so")
+    with torch.no_grad():
+        output = network(**tokenizer(prompt.prefix, return_tensors="pt"), output_hidden_states=True)
+    prefill = await small.prefill(PrefillRequest(prompt, "", Sampling(1), labels=labels, hidden=True))
+    expected = output.logits[0, -1].log_softmax(-1)[[tokenizer.encode(label)[0] for label in labels]]
+    np.testing.assert_allclose(prefill.labels, expected, atol=1e-3)
+    np.testing.assert_allclose(prefill.hidden, output.hidden_states[-1][0, -1], atol=1e-3)
+    assert prefill.generated_tokens == 0
+    with pytest.raises(InputError, match="first tokens"):
+        await small.prefill(PrefillRequest(prompt, "", Sampling(1), labels=(" Yes", " Yes indeed")))
+
+
 async def test_branches_start_from_the_cache_that_the_signals_left(small):
     prompt, engine = Prompt((Message("user", "Which is larger, 2/3 or 3/5?"),)), small.worker.load()
     await small.prefill(PrefillRequest(prompt, "Which is larger", Sampling(1)))

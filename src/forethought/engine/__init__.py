@@ -5,8 +5,8 @@ Start reading at `Engine.step` in `core.py`.
 
 import os
 
-# OpenMP threads spin for milliseconds after each operation. Beside another busy process they spin on the core that
-# their partner is waiting for, and throughput falls tenfold. These are read once, when torch is first imported.
+# By default OpenMP threads spin for milliseconds after each operation, on cores that other work may be waiting for.
+# These are read once, when torch is first imported.
 os.environ.setdefault("GOMP_SPINCOUNT", "50000")
 os.environ.setdefault("KMP_BLOCKTIME", "1")
 
