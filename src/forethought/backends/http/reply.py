@@ -1,5 +1,6 @@
 """A server's reply as it arrives, streamed or whole: its choices, and the tokens that each cost."""
 
+import codecs
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -34,6 +35,7 @@ class Choice:
         self.thought: list[str] = []
         self._stream = stream
         self._content = ""
+        self._halves = codecs.getincrementaldecoder("utf-16-le")("replace")  # joins a character that is split
         self._stops = Stops(sampling) if sampling.stop or sampling.stop_regex else None
         self._stopped = False
         self._raw_logprobs = sampling.temperature == 1
@@ -54,11 +56,7 @@ class Choice:
             if self._stopped:
                 self._overrun += 1
             else:
-                if thought:
-                    self.thought.append(thought)
-                self._write(content)
-                if not self._stream.ended:
-                    self._stream.put(Chunk(thought + content, tokens or 1))
+                self._pass_on(thought, content, tokens or 1)
         if reason := choice.get("finish_reason"):
             if reason in _BROKEN:
                 raise read_failure(choice.get("error") or f"the reply ended with {reason!r}")
@@ -68,6 +66,18 @@ class Choice:
         self.reason = self.reason or reason
         if not self._stopped:
             self._write("", final=True)
+
+    def _pass_on(self, thought: str, content: str, tokens: int) -> None:
+        """Keep a piece, and give it to the stream as `text` will spell it."""
+        seen = len(self._content)
+        opening = "<think>" if thought and not self.thought else ""
+        if thought:
+            self.thought.append(thought)
+        closing = "</think>\n\n" if self.thought and content and not seen else ""
+        self._write(content)
+        if not self._stream.ended:
+            piece = opening + thought + closing + self._content[seen:]
+            self._stream.put(Chunk(self._halves.decode(piece.encode("utf-16-le", "surrogatepass")), tokens))
 
     def _write(self, piece: str, *, final: bool = False) -> None:
         seen = len(self._content)

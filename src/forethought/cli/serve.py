@@ -1,0 +1,59 @@
+"""`forethought serve`: strategies behind an OpenAI-compatible API."""
+
+import os
+import sys
+from contextlib import ExitStack
+from typing import Annotated, Any
+
+import typer
+
+from forethought.cli.options import Json, with_settings
+from forethought.cli.output import note, print_json
+
+
+@with_settings()
+def serve(
+    *,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a key in FORETHOUGHT_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    offer: Annotated[
+        list[str] | None, typer.Option(help="Also offer this program strategy or workflow file. Repeatable.")
+    ] = None,
+    free_form: Annotated[bool, typer.Option(help="Give one plain reply where there is no short answer.")] = True,
+    branch_limit: Annotated[
+        int | None, typer.Option(min=1, help="The most that a client may ask for. Default: --max-branches, or 64.")
+    ] = None,
+    token_limit: Annotated[int, typer.Option(min=1, help="The largest max_tokens that is accepted.")] = 32_768,
+    queue_limit: Annotated[int, typer.Option(min=1, help="The most requests running or waiting.")] = 256,
+    body_limit: Annotated[int, typer.Option(min=1, help="The most bytes in a request.")] = 2**20,
+    store: Annotated[str | None, typer.Option(metavar="PATH", help="Keep and reuse samples in this store.")] = None,
+    as_json: Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Serve the strategies to any OpenAI client. A request's model names the strategy."""
+    from forethought.backends import Models
+    from forethought.config import resolve
+    from forethought.server import KEY_VARIABLE, Limits, Offers, Server, Service, bind, offered
+    from forethought.store import Store
+
+    chosen = resolve({**settings, "store": store})
+    table = offered(chosen, offer or ())
+    key = os.environ.get(KEY_VARIABLE, "").strip() or None
+    limits = Limits(body_limit, queue_limit, token_limit, branch_limit)
+    with ExitStack() as resources:
+        listener = resources.enter_context(bind(host, port, key))
+        cache = resources.enter_context(Store(chosen.store)) if chosen.store else None
+        models = Models(chosen)
+        offers = Offers(table, models.main, limits, free_form=free_form)
+        models.main.load()
+        for text in (*models.main.info.notes, *offers.notes):
+            note(text)
+        server = Server(Service(offers, models, limits, cache), key)
+        address, port = listener.getsockname()[:2]
+        url = f"http://[{address}]:{port}/v1" if ":" in address else f"http://{address}:{port}/v1"
+        if as_json:
+            print_json({"url": url, "model": models.main.info.name, "models": offers.names})
+        else:
+            print(f"Serving {models.main.info.name} at {url}\nModels: {', '.join(offers.names)}. Ctrl-C stops it.")
+        sys.stdout.flush()
+        server.run([listener])

@@ -1,0 +1,8 @@
+// One problem, opened.
+
+const packed = Uint8Array.from(atob(document.getElementById("block").textContent), (byte) => byte.charCodeAt(0));
+const opened = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+const whole = problemBody(opened.problems[0], opened.shapes);
+whole.style.paddingInline = "0";
+for (const mark of whole.querySelectorAll(".badge.ungraded")) mark.remove(); // there is no gold answer to grade by
+document.getElementById("problems").append(whole);

@@ -1,0 +1,98 @@
+"""Requests with no short answer to vote on: how they are told apart, and the one reply that they get.
+
+The wording settles most requests. For the rest, a plain reply shows whether there is a short answer.
+"""
+
+import re
+from typing import Literal
+
+from forethought.answers import extract
+from forethought.model import Chunk, ModelInfo, Prompt, Sample, Sampling
+from forethought.records import Answer, Branch, Question
+from forethought.run import Run
+from forethought.settings import Settings
+from forethought.strategies import wording
+from forethought.strategies.draw import mean_logprob, sampling_for
+from forethought.strategies.prompts import Template
+
+Kind = Literal["short", "free", "unclear"]
+
+EDGE = 1500  # characters at each end of a request that are read
+SHORT_REPLY, SHORT_ANSWER = 200, 40  # characters
+
+_POLITELY = r"\W*(?:(?:hi|hello|hey|ok|okay|now|please|(?:can|could|would|will) you|help me)\b\W+)*"
+_WANTS_TEXT = re.compile(
+    rf"{_POLITELY}(?:(?:write|create|generate|make|give) (?:me |us )?(?:an?|some|\w+ (?:ideas|tips|examples))\b"
+    r"|(?:compose|draft|re(?:write|phrase|factor|view)|paraphrase|proofread|translate|summari[sz]e|implement|debug"
+    r"|brainstorm|suggest|recommend|pretend|act as)\b)",
+    re.IGNORECASE,
+)
+_WANTS_TALK = re.compile(
+    rf"{_POLITELY}(?:(?:explain|describe|discuss|compare|outline|plan|continue|tell (?:me|us) (?:an?|about|more)|why"
+    r"|how (?:do|does|can|should|to|are you)|what (?:should|do you|can you|are some)|who are you|thanks?)\b"
+    r"|(?:hi|hello|hey|good \w+)(?: \w+)?\W*$)",
+    re.IGNORECASE,
+)
+_WANTS_OPINION = re.compile(r"\b(?:best|good|should I|advice|tips|ideas|opinion|you think)\b|```", re.IGNORECASE)
+_ASKS_FOR_ANSWER = re.compile(r"\\boxed|(?i:final answer|the answer is)|^(?:A|Answer): *\Z|^\(?B[).] ", re.MULTILINE)
+_ASKS = re.compile(
+    r"[?？]|\b(?:find|compute|calculate|solve|evaluate|simplify|determine|express|how (?:many|much)|what is)\b", re.I
+)
+_NUMBER = re.compile(r"\d[\d,.]*|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|half)\b|\\[a-z]+", re.I)
+_MARKED = re.compile(r"\\boxed|answer(?: is|\W{0,2}:)|#### *\S+\s*\Z", re.IGNORECASE)
+
+
+def kind_of(text: str) -> Kind:
+    """What a request's wording says of the answer that it wants."""
+    if len(text) > 2 * EDGE:
+        text = f"{text[:EDGE]} {text[-EDGE:]}"
+    if _ASKS_FOR_ANSWER.search(text):
+        return "short"
+    is_sum = len(_NUMBER.findall(text)) > 1 and _ASKS.search(text)
+    if _WANTS_TEXT.match(text):
+        return "free"
+    if _WANTS_TALK.match(text):
+        return "unclear" if is_sum else "free"
+    return "short" if is_sum and not _WANTS_OPINION.search(text) else "unclear"
+
+
+def has_short_answer(asked: str, reply: Branch) -> bool:
+    """Whether a reply marks an answer, is little more than a name or a number, or works a sum out to its result."""
+    text = reply.text.rpartition("</think>")[2].strip()
+    value = extract(text, truncated=reply.finish == "length").value
+    if value is None or len(value) > SHORT_ANSWER:
+        return False
+    if _MARKED.search(text[-SHORT_REPLY:]):
+        return True
+    if len(text) <= SHORT_REPLY:
+        return bool(_NUMBER.search(value) or (_ASKS.search(asked) and not value.islower()))
+    return bool(_NUMBER.search(asked) and _NUMBER.fullmatch(value) and value in text.rpartition("\n")[2])
+
+
+class Plain:
+    """The model's own reply to the conversation as it stands."""
+
+    name = label = "plain"
+    notes: tuple[str, ...] = ()
+    first_round = 1
+
+    def __init__(self, settings: Settings, info: ModelInfo) -> None:
+        self._template = Template(wording.TURN_CHAT if info.chats else wording.TURN_BASE, info.chats, settings.system)
+        self._sampling = sampling_for(settings.changed(stop_regex=None), info, self._template.stop)
+        self.config = {"max_branches": 1}
+
+    def openings(self, question: Question) -> list[tuple[Prompt, Sampling]]:
+        return [(self._template.prompt(question), self._sampling)]
+
+    async def __call__(self, run: Run, question: Question) -> Answer:
+        def wrote(index: int, chunk: Chunk) -> None:
+            if run.watcher:
+                run.watcher.wrote(index, chunk)
+
+        async def read(_: int, sample: Sample) -> Branch:
+            finish, tokens = sample.finish, sample.generated_tokens
+            return Branch(sample.text, None, "free-form", self.name, finish, tokens, mean_logprob(sample))
+
+        [branch] = await run.branches(self._template.prompt(question), self._sampling, [0], read, wrote)
+        reason = "This is one plain reply, with no vote."
+        return Answer(None, branch.text, {}, "free_form", (branch,), run.usage, no_answer_reason=reason)

@@ -1,0 +1,70 @@
+"""Carries plans out on one model, which all requests share."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from forethought.answers import group
+from forethought.backends import Models
+from forethought.records import Answer, Question
+from forethought.run import Run, SampleCache, Watcher
+from forethought.server.free_form import has_short_answer
+from forethought.server.metrics import Metrics
+from forethought.server.offers import Limits, Offers, Plan
+from forethought.server.refusals import Refusal
+from forethought.server.traces import Traces
+from forethought.store import Result
+
+
+class Service:
+    def __init__(self, offers: Offers, models: Models, limits: Limits, cache: SampleCache | None = None) -> None:
+        self.offers, self.models, self.limits = offers, models, limits
+        self.metrics = Metrics()
+        self.traces = Traces()
+        self._cache = cache
+        self._jobs: set[asyncio.Task[Answer]] = set()
+        self._admitted = 0
+        self.metrics.in_progress.set_function(lambda: self._admitted)
+
+    def admit(self) -> None:
+        """Take a place in the queue, which `release` gives back."""
+        if self._admitted >= self.limits.queue:
+            message = f"The queue is full, with {self.limits.queue:,} requests. Try again shortly."
+            raise Refusal(429, "queue_full", message, headers={"Retry-After": "1"})
+        self._admitted += 1
+
+    def release(self) -> None:
+        self._admitted -= 1
+
+    def start(self, plan: Plan, trace_id: str, watcher: Watcher | None) -> asyncio.Task[Answer]:
+        run = Run(self.models.main, seed=plan.seed, cache=self._cache, watcher=watcher, others=self.models)
+        job = asyncio.create_task(self._work(plan, trace_id, run))
+        self._jobs.add(job)
+        job.add_done_callback(self._jobs.discard)
+        return job
+
+    def abandon(self) -> None:
+        for job in self._jobs:
+            if not job.cancelling():
+                job.cancel()
+
+    async def _work(self, plan: Plan, trace_id: str, run: Run) -> Answer:
+        started = time.perf_counter()
+        try:
+            answer = await plan.first(run, plan.question)
+            if plan.kind == "unclear" and has_short_answer(plan.question.text, answer.branches[0]):
+                answer = await plan.strategy(run, plan.question)
+        finally:
+            self.metrics.spend(plan.name, run.spent)
+        answer, seconds = replace(answer, usage=run.usage), time.perf_counter() - started
+        self.metrics.seconds.labels(plan.name).observe(seconds)
+        self.metrics.branches.labels(plan.name).observe(answer.num_branches)
+        groups = tuple(await group([branch.value for branch in answer.branches]))
+        result = Result(id=trace_id, question=_transcript(plan.question), answer=answer, groups=groups)
+        self.traces.add(replace(result, usage=run.usage, spent=run.spent, reused=run.reused, seconds=seconds))
+        return answer
+
+
+def _transcript(question: Question) -> str:
+    earlier = [f"{message.role.title()}: {message.content}" for message in question.history]
+    return "\n\n".join([*earlier, f"User: {question.text}"]) if earlier else question.text

@@ -1,0 +1,54 @@
+import pytest
+
+from forethought.server.free_form import kind_of
+from tests.support import ScriptedModel
+
+ESSAY = "Rome rewards walking. " * 20 + "Allow 3 days for the centre, and go in spring."
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("short", "Ann has 3 cats and buys two more. How many has she?"),
+        ("short", r"Write $\frac{3}{20}$ as a decimal, and find its double."),
+        ("short", "Which is a mammal?\n(A) cod\n(B) bat"),
+        ("short", "Question: Who wrote Emma?\nAnswer:"),
+        ("free", "Please write a 4-line poem about 2 cats. Can it rhyme?"),
+        ("free", "Write a Python function to find the 10 largest of 100 numbers."),
+        ("free", "Why is the sky blue?"),
+        ("free", "Hi there!"),
+        ("unclear", "Explain: what is 17 * 23?"),
+        ("unclear", "What is the best laptop under $1000 in 2026?"),
+        ("unclear", "Quelle est la capitale du Canada ?"),
+    ],
+)
+def test_the_wording_tells_the_kind(kind, text):
+    assert kind_of(text) == kind
+
+
+@pytest.mark.parametrize(
+    ("asked", "replied"),
+    [("Write a poem.", "The answer is 42."), ("Where to go in Rome?", ESSAY), ("Nice one", "Glad to help!")],
+)
+def test_a_free_form_request_costs_one_sample_of_its_own_words(serve, asked, replied):
+    served = serve(ScriptedModel(lambda request: replied))
+    reply = served.ask(asked)
+    [request] = served.model.requests
+    assert [message.content for message in request.prompt.messages] == [asked]
+    assert reply.choices[0].message.content == replied
+    assert (reply.forethought["stop_reason"], reply.forethought["answer"]) == ("free_form", None)
+
+
+def test_an_unclear_request_is_voted_on_once_a_plain_reply_shows_a_short_answer(serve):
+    served = serve(ScriptedModel(["It is Toronto.", *["The answer is Ottawa."] * 8]))
+    reply = served.ask("What is the capital of Canada?", "vote")
+    assert reply.forethought["answer_distribution"] == {"Ottawa": 8}
+    assert reply.usage.completion_tokens == 3 + 8 * 4
+
+
+def test_the_client_or_the_operator_can_settle_it(serve):
+    model = ScriptedModel(lambda request: "The answer is 42.")
+    served = serve(model)
+    assert served.ask("Write a poem.", "vote", free_form=False).forethought["num_branches"] == 8
+    assert served.ask("What is 6 times 7?", "vote", free_form=True).forethought["num_branches"] == 1
+    assert serve(model, free_form=False).ask("Write a poem.", "vote").forethought["num_branches"] == 8

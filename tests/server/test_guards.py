@@ -1,0 +1,176 @@
+"""Limits, access, disconnects and shutdown."""
+
+import base64
+import json
+
+import openai
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from forethought.errors import InputError
+from forethought.server import Limits, bind, offered
+from forethought.server.chat import SETTINGS, Chat, read_chat
+from forethought.server.refusals import Refusal
+from forethought.server.traces import Traces
+from forethought.settings import Settings
+from forethought.store import Result
+from tests.server.conftest import Served, until
+from tests.support import ScriptedModel
+
+PATH = "/v1/chat/completions"
+ASKED = {"model": "vote-3", "messages": [{"role": "user", "content": "What is 6 times 7?"}]}
+
+
+def saying(content, role="user"):
+    return {"messages": [{"role": role, "content": content}]}
+
+
+@pytest.fixture(scope="module")
+def strict():
+    model = ScriptedModel(lambda request: "The answer is 42.", context_length=100)
+    served = Served(model, max_branches=4, limits=Limits(body=2000, tokens=500))
+    yield served
+    served.close()
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "code"),
+    [
+        ({"model": "another/model"}, 404, "model_not_found"),
+        ({"model": "vote-5"}, 400, "limit_exceeded"),
+        ({"max_branches": 10**30}, 400, "limit_exceeded"),
+        ({"max_tokens": 501}, 400, "limit_exceeded"),
+        ({"max_tokens": 0}, 400, "invalid_value"),
+        ({"branches": True}, 400, "invalid_value"),
+        ({"min_branches": 3, "max_branches": 2}, 400, "invalid_value"),
+        ({"num_fewshot": 1000}, 400, "invalid_value"),
+        ({"temperature": float("nan")}, 400, "invalid_value"),
+        ({"store": "samples.sqlite"}, 400, "invalid_value"),
+        ({"n": 2}, 400, "unsupported_parameter"),
+        ({"tools": [{"type": "function"}]}, 400, "unsupported_parameter"),
+        ({"messages": []}, 400, "invalid_value"),
+        (saying(" "), 400, "invalid_value"),
+        (saying("\ud800"), 400, "invalid_value"),
+        (saying("So", "assistant"), 400, "invalid_value"),
+        (saying("42", "tool"), 400, "invalid_value"),
+        (saying([{"type": "image_url", "image_url": {"url": "data:,"}}]), 400, "invalid_value"),
+        (saying("word " * 100) | {"stream": True}, 400, "context_length_exceeded"),
+        (saying("word " * 400), 413, "body_too_large"),
+    ],
+)
+def test_a_bad_request_is_refused_before_a_token_is_spent(strict, fields, status, code):
+    before = len(strict.model.requests)
+    response = strict.fetch("POST", PATH, ASKED | fields)
+    error = json.loads(response.text)["error"]
+    assert (response.status, error["code"]) == (status, code)
+    assert error.keys() == {"message", "type", "param", "code"}
+    assert len(strict.model.requests) == before
+
+
+def test_no_setting_outside_the_allow_list_can_be_given(strict):
+    for name in Settings.model_fields.keys() - {*SETTINGS, "model", "strategy", "seed"} | {"config"}:
+        response = strict.fetch("POST", PATH, ASKED | {name: "x"})
+        assert (response.status, json.loads(response.text)["error"]["param"]) == (400, name)
+
+
+def test_fields_that_ask_for_nothing_are_let_through(strict):
+    usual = {"n": 1, "logprobs": False, "stop": [], "tools": None, "store": False, "user": "u", "max_tokens": None}
+    assert strict.fetch("POST", PATH, ASKED | usual | {"response_format": {"type": "text"}}).status == 200
+
+
+def test_bodies_and_routes_that_are_wrong_get_errors_in_the_same_form(strict):
+    for method, path, body, status in [
+        ("POST", PATH, b"{", 400),
+        ("POST", PATH, b"[" * 1900, 400),
+        ("POST", PATH, b"\xff", 400),
+        ("POST", PATH, iter([b" " * 1500] * 2), 413),  # in chunks, with no length stated
+        ("GET", PATH, None, 405),
+        ("POST", "/v1/completions", b"{}", 404),
+        ("GET", "/traces/none", None, 404),
+    ]:
+        response = strict.fetch(method, path, body)
+        assert response.status == status
+        assert json.loads(response.text)["error"]["message"]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["role", "content", "text"]), inner),
+    max_leaves=5,
+)
+
+
+@given(st.dictionaries(st.sampled_from([*Chat.model_fields, "n", "tools"]), VALUES, max_size=2))
+def test_any_value_in_any_field_is_planned_or_refused(strict, fields):
+    try:
+        plan = strict.service.offers.plan(read_chat(json.dumps(ASKED | fields).encode()))
+    except (Refusal, InputError) as error:
+        assert str(error)
+    else:
+        assert plan.strategy.config["max_branches"] <= 4
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_full_queue_refuses_and_a_disconnect_cancels_the_work(serve, stream):
+    served = serve(ScriptedModel(lambda request: None), limits=Limits(queue=1))
+    connection = served.send("POST", PATH, ASKED | {"stream": stream})
+    until(lambda: served.model.requests)
+    with pytest.raises(openai.RateLimitError) as caught:
+        served.ask("What is 1 + 1?")
+    assert caught.value.response.headers["retry-after"]
+    connection.close()
+    until(lambda: served.metric("requests_total", status="499") == 1)
+    assert served.model.aborted == 3
+    assert served.metric("tokens_total", strategy="vote", kind="cancelled") == 6
+    assert served.metric("requests_in_progress") == 0
+
+
+def test_shutdown_stops_the_work_and_tells_the_clients(serve):
+    served = serve(ScriptedModel(lambda request: None))
+    whole, stream = (served.send("POST", PATH, ASKED | {"stream": stream}) for stream in (False, True))
+    until(lambda: len(served.model.requests) == 6)
+    served.close()
+    assert whole.getresponse().status == 503
+    assert b"shutting_down" in stream.getresponse().read()
+    assert served.model.aborted == 6
+
+
+def test_a_key_guards_everything_but_health(serve):
+    served = serve(ScriptedModel(lambda request: "The answer is 42."), key="sesame")
+    trace = f"/traces/{served.ask('What is 6 times 7?').forethought['trace_id']}"
+    password = {"Authorization": f"Basic {base64.b64encode(b'anyone:sesame').decode()}"}
+    for path in ("/v1/models", "/metrics", trace):
+        for wrong in ("", "Bearer sesam", "Bearer é", "Basic é", "sesame"):
+            assert served.fetch("GET", path, headers={"Authorization": wrong}).status == 401
+        assert served.fetch("GET", path, headers=password).status == 200
+    assert served.fetch("POST", PATH, ASKED, password).status == 401
+    assert served.fetch("GET", "/health").status == 200
+
+
+def test_without_a_key_no_other_site_can_use_a_browser_to_reach_it(strict):
+    for headers in ({"Origin": "https://site.invalid"}, {"Origin": "null"}, {"Host": "site.invalid"}):
+        assert strict.fetch("POST", PATH, ASKED, headers).status == 403
+    assert strict.fetch("POST", PATH, ASKED, {"Origin": "http://localhost:3000", "Host": "[::1]:80"}).status == 200
+
+
+def test_an_open_address_needs_a_key_and_a_taken_port_is_named(strict):
+    with pytest.raises(InputError, match="FORETHOUGHT_API_KEY"):
+        bind("0.0.0.0", 0, None)
+    with pytest.raises(InputError, match=f"port {strict.port}"):
+        bind("127.0.0.1", strict.port, None)
+
+
+def test_offers_must_exist_and_have_names_of_their_own():
+    with pytest.raises(InputError, match="Unknown strategy"):
+        offered(Settings(), ["pall"])
+    with pytest.raises(InputError, match="Two offers"):
+        offered(Settings(), ["flows/vote.yaml"])
+
+
+@pytest.mark.parametrize("bounds", [{"count": 2}, {"characters": 25}])
+def test_only_the_latest_traces_are_kept(bounds):
+    traces = Traces(**bounds)
+    for name in "abcd":
+        traces.add(Result(id=name, question="ten chars."))
+    assert [name for name in "abcd" if traces.get(name)] == ["c", "d"]
