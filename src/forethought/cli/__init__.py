@@ -8,6 +8,7 @@ import typer
 from forethought.cli import grade, report, runs, solve, sweep, tasks
 from forethought.cli.eval import evaluate
 from forethought.cli.output import note
+from forethought.cli.serve import serve
 from forethought.errors import ForethoughtError, InputError
 
 app = typer.Typer(
@@ -32,6 +33,7 @@ app.command("eval")(evaluate)
 app.command("sweep")(sweep.sweep)
 app.add_typer(runs.app, name="runs")
 app.command("tasks")(tasks.tasks)
+app.command("serve")(serve)
 app.command("grade")(grade.grade)
 
 

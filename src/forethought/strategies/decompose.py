@@ -79,19 +79,21 @@ class LeastToMost:
             (self._state(wording.PLAN, problem), _numbered([step.question for step in steps[:-1]]))
             for problem, steps in self._worked(question)
         ]
-        return self._planning.prompt(Question(self._state(wording.PLAN, with_choices(question))), shots)
+        asked = Question(self._state(wording.PLAN, with_choices(question)), history=question.history)
+        return self._planning.prompt(asked, shots)
 
     async def read(self, run: Run, question: Question, index: int, sample: Sample) -> Branch:
         plan = self._planning.opening + sample.text
         branch = Branch(plan, None, None, self.kind, sample.finish, sample.generated_tokens, mean_logprob(sample))
-        history: list[tuple[str, str]] = []
+        shots: list[tuple[str, str]] = []
+        so_far: list[tuple[str, str]] = []
         for problem, steps in self._worked(question):
             turns = self._turns(problem, [step.question for step in steps[:-1]])
-            history += zip(turns, [step.reply for step in steps], strict=True)
+            shots += zip(turns, [step.reply for step in steps], strict=True)
 
         questions, replies = listed_questions(plan), []
         for asked, turn in zip([*questions, self._last], self._turns(with_choices(question), questions), strict=True):
-            prompt = self._solving.prompt(Question(turn), history)
+            prompt = self._solving.prompt(Question(turn, history=question.history), shots, so_far)
             room = self.sampling.max_tokens - branch.generated_tokens
             if branch.finish == "length" or room < 1 or not run.fits(prompt):
                 return replace(branch, abstained="truncated", finish="length")
@@ -99,7 +101,7 @@ class LeastToMost:
             sample = await run.sample(prompt, replace(self.sampling, max_tokens=room, stop=stop), index)
             text = whole_reply(self._solving.opening, sample).strip()
             branch = extended(branch, f"{asked}\n{text}", sample)
-            history.append((turn, after_thinking(text)))
+            so_far.append((turn, after_thinking(text)))
             replies.append((text, sample))
         return await self._conclude(run, question, index, branch, replies)
 

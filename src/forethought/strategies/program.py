@@ -88,7 +88,7 @@ class Pal:
         failed = branch.programs[-1]
         complaint = wording.REPAIR.format(error=str(failed.error)[-QUOTED_CHARACTERS:])
         attempt = (with_choices(question), fenced(failed.code))
-        prompt = self._template.prompt(Question(complaint), [*self._shots(question), attempt])
+        prompt = self._template.prompt(Question(complaint, history=question.history), self._shots(question), [attempt])
         if not run.fits(prompt):
             return branch
         sample = await run.sample(prompt, self.sampling, index)
