@@ -7,7 +7,7 @@ from typing import Any
 
 from forethought.config import trust
 from forethought.config.documents import read_yaml
-from forethought.config.points import OF_A_MODEL, is_code, is_path, read_point, with_model
+from forethought.config.points import OF_A_MODEL, SERVER, is_code, is_path, portable, read_point, with_model
 from forethought.errors import InputError, suggest
 from forethought.settings import Settings, validate
 
@@ -32,6 +32,19 @@ def resolve(values: Mapping[str, Any]) -> Settings:
     if is_path(strategy := given.get("strategy")) and not is_code(strategy):
         given = _over_point(given, Path(str(strategy)).expanduser())
     return validate(given)
+
+
+def model_entry(config: str | Path | None, name: str) -> str | dict[str, Any]:
+    """The settings of the entry with this name in a settings file, as a step may give them; or else the name."""
+    if config is None:
+        return name
+    path = Path(config).expanduser()
+    entries = _mapping(_block(read_yaml(path, "settings file"), _TOP, str(path)).get("models"), f"models in {path}")
+    if name not in entries:
+        return name
+    own = _model_entry(entries[name], f"models.{name} in {path}")
+    settings = resolve({"config": path, "model": name}).model_dump(mode="json", include={*own, *SERVER, "model"})
+    return {key: value for key, value in settings.items() if portable(key, value)}
 
 
 def _over_point(given: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ SERVER = ("backend", "base_url", "api_key_env")
 PRICES = ("input_price", "output_price")
 OF_A_MODEL = (*MODEL_SETTINGS, *PRICES)
 # Numbers and switches can name no file, host or sandbox, so a step may set any of them. Of the rest it may set these.
-_TEXTS = {*MODEL_SETTINGS, "strategy", "draw", "stop", "stop_regex"}
+_TEXTS = {*MODEL_SETTINGS, "strategy", "draw", "stop", "stop_regex", "search", "propose", "judge"}
 
 Reasoning = Literal["none", "chain", "plan"]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from forethought.config import trust
 from forethought.config.points import Point, Setup, is_code, is_path, read_point
@@ -22,6 +23,11 @@ SHIPPED = {workflow.name: workflow for workflow in (model_solve.workflow,)}
 LOADING: ContextVar[bool] = ContextVar("forethought_loading", default=False)
 
 
+def check_step(settings: Mapping[str, Any]) -> None:
+    if settings.get("strategy") in SHIPPED:
+        raise InputError(f"{settings['strategy']} is a workflow, and cannot be a step's strategy. Choose another.")
+
+
 @dataclass(frozen=True, slots=True)
 class Loaded:
     workflow: Workflow
@@ -29,6 +35,10 @@ class Loaded:
     code: Path | None = None
     content: bytes = field(default=b"", repr=False)  # of `code`
     point: Point | None = None
+
+    def __post_init__(self) -> None:
+        for setup in self.setups.values():
+            check_step(setup.settings)
 
 
 def is_workflow(strategy: str) -> bool:

@@ -1,0 +1,72 @@
+"""What a point changed at each step, in words."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from forethought.config import trust
+from forethought.config.points import OF_A_MODEL, Point, Setup, public_url, read_point, with_model
+from forethought.errors import InputError
+
+
+def aspects(setup: Setup, shared: Mapping[str, Any]) -> dict[str, str]:
+    settings = with_model(shared, setup.settings)
+    server = f" at {public_url(settings['base_url'])}" if settings.get("base_url") else ""
+    own = {name: value for name, value in setup.settings.items() if name not in OF_A_MODEL}
+    strategy = own.pop("strategy", "one call")
+    details = ", ".join(f"{name} {value}" for name, value in own.items())
+    return {
+        "model": f"{settings.get('model', 'the main model')}{server}",
+        "strategy": f"{strategy} ({details})" if details else strategy,
+        "reasoning": setup.reasoning,
+        "demonstrations": str(len(setup.demonstrations)),
+    }
+
+
+def steps_of(point: Point) -> list[dict[str, Any]]:
+    steps = []
+    for name, setup in point.steps.items():
+        now, was = (aspects(one, point.settings) for one in (setup, point.original.get(name, Setup())))
+        steps.append(
+            {
+                "name": name,
+                "skipped": setup.skip,
+                "setup": {} if setup.skip else now,
+                "was": {} if setup.skip else {what: was[what] for what in now if now[what] != was[what]},
+                "demonstrations": [one.model_dump() for one in setup.demonstrations],
+            }
+        )
+    return steps
+
+
+def in_brief(point: Point) -> str:
+    """Such as "model: left out; solve: pal"."""
+    parts = []
+    for step in steps_of(point):
+        now = step["setup"]
+        words = ["left out"] if step["skipped"] else [_brief(what, now[what]) for what in step["was"]]
+        if words:
+            parts.append(f"{step['name']}: {', '.join(words)}")
+    return "; ".join(parts) or "as written"
+
+
+def _brief(what: str, value: str) -> str:
+    model = value.partition(" at ")[0].rpartition("/")[2]
+    return {"model": model, "strategy": value, "reasoning": f"{value} first"}.get(what, f"{value} {what}")
+
+
+def inspect_point(path: Path) -> dict[str, Any]:
+    """All that a saved point holds, and what using it would do. No code is run, and nothing is sent."""
+    point = read_point(path)
+    try:
+        needs = trust.needs(point, path)
+    except InputError:
+        needs = [f"run the Python file {point.workflow!r}, which is missing", *trust.servers(point, point.settings)]
+    return {
+        "workflow": point.workflow,
+        "changes": in_brief(point),
+        "cost_unit": point.cost_unit,
+        "measured": {split: figures.model_dump() for split, figures in point.measured.items()},
+        "steps": steps_of(point),
+        "needs": [{"action": need, "trusted": trust.is_granted(need)} for need in needs],
+    }

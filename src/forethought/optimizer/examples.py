@@ -1,0 +1,123 @@
+"""A workflow's examples in three splits, with every mismatch of names found before a token is spent."""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from forethought.errors import InputError, suggest
+from forethought.strategies.prompts import with_choices
+from forethought.strategies.workflow import Workflow
+from forethought.strategies.workflow.definition import Exact, Judge, parameters, question_parameter
+from forethought.strategies.workflow.execution import explained
+from forethought.tasks import Problem, Task
+
+OUTPUT = "output"  # the evaluator's parameter that takes what the workflow returned
+SPLITS = ("train", "validation", "test")
+TRAIN_SHARE = 1 / 3  # of a split that has to serve as validation too; choosing needs more examples than showing
+TEST_SHARE = 1 / 2  # of a task that has no training split
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    inputs: Mapping[str, Any]  # all that the workflow sees
+    fields: Mapping[str, Any]  # all that the evaluator may ask for
+
+
+@dataclass(frozen=True, slots=True)
+class Splits:
+    train: Sequence[Example]
+    validation: Sequence[Example]
+    test: Sequence[Example]
+    repeated: int = 0  # examples that were left out of train or validation, since a later split has them
+
+
+def from_loader(workflow: Workflow, seed: int) -> Splits:
+    if workflow.loader is None:
+        raise InputError(f"Workflow {workflow.name} has no examples. Mark a loader with @....data, or give --data.")
+    try:
+        loaded = workflow.loader()
+    except Exception as error:
+        raise explained(error, "The data loader") from error
+    if not isinstance(loaded, tuple | list) or len(loaded) != len(SPLITS):
+        raise InputError("The data loader should return three things: train, validation (or None) and test.")
+    train, validation, test = (
+        [_example(workflow, row, f"Example {number} of {name}") for number, row in enumerate(_rows(rows, name), 1)]
+        for name, rows in zip(SPLITS, loaded, strict=True)
+    )
+    return _arranged(train, validation, test, seed)
+
+
+def from_task(workflow: Workflow, task: Task, training: Task | None, seed: int) -> Splits:
+    """A task with no training split gives a random half of itself."""
+    name = question_parameter(workflow)
+
+    def examples(problems: Sequence[Problem]) -> list[Example]:
+        graded = (problem for problem in problems if problem.gold is not None)
+        return [Example({name: with_choices(problem.question)}, {"problem": problem}) for problem in graded]
+
+    if not (test := examples(task.problems)):
+        raise InputError(f"{task.source} has no gold answers, so nothing could be scored. Add a column `answer`.")
+    if training:
+        return _arranged(examples(training.problems), [], test, seed)
+    random.Random(seed).shuffle(test)
+    held = round(len(test) * TEST_SHARE)
+    return _arranged(test[held:], [], test[:held], seed)
+
+
+def _rows(rows: Any, split: str) -> Iterable[Any]:
+    if hasattr(rows, "iterrows"):  # a data frame would give its columns' names
+        rows = rows.to_dict("records")
+    if rows is not None and (isinstance(rows, str | Mapping) or not isinstance(rows, Iterable)):
+        raise InputError(f"The loader's {split} is a {type(rows).__name__}. It should be a list of dictionaries.")
+    return () if rows is None else rows
+
+
+def _example(workflow: Workflow, row: Any, where: str) -> Example:
+    """A row is a dictionary of fields, or a pair of them: those for the workflow, and those for the evaluator."""
+    parts = list(row) if isinstance(row, tuple | list) else [row]
+    if len(parts) not in (1, 2) or not all(isinstance(part, Mapping) for part in parts):
+        raise InputError(f"{where} should be a dictionary of fields, or a pair of them: inputs and truth.")
+    fields, named = {**parts[0], **parts[-1]}, parameters(workflow.entry)
+    _require([name for name, needed in named.items() if needed], parts[0], where, "the workflow")
+    inputs = {name: parts[0][name] for name in named if name in parts[0]}
+    if isinstance(scorer := workflow.scorer, Exact | Judge):
+        truth = scorer.gold if isinstance(scorer, Exact) else scorer.reference
+        _require([truth], fields, where, "the evaluator")
+        if truth in inputs:
+            raise InputError(f"The workflow takes {truth!r}, which it is scored against. Drop that parameter.")
+        if fields[truth] is None or not str(fields[truth]).strip():
+            raise InputError(f"{where} has nothing in {truth!r}. Fill it in, or leave the example out.")
+    elif scorer:
+        wanted = [name for name, needed in parameters(scorer).items() if needed]
+        _require(wanted, [*fields, OUTPUT], where, f"the evaluator (which gets the workflow's result as {OUTPUT!r})")
+    return Example(inputs, fields)
+
+
+def _require(wanted: Sequence[str], known: Iterable[Any], where: str, who: str) -> None:
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"{where} has no field {name!r}, which {who} takes. {suggest(name, map(str, known))}")
+
+
+def _arranged(train: list[Example], validation: list[Example], test: list[Example], seed: int) -> Splits:
+    """Shuffled, since the first few decide which candidates go on, and with no input in two splits."""
+    given, shuffle = len(train) + len(validation), random.Random(seed).shuffle
+    shuffle(train)
+    shuffle(validation)
+    if not validation:
+        cut = int(len(train) * TRAIN_SHARE)
+        train, validation = train[:cut], train[cut:]
+    validation = _without(validation, test)
+    train = _without(train, [*validation, *test])
+    if not (validation and test):
+        raise InputError(
+            f"There are {len(validation)} examples to choose by and {len(test)} to test on, with none in both. "
+            "Give at least one of each; thirty or more tell candidates apart."
+        )
+    return Splits(train, validation, test, given - len(train) - len(validation))
+
+
+def _without(examples: list[Example], others: Sequence[Example]) -> list[Example]:
+    taken = {repr(example.inputs) for example in others}
+    return [example for example in examples if repr(example.inputs) not in taken]

@@ -1,0 +1,222 @@
+"""`forethought.optimize`: a workflow in, its frontier out."""
+
+import logging
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from forethought.backends import Models
+from forethought.config import model_entry, resolve
+from forethought.errors import BudgetSpent, ForethoughtError, InputError
+from forethought.loop import Loop
+from forethought.model import Model
+from forethought.optimizer import plan
+from forethought.optimizer.bench import Bench
+from forethought.optimizer.journal import NAME, open_journal, write
+from forethought.optimizer.meter import Amount, Meter, cost_unit, require_prices
+from forethought.optimizer.outputs import REPORT, Outputs
+from forethought.optimizer.plan import Location
+from forethought.optimizer.search import Search
+from forethought.optimizer.space import Space
+from forethought.store import INCIDENTAL, Store
+from forethought.strategies.workflow import Workflow
+from forethought.strategies.workflow.definition import ModelChoice
+from forethought.strategies.workflow.loading import LOADING
+from forethought.strategies.workflow.steps import NOT_INHERITED
+
+CONCURRENCY = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimization:
+    """How a search went. Entries are as in the JSON of `forethought optimize`."""
+
+    status: str  # "finished", or "capped" if test is not yet scored
+    frontier: Sequence[Mapping[str, Any]] = field(repr=False)  # the best on validation first; each has a "path"
+    original: Mapping[str, Any] | None = field(repr=False)
+    report: Path | None
+    summary: Mapping[str, Any] = field(repr=False)
+
+
+class Follower:
+    """Shows no progress and logs the notes."""
+
+    def note(self, words: str) -> None:
+        logging.getLogger("forethought").warning(words)
+
+    def doing(self, words: str) -> None:
+        pass
+
+    def update(self, outputs: Outputs) -> None:
+        pass
+
+
+def optimize(
+    workflow: Workflow | Location,
+    model: Location | Model | None = None,
+    *,
+    models: Sequence[ModelChoice] = (),
+    data: Location | None = None,
+    data_dir: Location | None = None,
+    limit: int | None = None,
+    preset: str = "light",
+    trials: int | None = None,
+    min_quality: float | None = None,
+    max_total_tokens: int | None = None,
+    max_cost: float | None = None,
+    max_seconds: float | None = None,
+    controls: Sequence[str] = (),
+    concurrency: int = CONCURRENCY,
+    output: Location | None = None,
+    force: bool = False,
+    _follower: Follower | None = None,
+    **settings: Any,
+) -> Optimization:
+    """Find better and cheaper versions of a workflow. Arguments are named as the flags of `forethought optimize` are.
+
+    The same call made again continues at the trial where it stopped.
+    """
+    if LOADING.get():
+        raise InputError('This file optimises whenever it is loaded. Put that call under `if __name__ == "__main__":`.')
+    plan.check_numbers(
+        {"limit": limit, "trials": trials, "max_total_tokens": max_total_tokens, "concurrency": concurrency},
+        {"min_quality": min_quality, "max_cost": max_cost, "max_seconds": max_seconds},
+    )
+    if unused := [name for name in ("strategy", *NOT_INHERITED) if settings.get(name) is not None]:
+        raise InputError(f"{unused[0]} belongs to a step. Give it in .step(), or as a choice in .search().")
+    meter = Meter(Amount(max_total_tokens or math.inf, max_cost or math.inf, max_seconds or math.inf))
+    follower, effort = _follower or Follower(), plan.preset_of(preset)
+    given = None if model is None or isinstance(model, str | os.PathLike) else model
+    base = resolve({**settings, "model": None if given else model})
+    loaded = plan.load(workflow)
+    splits, evaluator = plan.examples_for(loaded.workflow, base, data, data_dir, effort.examples, limit)
+    if min_quality and evaluator.top and min_quality > evaluator.top:
+        raise InputError(f"min_quality cannot be {min_quality:g}: the {evaluator.name} scores 0 to {evaluator.top}.")
+    choices = [model_entry(settings.get("config"), one) if isinstance(one, str) else one for one in _listed(models)]
+    space = Space(loaded.workflow, base, choices, effort.strategies)
+    plain = {name.lower(): plan.control(loaded.workflow, name, base) for name in _listed(controls)}
+    judges = [evaluator.settings] if evaluator.settings else []
+    if max_cost:
+        require_prices([*space.models, *judges], "A cap in money needs prices")
+    folder = Path(output or f"{loaded.workflow.name}-frontier").expanduser()
+
+    with ExitStack() as resources:
+        store = resources.enter_context(Store(base.store))
+        opened, loop = Models(base, given), Loop()
+        resources.callback(lambda: loop.close(opened.aclose()))
+        infos = [(one, opened(one).info) for one in [*space.models, *judges]]
+        unit = cost_unit(infos[: len(space.models)])
+        fingerprint = plan.fingerprint(
+            loaded,
+            splits,
+            evaluator,
+            models=([dict(info.identity) for _, info in infos], [(s.input_price, s.output_price) for s, _ in infos]),
+            settings=(base.model_dump(exclude=set(INCIDENTAL), exclude_defaults=True), concurrency),
+            choices=[{knob: options} for knob, options in space.knobs.items() if not knob.endswith(".model")],
+            min_quality=min_quality,
+        )
+        resources.enter_context(_alone(folder))
+        journal = open_journal(folder, fingerprint, force)
+        bench = Bench(base, opened, store, evaluator, meter, unit, loop, concurrency)
+        search = Search(loaded.workflow, space, splits, bench, journal, trials or effort.trials, min_quality, base.seed)
+        for text in dict.fromkeys(text for _, info in infos for text in info.notes):
+            follower.note(text)
+        return _conduct(search, plain, Outputs(search, loaded, folder), folder, follower)
+
+
+def _conduct(
+    search: Search, controls: Mapping[str, Workflow], outputs: Outputs, folder: Path, follower: Follower
+) -> Optimization:
+    journal, meter, status = search.journal, search.bench.meter, "finished"
+    before = dict(journal.spent)
+
+    def save() -> None:
+        journal.spent = {name: before.get(name, 0) + value for name, value in meter.to_dict().items()}
+        write(folder / NAME, journal.model_dump_json())
+        follower.update(outputs)
+
+    search.saved, search.doing = save, follower.doing
+    try:
+        search.explore()
+        search.test(controls)
+    except BudgetSpent:
+        status = "capped"
+    except (KeyboardInterrupt, ForethoughtError):
+        if journal.trials:
+            with suppress(InputError):  # the first error is the one to report
+                save()
+                follower.note(f"{len(journal.trials)} trials are kept in {folder}. The same command continues.")
+        raise
+    summary = {"status": status, **outputs.summary(), "report": str(folder / REPORT) if journal.trials else None}
+    summary["notes"] = _notes(search, summary)
+    if journal.trials:
+        save()
+        outputs.write(summary | {"spent": journal.spent})
+        try:
+            outputs.grant()
+        except OSError as error:
+            summary["notes"].append(f"Your data folder is closed ({error.strerror}): points need --trust-workflow.")
+    summary |= {"spent": journal.spent or dict(meter.to_dict()), "this_command": dict(meter.to_dict())}
+    for text in summary["notes"]:
+        follower.note(text)
+    report = folder / REPORT if journal.trials else None
+    return Optimization(
+        status=status, frontier=summary["frontier"], original=summary["original"], report=report, summary=summary
+    )
+
+
+def _notes(search: Search, summary: Mapping[str, Any]) -> list[str]:
+    journal, splits, trials = search.journal, search.splits, summary["trials"]
+    errors = [trial["validation"]["first_error"] for trial in trials if trial["validation"]["first_error"]]
+    unscored = sum(
+        m.score is None for ms in [*(t.measures for t in journal.trials), *journal.tests.values()] for m in ms
+    )
+    found = journal.demonstrations or {}
+    bare = [name for name in found if search.space.wanted[name] and not found[name]]
+    again = "Test is scored once, so to search further add --force; stored samples are reused."
+    said = {
+        "The cap is reached before test is scored. A call starts only if the cap has room for all its max_tokens. "
+        "The same command continues, with the cap afresh.": summary["status"] == "capped",
+        f"The search ended after {len(trials)} trials, to leave room under the cap for the test. {again}": (
+            journal.ended == "cap"
+        ),
+        f"This search ended after {len(trials)} trials. {again}": journal.ended == "trials"
+        and len(trials) < search.trials,
+        f"No version reached a quality of {search.floor} on validation.": trials and not summary["frontier"],
+        f"No training trace scored well enough to be a demonstration for: {', '.join(bare)}.": bare,
+        f"{splits.repeated} examples were left out of train or validation, since a later split has them too.": (
+            splits.repeated
+        ),
+        f"The evaluator gave no score {unscored} times. Those outputs are left out of quality.": unscored,
+        f"In {len(errors)} trials the workflow failed on some examples, which score 0. {''.join(errors[:1])}": errors,
+        "No model has prices, and some have no known size, so cost is in tokens, whichever model spends them.": (
+            search.bench.unit == "tokens" and len({settings.model for settings in search.space.models}) > 1
+        ),
+    }
+    return [text for text, applies in said.items() if applies]
+
+
+def _listed(values: Sequence[Any]) -> Sequence[Any]:
+    return [values] if isinstance(values, str | Mapping) else values
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except TimeoutError:
+        raise InputError(f"Another search is running in {folder}. Wait for it, or choose another --output.") from None
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as a folder: {error.strerror}. Choose another --output.") from None
+    try:
+        yield
+    finally:
+        lock.release()

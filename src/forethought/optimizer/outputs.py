@@ -1,0 +1,101 @@
+"""What a search shows and leaves in its folder: the summary, the points, and the report."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from forethought.config import trust
+from forethought.config.points import Point
+from forethought.optimizer.changes import in_brief, steps_of
+from forethought.optimizer.frontier import frontier, scores
+from forethought.optimizer.journal import Trial, write
+from forethought.optimizer.results import figures, point_of, versus
+from forethought.optimizer.search import Search
+from forethought.strategies.workflow.loading import Loaded
+
+REPORT, PICTURE = "report.html", "frontier.png"
+_POINT = re.compile(r"point-\d+\.yaml")
+
+
+class Outputs:
+    def __init__(self, search: Search, loaded: Loaded, folder: Path) -> None:
+        self._search, self._loaded, self._folder = search, loaded, folder
+
+    def summary(self) -> dict[str, Any]:
+        search, journal = self._search, self._search.journal
+        binary, tests = self._binary(), journal.tests
+        entries = {trial.number: self._entry(trial, binary) for trial in [*journal.trials[:1], *self._frontier()]}
+        return {
+            "workflow": search.workflow.name,
+            "evaluator": search.bench.evaluator.name,
+            "binary": binary,
+            "cost_unit": search.bench.unit,
+            "concurrency": search.bench.concurrency,
+            "min_quality": search.floor,
+            "examples": {name: len(getattr(search.splits, name)) for name in ("train", "validation", "test")},
+            "ended": journal.ended,
+            "original": entries.get(0),
+            "frontier": [
+                entries[trial.number] | {"path": str(self._path(trial)), "steps": steps_of(self._point(trial))}
+                for trial in self._frontier()
+            ],
+            "controls": [{"name": name} | self._tested(name, binary) for name in tests if not name.isdigit()],
+            "trials": [
+                {"trial": trial.number, "status": trial.status, "validation": figures(trial.measures, binary)}
+                for trial in journal.trials
+            ],
+        }
+
+    def write(self, summary: dict[str, Any]) -> None:
+        from forethought.report.frontier import render
+
+        paths = {self._path(trial): self._point(trial) for trial in self._frontier()}
+        for path, point in paths.items():
+            write(path, point.to_yaml())
+        for path in self._folder.iterdir():
+            if _POINT.fullmatch(path.name) and path not in paths:
+                path.unlink()
+        page, picture = render(summary)
+        write(self._folder / REPORT, page)
+        write(self._folder / PICTURE, picture)
+
+    def grant(self) -> None:
+        """Whoever ran the search has already run its code and reached its servers."""
+        code, points = self._loaded.code, map(self._point, self._frontier())
+        trust.grant([trust.to_run(code, self._loaded.content)] if code else [])
+        trust.grant(need for point in points for need in trust.servers(point, point.settings))
+
+    def _frontier(self) -> Sequence[Trial]:
+        return frontier(self._search.journal.trials, self._search.floor)
+
+    def _binary(self) -> bool:
+        journal = self._search.journal
+        everything = [*(trial.measures for trial in journal.trials), *journal.tests.values()]
+        top = self._search.bench.evaluator.top
+        return top in (None, 1) and all(score in (0, 1) for measures in everything for score in scores(measures))
+
+    def _path(self, trial: Trial) -> Path:
+        return self._folder / f"point-{trial.number}.yaml"
+
+    def _point(self, trial: Trial) -> Point:
+        search = self._search
+        measured = {"validation": trial.measures, "test": search.journal.tests.get(str(trial.number), [])}
+        setups = search.space.setups(trial.genome)
+        return point_of(self._loaded, search.bench.base, setups, self._folder, search.bench.unit, measured)
+
+    def _entry(self, trial: Trial, binary: bool) -> dict[str, Any]:
+        return {
+            "name": f"point-{trial.number}" if trial.number else "original",
+            "trial": trial.number,
+            "changes": in_brief(self._point(trial)),
+            "validation": figures(trial.measures, binary),
+            **self._tested(str(trial.number), binary),
+        }
+
+    def _tested(self, name: str, binary: bool) -> dict[str, Any]:
+        tests = self._search.journal.tests
+        if name not in tests:
+            return {"test": None, "versus_original": None}
+        compared = None if name == "0" else versus(tests[name], tests["0"], binary)
+        return {"test": figures(tests[name], binary), "versus_original": compared}

@@ -1,0 +1,111 @@
+"""A journal as figures with their intervals, and as saved points."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from forethought.config import trust
+from forethought.config.points import OF_A_MODEL, Figures, Point, Setup, portable, public_url, with_model
+from forethought.optimizer.bench import Measure
+from forethought.optimizer.frontier import means, scores
+from forethought.report.statistics import Interval, mean_interval, tango, wilson
+from forethought.settings import Settings
+from forethought.strategies.workflow import SHIPPED
+from forethought.strategies.workflow.loading import Loaded
+from forethought.strategies.workflow.steps import NOT_INHERITED
+
+_OF_THE_MACHINE = ("device", "cache_memory", "max_parallel_branches", "tensor_parallel_size")
+
+
+def figures(measures: Sequence[Measure], binary: bool) -> dict[str, Any]:
+    """Means with 95% intervals: Wilson's where every score is 0 or 1, and otherwise Student's."""
+    point, scored = means(measures), scores(measures)
+    return {
+        "examples": len(measures),
+        "unscored": len(measures) - len(scored),
+        "failed": sum(measure.error is not None for measure in measures),
+        "first_error": next((measure.error for measure in measures if measure.error), None),
+        "quality": point.quality if scored else None,
+        "quality_interval": wilson(sum(scored), len(scored)) if binary and scored else mean_interval(scored),
+        "cost": point.cost,
+        "cost_interval": mean_interval([measure.cost for measure in measures]),
+        "latency": point.latency,
+        "latency_interval": mean_interval([measure.latency for measure in measures]),
+        "tokens": fmean(measure.tokens for measure in measures),
+        "judge_tokens": fmean(measure.judge_tokens for measure in measures),
+    }
+
+
+def versus(measures: Sequence[Measure], original: Sequence[Measure], binary: bool) -> dict[str, Any]:
+    """Paired on the examples that both have a score for. A difference whose interval holds 0 is within noise."""
+    pairs = zip(measures, original, strict=True)
+    gains = [a.score - b.score for a, b in pairs if a.score is not None and b.score is not None]
+    interval: Interval | None = mean_interval(gains)
+    if binary and gains:
+        interval = tango(gains.count(1), gains.count(-1), len(gains))
+    low, high = interval or (0, 0)
+    ours, theirs = means(measures), means(original)
+    return {
+        "gain": fmean(gains) if gains else None,
+        "gain_interval": interval,
+        "verdict": "better" if low > 0 else "worse" if high < 0 else "within noise",
+        "cost_ratio": ours.cost / theirs.cost if theirs.cost else None,
+        "latency_ratio": ours.latency / theirs.latency if theirs.latency else None,
+    }
+
+
+def point_of(
+    loaded: Loaded,
+    base: Settings,
+    setups: Mapping[str, Setup],
+    folder: Path,
+    unit: str,
+    measured: Mapping[str, Sequence[Measure]],
+) -> Point:
+    """With no password in it, and nothing that is only true of this machine."""
+    given = base.model_dump(mode="json", exclude_unset=True, exclude={"strategy", *NOT_INHERITED, *_OF_THE_MACHINE})
+    shared = {"model": base.model} | {name: value for name, value in given.items() if portable(name, value)}
+    main = {name: value for name, value in shared.items() if name in OF_A_MODEL}
+    # The main model is loaded whenever the point is used, so it should be one that some step runs on.
+    used = [with_model(main, setup.settings) for setup in setups.values() if not setup.skip]
+    if used and all(settings["model"] != base.model for settings in used):
+        shared = with_model(shared, {name: value for name, value in used[-1].items() if name in OF_A_MODEL})
+
+    def placed(setup: Setup) -> Setup:
+        """A step on another model than the main one says where that is."""
+        if setup.skip:
+            return setup
+        settings = _public(with_model(main, setup.settings))
+        if all(settings.get(name) == _public(shared).get(name) for name in OF_A_MODEL):
+            settings = {name: value for name, value in settings.items() if name not in OF_A_MODEL}
+        else:
+            settings = {"base_url": None} | settings
+        return setup.model_copy(update={"settings": settings})
+
+    return Point(
+        workflow=_source(loaded, folder),
+        sha256=trust.digest(loaded.content) if loaded.code else None,
+        cost_unit=unit,
+        measured={split: _rounded(measures) for split, measures in measured.items() if measures},
+        settings=_public(shared),
+        steps={name: placed(setup) for name, setup in setups.items()},
+        original={name: placed(setup) for name, setup in loaded.workflow.original.items()},
+    )
+
+
+def _public(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in settings.items() if value is not None or name not in OF_A_MODEL}
+    return kept | ({"base_url": public_url(kept["base_url"])} if "base_url" in kept else {})
+
+
+def _source(loaded: Loaded, folder: Path) -> str:
+    name = loaded.workflow.name
+    if loaded.code:
+        return Path(os.path.relpath(loaded.code, folder.resolve())).as_posix()
+    return name if SHIPPED.get(name) is loaded.workflow else f"{name} (no file)"
+
+
+def _rounded(measures: Sequence[Measure]) -> Figures:
+    return Figures(examples=len(measures), **{name: float(f"{x:.4g}") for name, x in means(measures)._asdict().items()})

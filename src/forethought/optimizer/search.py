@@ -1,0 +1,112 @@
+"""The search: bootstrap on train, choose on validation, and then score the frontier on test, once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from forethought.errors import BudgetSpent, InputError
+from forethought.optimizer.bench import Bench, Measure
+from forethought.optimizer.demonstrations import bootstrap
+from forethought.optimizer.examples import Splits
+from forethought.optimizer.frontier import frontier, is_weak, scores
+from forethought.optimizer.journal import Journal, Trial
+from forethought.optimizer.meter import NO_CAP, Amount
+from forethought.optimizer.proposals import propose
+from forethought.optimizer.space import Genome, Space
+from forethought.strategies.workflow import Workflow
+
+FIRST_RUNG = 8  # examples that every candidate gets. Each later rung doubles them.
+MARGIN = 1.15  # on what the test is expected to take
+
+
+@dataclass
+class Search:
+    workflow: Workflow
+    space: Space
+    splits: Splits
+    bench: Bench
+    journal: Journal
+    trials: int
+    floor: float | None = None
+    seed: int = 0
+    saved: Callable[[], None] = lambda: None  # called whenever the journal has grown
+    doing: Callable[[str], None] = lambda _: None
+
+    def explore(self) -> None:
+        """Add trials until the search ends. Raises `BudgetSpent` if a cap stops it before it has anything to test."""
+        journal = self.journal
+        if not journal.trials:
+            self._add(self._try({}, Amount()))
+        if journal.demonstrations is None:
+            self.doing("Collecting demonstrations from the training examples")
+            journal.demonstrations = bootstrap(self.bench, self.workflow, self.splits.train, self.space.wanted)
+            self.saved()
+        self.space.demonstrations = journal.demonstrations
+        while not journal.ended:
+            self._advance()
+
+    def test(self, controls: Mapping[str, Workflow]) -> None:
+        """Score the original, the frontier and the controls on test, unless the journal has that already."""
+        chosen = [self.journal.trials[0], *frontier(self.journal.trials, self.floor)]
+        versions = {str(trial.number): (self.workflow, self.space.setups(trial.genome)) for trial in chosen}
+        versions |= {name: (control, control.original) for name, control in controls.items()}
+        for place, (name, (workflow, setups)) in enumerate(versions.items(), 1):
+            if name not in self.journal.tests:
+                self.doing(f"Scoring {place} of {len(versions)} on the {len(self.splits.test):,} test examples")
+                self.journal.tests[name] = [a.measure for a in self.bench.run(workflow, setups, self.splits.test)]
+                self.saved()
+
+    def _advance(self) -> None:
+        journal = self.journal
+        if len(journal.trials) >= self.trials:
+            journal.ended = "trials"
+        elif (genome := propose(self.space, journal.trials, self.floor, self.seed)) is None:
+            journal.ended = "space"
+        else:
+            try:
+                journal.trials.append(self._try(genome, self._for_the_test()))
+            except BudgetSpent:
+                if len(journal.trials) == 1 or not self.bench.meter.spent.tokens:
+                    raise  # ending now would only close the search to a larger cap
+                journal.ended = "cap"
+        self.saved()
+
+    def _add(self, original: Trial) -> None:
+        if original.status == "failed":
+            raise InputError(_why_failed(original.measures, self.bench.evaluator.name))
+        self.journal.trials.append(original)
+        self.saved()
+
+    def _try(self, genome: Genome, held: Amount) -> Trial:
+        trials, examples, setups = self.journal.trials, self.splits.validation, self.space.setups(genome)
+        trial = Trial(number=len(trials), genome=dict(genome), status="complete", measures=[])
+        while trial.status == "complete" and (done := len(trial.measures)) < len(examples):
+            self.doing(f"Trial {trial.number} (the last is {self.trials - 1}): {done} of {len(examples)} examples done")
+            rung = examples[done : max(2 * done, FIRST_RUNG)]
+            trial.measures += [attempt.measure for attempt in self.bench.run(self.workflow, setups, rung, held)]
+            if 2 * len(scores(trial.measures)) < len(trial.measures) or all(m.error for m in trial.measures):
+                trial.status = "failed"
+            elif trials and len(trial.measures) < len(examples) and is_weak(trial.measures, trials, self.floor):
+                trial.status = "dropped"
+        return trial
+
+    def _for_the_test(self) -> Amount:
+        """What testing would take: the original, the frontier, and one more like the dearest, which may yet join."""
+        meter, trials = self.bench.meter, self.journal.trials
+        if meter.caps == NO_CAP:
+            return Amount()
+        tested = {trial.number: trial.measures for trial in [trials[0], *frontier(trials, self.floor)]}.values()
+
+        def need(figure: Callable[[Measure], float]) -> float:
+            each = [fmean(map(figure, measures)) for measures in tested]
+            return MARGIN * len(self.splits.test) * (sum(each) + max(each))
+
+        tokens, money = need(lambda m: m.tokens + m.judge_tokens), need(lambda m: m.money)
+        return Amount(tokens, money, need(lambda m: m.latency) / min(self.bench.concurrency, len(self.splits.test)))
+
+
+def _why_failed(measures: Sequence[Measure], evaluator: str) -> str:
+    if all(measure.error for measure in measures):
+        return f"The workflow fails on every example. {measures[0].error}"
+    unscored = len(measures) - len(scores(measures))
+    return f"The evaluator ({evaluator}) gave no readable score for {unscored} of {len(measures)} outputs. Use another."

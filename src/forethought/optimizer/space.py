@@ -1,0 +1,133 @@
+"""The search space: for each step a model, a strategy, a reasoning style and a number of demonstrations."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+from forethought.config.points import OF_A_MODEL, SERVER, Demonstration, Reasoning, Setup, step_settings, with_model
+from forethought.errors import InputError, suggest
+from forethought.settings import MODEL_SETTINGS, Settings
+from forethought.strategies import check_strategy
+from forethought.strategies.workflow import Step, Workflow
+from forethought.strategies.workflow.definition import ModelChoice
+from forethought.strategies.workflow.loading import check_step
+from forethought.strategies.workflow.steps import settings_of, takes_demonstrations
+
+# A choice for each knob, by its position among the knob's options. Position 0 is the step as it was written.
+Genome = Mapping[str, int]
+
+SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "stop", "stop_regex")
+VOTE_TEMPERATURE = 0.7
+DEMONSTRATIONS, MOST_DEMONSTRATIONS = (2, 4), 16
+STRATEGIES: tuple[ModelChoice, ...] = (
+    "cot",
+    "pal",
+    {"strategy": "vote", "branches": 5},
+    {"strategy": "adaptive", "max_branches": 12},
+    {"strategy": "adaptive", "draw": "mixed", "max_branches": 12},
+)
+
+
+class Space:
+    def __init__(
+        self,
+        workflow: Workflow,
+        base: Settings,
+        models: Sequence[ModelChoice] | None = None,
+        strategies: Sequence[ModelChoice] = STRATEGIES,
+    ) -> None:
+        """`models` overrides what the workflow asks for at every step, and `strategies` is only the default."""
+        self.knobs: dict[str, list[Any]] = {}
+        self.demonstrations: Mapping[str, Sequence[Demonstration]] = {}
+        self._workflow, self._base = workflow, base
+        for name, step in workflow.steps.items():
+            asked = workflow.choices.get(None, {}) | ({"models": list(models)} if models else {})
+            own = workflow.choices.get(name, {})
+            if own.get("strategies") and not step.answers:
+                raise InputError(
+                    f"A strategy needs a short answer to work with. Declare step {name!r} with answers=True."
+                )
+            asked |= own
+            self.knobs |= {
+                f"{name}.model": self._models(step, asked.get("models", ())),
+                f"{name}.strategy": self._strategies(step, asked.get("strategies", strategies) if step.answers else ()),
+                f"{name}.reasoning": _styles(asked.get("reasoning", get_args(Reasoning))),
+                f"{name}.demonstrations": _counts(asked.get("demonstrations", DEMONSTRATIONS)),
+            }
+
+    @property
+    def wanted(self) -> dict[str, int]:
+        """The most demonstrations that each step could use."""
+        return {name: max(self.knobs[f"{name}.demonstrations"]) for name in self._workflow.steps}
+
+    @property
+    def models(self) -> list[Settings]:
+        """Every model that a candidate could use."""
+        return [
+            settings_of(self._base, with_model(step.original.settings, option))
+            for name, step in self._workflow.steps.items()
+            for option in self.knobs[f"{name}.model"]
+            if option is not None
+        ]
+
+    def setups(self, genome: Genome) -> dict[str, Setup]:
+        return {name: self._setup(step, genome) for name, step in self._workflow.steps.items()}
+
+    def identity(self, genome: Genome) -> str:
+        """The same for genomes that differ only in knobs without effect, such as those of a step that is left out."""
+        return repr(self.setups(genome))
+
+    def _setup(self, step: Step, genome: Genome) -> Setup:
+        model, strategy, style, count = (
+            self.knobs[knob][genome.get(knob, 0)]
+            for knob in (f"{step.name}.{what}" for what in ("model", "strategy", "reasoning", "demonstrations"))
+        )
+        if model is None:
+            return Setup(skip=True)
+        settings = with_model(step.original.settings, model)
+        if strategy:
+            settings = {name: settings[name] for name in settings if name in (*OF_A_MODEL, *SAMPLING)} | strategy
+        shown = self.demonstrations.get(step.name, ())[:count] if takes_demonstrations(settings) else ()
+        return Setup.model_construct(settings=settings, reasoning=style, demonstrations=tuple(shown))
+
+    def _models(self, step: Step, choices: Sequence[ModelChoice]) -> list[dict[str, Any] | None]:
+        """`None` leaves the step out."""
+        main = self._base.model_dump(mode="json", include=set(SERVER))
+        options: dict[object, dict[str, Any] | None] = {}
+        for option in [{}, *(with_model(main, _settings(choice, "model")) for choice in choices)]:
+            settings = settings_of(self._base, with_model(step.original.settings, option))
+            options.setdefault(tuple(getattr(settings, name) for name in MODEL_SETTINGS), option)
+        return [*options.values(), *([None] if step.optional else [])]
+
+    def _strategies(self, step: Step, choices: Sequence[ModelChoice]) -> list[dict[str, Any]]:
+        return [{}, *(strategy_option(choice, settings_of(self._base, step.original.settings)) for choice in choices)]
+
+
+def strategy_option(choice: ModelChoice, base: Settings) -> dict[str, Any]:
+    option = _settings(choice, "strategy")
+    check_step(option)
+    check_strategy(settings_of(base, option))
+    if base.temperature == 0 and option["strategy"] in ("vote", "adaptive"):
+        return {"temperature": VOTE_TEMPERATURE} | option  # greedy branches would all be the same
+    return option
+
+
+def _settings(choice: object, key: str) -> dict[str, Any]:
+    if isinstance(choice, str):
+        choice = {key: choice}
+    if not isinstance(choice, Mapping) or key not in choice:
+        raise InputError(f"A {key} to try should be a name, or a dictionary of settings that has {key!r}.")
+    return step_settings(choice)
+
+
+def _styles(styles: Sequence[Any]) -> list[str]:
+    for style in styles:
+        if style not in get_args(Reasoning):
+            raise InputError(f"Unknown reasoning style {style!r}. {suggest(str(style), get_args(Reasoning))}")
+    return list(dict.fromkeys(["none", *styles]))
+
+
+def _counts(counts: Sequence[Any]) -> list[int]:
+    for count in counts:
+        if type(count) is not int or not 0 <= count <= MOST_DEMONSTRATIONS:
+            raise InputError(f"A step cannot have {count!r} demonstrations. Give 0 to {MOST_DEMONSTRATIONS}.")
+    return sorted({0, *counts})

@@ -1,0 +1,100 @@
+"""The optimiser's report: the frontier as a figure, and as one HTML page that needs nothing else."""
+
+import base64
+import hashlib
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
+
+from forethought.report import frontier_text as text
+from forethought.report.figures import _STYLE, _STYLE_LOCK, COLOURS
+
+Data = Mapping[str, Any]
+
+_FRONTIER = {"color": COLOURS[0], "marker": "o", "label": "Frontier, chosen on validation"}
+_ORIGINAL = {"color": COLOURS[1], "marker": "*", "markersize": 12, "label": "Original", "zorder": 4}
+_CONTROL = {"color": COLOURS[2], "marker": "s", "label": "Control"}
+_OTHER = {"color": "#b0b0b0", "marker": ".", "label": "Other complete trials"}
+
+
+def render(summary: Data) -> tuple[str, bytes]:
+    """The page, and its figure as a PNG."""
+    pictures = draw(summary)
+    environment = Environment(
+        loader=PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    sheet = "".join((files(__package__) / "assets" / name).read_text("utf-8") for name in ("page.css", "frontier.css"))
+    page = environment.get_template("frontier.html").render(
+        summary=summary,
+        text=text,
+        style=sheet,
+        style_digest=base64.b64encode(hashlib.sha256(sheet.encode()).digest()).decode(),
+        picture=base64.b64encode(pictures["svg"]).decode(),
+    )
+    return page, pictures["png"]
+
+
+def draw(summary: Data) -> dict[str, bytes]:
+    """Quality against cost and against latency: on test if all of it is scored, and otherwise on validation."""
+    split, pictures = text.split_shown(summary), {}
+    with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((8.8, 3.7), layout="constrained")
+        left, right = figure.subplots(1, 2, sharey=True)
+        for axes, axis, label in (
+            (left, "cost", f"Cost an example ({summary['cost_unit']})"),
+            (right, "latency", "Latency (seconds)"),
+        ):
+            _panel(axes, summary, split, axis)
+            axes.set_xlabel(label)
+        left.set_title(f"{summary['workflow']} on {summary['examples'][split]:,} {split} examples")
+        left.set_ylabel("Accuracy" if summary["binary"] else "Mean score")
+        if summary["binary"]:
+            left.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        for name in ("svg", "png"):
+            figure.savefig(file := io.BytesIO(), format=name, dpi=200)
+            pictures[name] = file.getvalue()
+    return pictures
+
+
+def _panel(axes: Axes, summary: Data, split: str, axis: str) -> None:
+    named = {0, *(point["trial"] for point in summary["frontier"])}
+    others = [trial for trial in summary["trials"] if trial["status"] == "complete" and trial["trial"] not in named]
+    groups: list[tuple[Sequence[Data], Data]] = [
+        ([point for point in summary["frontier"] if point["trial"]], _FRONTIER),
+        ([summary["original"]], _ORIGINAL),
+        (summary["controls"], _CONTROL) if split == "test" else (others, _OTHER),
+    ]
+    xs = []
+    for entries, look in groups:
+        if shown := [entry for entry in entries if entry[split]["quality"] is not None]:
+            places = [(entry[split][axis], entry[split]["quality"]) for entry in shown]
+            axes.plot(*zip(*places, strict=True), linestyle="", **look)
+            xs += [x for x, _ in places]
+            for entry, place in zip(shown, places, strict=True) if look is not _OTHER else ():
+                if interval := entry[split]["quality_interval"]:
+                    axes.vlines(place[0], *interval, color=look["color"], linewidth=1, alpha=0.4)
+                if look is not _ORIGINAL:
+                    name = entry["name"].removeprefix("point-")
+                    axes.annotate(name, place, xytext=(4, 3), textcoords="offset points", size=7, color=look["color"])
+    if xs and 0 < 8 * min(xs) < max(xs):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(xs) < 150 * min(xs) else (1,)))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.margins(x=0.08)
+    else:
+        axes.set_xlim(0, 1.15 * max(xs, default=0) or 1)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: text.amount(value)))
