@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from forethought.errors import BackendError, ForethoughtError, InputError
     from forethought.experiments import evaluate
+    from forethought.optimizer import optimize
     from forethought.reasoner import Reasoner
     from forethought.records import Answer
     from forethought.sandbox import run_program
@@ -13,10 +14,10 @@ if TYPE_CHECKING:
 
 # This is the whole public interface. Each name is imported when first used, so that the command starts quickly.
 __all__ = ["Answer", "BackendError", "ForethoughtError", "InputError", "Reasoner", "evaluate", "run_program"]
-__all__ += ["Workflow"]
+__all__ += ["Workflow", "optimize"]
 
 _HOMES = {"Answer": "records", "Reasoner": "reasoner", "evaluate": "experiments", "run_program": "sandbox"}
-_HOMES |= {"Workflow": "strategies.workflow"}
+_HOMES |= {"Workflow": "strategies.workflow", "optimize": "optimizer"}
 
 
 def __getattr__(name: str) -> Any:

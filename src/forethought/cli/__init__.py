@@ -7,6 +7,7 @@ import typer
 
 from forethought.cli import grade, report, runs, solve, sweep, tasks
 from forethought.cli.eval import evaluate
+from forethought.cli.optimize import inspect, optimize
 from forethought.cli.output import note
 from forethought.cli.serve import serve
 from forethought.errors import ForethoughtError, InputError
@@ -31,6 +32,8 @@ app.command("solve")(solve.solve)
 app.command("report")(report.report)
 app.command("eval")(evaluate)
 app.command("sweep")(sweep.sweep)
+app.command("optimize")(optimize)
+app.command("inspect")(inspect)
 app.add_typer(runs.app, name="runs")
 app.command("tasks")(tasks.tasks)
 app.command("serve")(serve)
