@@ -63,6 +63,7 @@ class Chunk:
 
     text: str
     tokens: int = 1
+    anew: bool = False  # an attempt broke off, so the text of the earlier chunks is void
 
 
 @dataclass(frozen=True, slots=True)
