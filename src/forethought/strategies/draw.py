@@ -1,5 +1,6 @@
 """A draw is one way of making a branch: what to ask, and how to read the reply."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -41,6 +42,13 @@ def pick_exemplars(given: Sequence[Exemplar] | None, topic: str, count: int | No
         whose = f"built in for {topic} questions" if given is None else "given"
         raise InputError(f"num_fewshot is {count}, but {len(pool)} exemplars are {whose}. Lower it, or supply more.")
     return list(pool[:count])
+
+
+def fingerprint(draw: Draw) -> str:
+    """Tells one prompt from another, whatever the question."""
+    prompt = draw.prompt(Question("{question}"))
+    words = [(message.role, message.content) for message in prompt.messages], prompt.prefix
+    return hashlib.blake2b(ascii(words).encode(), digest_size=8).hexdigest()
 
 
 def mean_logprob(sample: Sample) -> float | None:

@@ -1,0 +1,201 @@
+"""Pools: many recorded samples a problem, from a file or from a stored run."""
+
+import base64
+import json
+import re
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from forethought.errors import InputError
+from forethought.model import Prefill
+from forethought.policies.ballots import Ballot
+from forethought.store import Result, Store, StoredRun
+from forethought.tasks.tables import read_table
+
+VERSION = 1
+GROUP = 64  # figures of a hidden state that share a scale: a few are far larger than the rest
+
+_RUN = re.compile(r"[0-9a-f]+|latest(:.*)?", re.IGNORECASE)
+_DECIMAL = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*)?", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """One problem. A ballot is right if its value equals `gold`."""
+
+    id: str
+    question: str
+    gold: str | None
+    ballots: tuple[Ballot, ...]
+    prefill: Prefill = field(default_factory=lambda: Prefill({}, 0))
+    prompt_tokens: Mapping[str, int] = field(default_factory=dict)  # by kind
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    name: str
+    problems: tuple[Recorded, ...]
+    model: str | None = None
+    prompt: str | None = None  # the fingerprint of the first draw's prompt
+
+
+def read_pool(source: str | Path, store: Path | None = None) -> Pool:
+    """A pool file, or a stored run by its id or as "latest"."""
+    path = Path(source).expanduser()
+    if _RUN.fullmatch(str(source)) and not path.is_file():
+        with Store(store, create=False) as opened:
+            run = opened.find(str(source))
+            return from_run(run, opened.results(run.id))
+    lines = [_line(row, f"Problem {number} of {path}") for number, row in enumerate(read_table(path), 1)]
+    problems = tuple(_problem(line, str(number)) for number, line in enumerate(lines))
+    name = re.sub(r"(?i)(\.\w+)?(\.gz)?$", "", path.name, count=1)
+    return Pool(name, problems, _shared(line.model for line in lines), _shared(line.prompt_id for line in lines))
+
+
+def from_run(run: StoredRun, results: Iterable[Result]) -> Pool:
+    problems = tuple(from_result(result) for result in results if result.answer)
+    return Pool(run.id, problems, run.model, run.settings.get("prompt_id"))
+
+
+def from_result(result: Result) -> Recorded:
+    """Equal answers are written alike, and a right one as the gold, so that comparing strings repeats the run."""
+    answer = result.answer
+    assert answer
+    # A vote is as right as its first branch, as in the run.
+    right = dict(reversed(list(zip(result.groups, result.branch_correct, strict=False))))
+    ballots = tuple(
+        Ballot(result.gold if right.get(vote) else vote, b.kind, b.generated_tokens, b.mean_logprob, b.certainty)
+        for vote, b in zip(result.groups, answer.branches, strict=True)
+        if b.finish != "cancelled"
+    )
+    prompts = {branch.kind: branch.prompt_tokens for branch in answer.branches if branch.prompt_tokens}
+    prefill = Prefill(answer.signals, next(iter(prompts.values()), 0), hidden=answer.trace.get("hidden", ()))
+    return Recorded(result.id, result.question, result.gold, ballots, prefill, prompts)
+
+
+def write_pool(file: TextIO, pool: Pool) -> None:
+    for problem in pool.problems:
+        write_problem(file, problem, model=pool.model, prompt_id=pool.prompt)
+
+
+def write_problem(file: TextIO, problem: Recorded, **more: object) -> None:
+    """One line. What is not known is left out."""
+    ballots, prefill = problem.ballots, problem.prefill
+    optional = {
+        "kinds": [ballot.kind for ballot in ballots],
+        "logprobs": [b.logprob for b in ballots] if any(b.logprob is not None for b in ballots) else None,
+        "certainty": [b.certainty for b in ballots] if any(b.certainty for b in ballots) else None,
+        "prompt_tokens": dict(problem.prompt_tokens),
+        "signals": dict(prefill.signals),
+        "signal_tokens": prefill.generated_tokens,
+        "hidden": _quantised(prefill.hidden) if prefill.hidden else None,
+        **more,
+    }
+    line = {
+        "id": problem.id,
+        "question": problem.question,
+        "gold": problem.gold,
+        "answers": [ballot.value for ballot in ballots],
+        "tokens": [ballot.tokens for ballot in ballots],
+        **{name: value for name, value in optional.items() if value},
+        "format_version": VERSION,
+    }
+    file.write(json.dumps(line, separators=(",", ":")) + "\n")
+
+
+def _quantised(hidden: Sequence[float]) -> dict[str, Any]:
+    groups = [hidden[start : start + GROUP] for start in range(0, len(hidden), GROUP)]
+    scales = [float(f"{max(map(abs, group)) / 127:.4g}") or 1.0 for group in groups]
+    steps = array("b", (round(x / scale) for group, scale in zip(groups, scales, strict=True) for x in group))
+    return {"scales": scales, "int8": base64.b64encode(steps).decode()}
+
+
+class _Hidden(BaseModel):
+    scales: list[Annotated[float, Field(allow_inf_nan=False)]]
+    int8: Base64Bytes
+
+
+_Count = Annotated[int, Field(ge=0, le=2**40), BeforeValidator(lambda cell: cell or 0)]
+
+
+class _Line(BaseModel):
+    """A line as `read_table` gives it, where every value is text and null is ""."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    answers: list[str]
+    id: str = ""
+    question: str = ""
+    gold: str = ""
+    tokens: list[_Count] = []
+    kinds: list[str] = []
+    logprobs: list[Annotated[float | None, BeforeValidator(lambda cell: cell or None)]] = []
+    certainty: list[tuple[float, ...]] = []
+    prompt_tokens: dict[str, _Count] = {}
+    signals: dict[str, float] = {}
+    signal_tokens: _Count = 0
+    hidden: _Hidden | None = None
+    model: str | None = None
+    prompt_id: str | None = None
+    format_version: int = 0  # a pool without one was made elsewhere
+
+
+def _line(row: Mapping[str, Any], where: str) -> _Line:
+    try:
+        line = _Line.model_validate({name.strip().lower(): cell for name, cell in row.items() if cell != ""})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{where} has no usable {first['loc'][0]!r}: {first['msg'].lower()}. "
+            'A line of a pool is like {"gold": "7", "answers": ["7", null], "tokens": [212, 187]}.'
+        ) from None
+    if line.format_version > VERSION:
+        raise InputError(f"{where} is in pool format {line.format_version}. Upgrade Forethought to read it.")
+    for name in ("tokens", "kinds", "logprobs", "certainty"):
+        if (count := len(getattr(line, name))) not in (0, len(line.answers)):
+            raise InputError(f"{where} has {len(line.answers)} answers but {count} {name}. Give one for each answer.")
+    if line.hidden and len(line.hidden.scales) * GROUP < len(line.hidden.int8):
+        raise InputError(f"{where} has too few scales for its hidden state. Give one for every {GROUP} figures.")
+    return line
+
+
+def _problem(line: _Line, number: str) -> Recorded:
+    size, spell = len(line.answers), str if line.format_version else canonical
+    ballots = map(
+        Ballot,
+        [spell(answer) or None for answer in line.answers],
+        line.kinds or ["cot"] * size,
+        line.tokens or [0] * size,
+        line.logprobs or [None] * size,
+        line.certainty or [()] * size,
+    )
+    hidden = array("f")
+    if line.hidden:
+        scales = line.hidden.scales
+        hidden.extend(step * scales[place // GROUP] for place, step in enumerate(array("b", line.hidden.int8)))
+    prompt_tokens = next(iter(line.prompt_tokens.values()), 0)
+    prefill = Prefill(line.signals, prompt_tokens, line.signal_tokens, hidden=hidden or ())
+    gold = spell(line.gold) or None
+    return Recorded(line.id or number, line.question, gold, tuple(ballots), prefill, line.prompt_tokens)
+
+
+@lru_cache(maxsize=65536)
+def canonical(answer: str) -> str:
+    r"""How a pool from elsewhere is compared: without spaces, with \dfrac as \frac, and plain decimals by value."""
+    text = "".join(answer.split()).replace(r"\dfrac", r"\frac")
+    if len(text) <= 100 and (match := _DECIMAL.fullmatch(text)):
+        sign, whole, fraction = match.groups()
+        text = f"{whole}.{fraction}" if fraction else whole
+        return text if text == "0" else sign + text
+    return text
+
+
+def _shared(values: Iterable[str | None]) -> str | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

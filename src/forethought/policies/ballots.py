@@ -1,0 +1,77 @@
+"""What a policy sees. It is the same live and in replay, and never holds a gold answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Protocol
+
+from forethought.model import Prefill
+
+STRIDE = 16  # tokens to one figure of a sample's certainty
+
+
+@dataclass(frozen=True, slots=True)
+class Ballot:
+    """One sample that has ended."""
+
+    value: str | None  # equal answers are equal strings; `None` abstains
+    kind: str = "cot"
+    tokens: int = 0  # generated; 0 where a pool does not say
+    logprob: float | None = None  # the mean over its tokens
+    certainty: tuple[float, ...] = ()  # DeepConf's token confidence, averaged over every `STRIDE` tokens
+    trust: float | None = None  # the chance that it is right, if an allocator is calibrated for that
+
+
+@dataclass(frozen=True, slots=True)
+class Prior:
+    """What is believed before any sample is drawn."""
+
+    success: float | None = None  # the chance that one sample is right
+    branches: int | None = None
+
+
+class Allocator(Protocol):
+    @property
+    def reads_hidden(self) -> bool: ...
+
+    def prior(self, question: str, prefill: Prefill) -> Prior: ...
+
+    def trust(self, ballot: Ballot, prior: Prior) -> float | None:
+        """The chance that the ballot is right, judged without the others; `None` if it is not calibrated."""
+
+
+class Poll:
+    """A question's ballots so far, in launch order: finishing order would favour short answers in a tie."""
+
+    __slots__ = ("ballots", "prior", "signals", "tokens", "votes", "weights")
+
+    def __init__(self, prior: Prior, signals: Mapping[str, float]) -> None:
+        self.prior = prior
+        self.signals = signals
+        self.ballots: list[Ballot] = []
+        self.tokens = 0
+        # Both are in the order in which the answers were first given.
+        self.votes: dict[str, int] = {}
+        self.weights: dict[str, float] = {}
+
+    def add(self, ballot: Ballot, weight: float = 1.0) -> None:
+        self.ballots.append(ballot)
+        self.tokens += ballot.tokens
+        if (value := ballot.value) is not None:
+            self.votes[value] = self.votes.get(value, 0) + 1
+            self.weights[value] = self.weights.get(value, 0.0) + weight
+
+    @property
+    def leader(self) -> str | None:
+        return max(self.weights, key=self.weights.__getitem__, default=None)
+
+    @property
+    def top_two(self) -> tuple[float, float]:
+        """The weights of the leader and of the runner-up."""
+        *_, second, first = 0.0, 0.0, *sorted(self.weights.values())
+        return first, second
+
+
+def certainty(top20: Sequence[float]) -> tuple[float, ...]:
+    """From each token's mean top-20 log-probability. It is rounded here, so that a pool repeats a live decision."""
+    return tuple(round(-fmean(top20[start : start + STRIDE]), 2) for start in range(0, len(top20), STRIDE))
