@@ -63,6 +63,7 @@ class Chunk:
 
     text: str
     tokens: int = 1
+    top20: tuple[float, ...] = ()  # as in `Confidence`, for each of its tokens
     anew: bool = False  # an attempt broke off, so the text of the earlier chunks is void
 
 

@@ -48,6 +48,8 @@ class Branch:
     mean_logprob: float | None = None
     programs: tuple[ProgramTrace, ...] = ()  # each program that was run for it, in order
     stated: str | None = None  # the value with its unit or its variable, if it was read from words: "40 cm"
+    prompt_tokens: int = 0
+    certainty: tuple[float, ...] = ()  # minus the mean of the top 20 log-probabilities, for every 16 tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ class Answer:
     @property
     def confidence(self) -> float:
         """The share of all branches, abstainers included, that gave the winning answer."""
-        return max(self.distribution.values()) / len(self.branches) if self.distribution else 0.0
+        return next(iter(self.distribution.values())) / len(self.branches) if self.distribution else 0.0
 
     @property
     def diversity(self) -> dict[str, float]:
@@ -103,7 +105,7 @@ class Answer:
             "signals_approximate": self.signals_approximate,
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
-            "branches": [asdict(branch) for branch in self.branches],
+            "branches": [{k: v for k, v in asdict(branch).items() if k != "certainty"} for branch in self.branches],
             **self.trace,
         }
 

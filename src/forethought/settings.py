@@ -55,6 +55,8 @@ class Settings(BaseModel):
     max_branches: Count | None = None
     default_branches: Count = 3
     allocate_only: bool = False
+    policy: Spec | None = None  # a name with its options, or a Python file
+    question_tokens: Annotated[int, Field(ge=1)] | None = None
     settle_threshold: Annotated[float, Field(gt=0.5, lt=1)] = 0.95
     force_answer: bool = False
     draw: str | None = None

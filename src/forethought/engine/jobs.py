@@ -33,7 +33,7 @@ class Branching:
         self._prompt_tokens = prompt_tokens
         self._limit = limit
         self._end_tokens = end_tokens
-        self._reported = 0
+        self._reported = self._reported_tokens = 0
         self._confidences: list[list[float]] = []
 
     @property
@@ -49,9 +49,11 @@ class Branching:
             self.finish = "length"
 
     def news(self) -> Chunk:
-        """What the last token added to the text."""
+        """What was added since the last call."""
         start, self._reported = self._reported, len(self.transcript.text)
-        return Chunk(self.transcript.text[start:])
+        top20 = tuple(confidence[1] for confidence in self._confidences[self._reported_tokens :])
+        self._reported_tokens = len(self.tokens)
+        return Chunk(self.transcript.text[start:], len(top20), top20)
 
     def result(self) -> Sample:
         text, stopped = self.transcript.close()

@@ -57,4 +57,5 @@ def load_result(record: str) -> Result:
 
 def _branch(values: dict[str, Any]) -> Branch:
     values["programs"] = tuple(ProgramTrace(**program) for program in values["programs"])
+    values["certainty"] = tuple(values.get("certainty", ()))
     return Branch(**values)
