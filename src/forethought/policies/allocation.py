@@ -1,7 +1,18 @@
-"""From prefill signals to the size of the first round."""
+"""From a question's prefill to what is expected of it: by the heuristic, a fitted file, or a researcher's function."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+
+from forethought.errors import InputError
+from forethought.model import ModelInfo, Prefill
+from forethought.policies.ballots import Allocator, Ballot, Prior
+from forethought.policies.features import Signals, load_signals, with_signals
+from forethought.policies.fitted import Fitted, Subject, question_id, read_fitted
+from forethought.policies.plugins import load_object
+from forethought.settings import Settings
 
 # A question at the thresholds gets the default count, and each step of this size in difficulty doubles it.
 DOUBLING = 0.5
@@ -13,6 +24,7 @@ class Heuristic:
     kl_threshold: float  # a share of the largest possible KL to uniform, which is the log of the vocabulary's size
     confidence_threshold: float  # a probability
     default: int
+    reads_hidden: bool = False
 
     def difficulty(self, signals: Mapping[str, float]) -> float:
         """The mean of three measures of doubt, each over its threshold: 0 for certainty, 1 at the thresholds."""
@@ -24,6 +36,126 @@ class Heuristic:
         ) / 3
 
     def __call__(self, signals: Mapping[str, float]) -> int:
-        if "entropy_seq" not in signals:
+        if not self.can_read(signals):
             return self.default
         return round(self.default * 2 ** min((self.difficulty(signals) - 1) / DOUBLING, 32))
+
+    def can_read(self, signals: Iterable[str]) -> bool:
+        return {"entropy_seq", "kl_div_seq", "confidence_seq"}.issubset(signals)
+
+    def prior(self, question: str, prefill: Prefill) -> Prior:
+        return Prior(branches=max(self(prefill.signals), 1)) if self.can_read(prefill.signals) else Prior()
+
+    def trust(self, ballot: Ballot, prior: Prior) -> None:
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Learned:
+    """A fitted file in use, with the code of any plug-in signals that it reads."""
+
+    fitted: Fitted
+    signals: Signals
+
+    @property
+    def reads_hidden(self) -> bool:
+        return self.fitted.reads_hidden or any(map(_reads_hidden, self.signals.values()))
+
+    def prior(self, question: str, prefill: Prefill) -> Prior:
+        return self.fitted.prior(question, with_signals(question, prefill, self.signals))
+
+    def trust(self, ballot: Ballot, prior: Prior) -> float | None:
+        return self.fitted.trust(ballot, prior)
+
+
+@dataclass(frozen=True, slots=True)
+class Plugged:
+    """A function of the question and its prefill that gives a count, or a count and a success rate."""
+
+    name: str
+    function: Callable[[str, Prefill], object]
+    signals: Signals
+
+    @property
+    def reads_hidden(self) -> bool:
+        return any(map(_reads_hidden, (self.function, *self.signals.values())))
+
+    def prior(self, question: str, prefill: Prefill) -> Prior:
+        prefill = with_signals(question, prefill, self.signals)
+        try:
+            given = self.function(question, prefill)
+        except Exception as error:
+            raise InputError(f"The allocator {self.name} failed with {error!r}.") from error
+        match given:
+            case Integral() as count if int(count) >= 1:
+                return Prior(branches=int(count))
+            case (Integral() as count, Real() as success) if int(count) >= 1 and 0 <= float(success) <= 1:
+                return Prior(float(success), int(count))
+        raise InputError(
+            f"The allocator {self.name} gave {given!r}. It should return a whole number of branches, at least 1, "
+            "or that and a success rate from 0 to 1."
+        )
+
+    def trust(self, ballot: Ballot, prior: Prior) -> None:
+        return None
+
+
+def _reads_hidden(function: object) -> bool:
+    return bool(getattr(function, "reads_hidden", False))
+
+
+def heuristic_for(settings: Settings) -> Heuristic:
+    thresholds = settings.entropy_threshold, settings.kl_divergence_threshold, settings.confidence_threshold
+    return Heuristic(*thresholds, settings.default_branches)
+
+
+def load_allocator(spec: str | Path, signals: Iterable[str] = ()) -> Learned | Plugged:
+    """A fitted file, or `FILE.py[:function]` or `module:function`. No model is checked."""
+    name, path = str(spec), Path(spec).expanduser()
+    if path.suffix != ".py" and (path.exists() or ":" not in path.name):
+        return Learned(read_fitted(path), load_signals(signals))
+    if not callable(function := load_object(name, "allocator")):
+        raise InputError(f"The allocator {name} is not a function. Define it as `def allocator(question, prefill)`.")
+    return Plugged(name, function, load_signals(signals))
+
+
+def allocator_for(settings: Settings, info: ModelInfo, prompt_id: str) -> Allocator:
+    """The one that the settings name, unless it was fitted to another model or prompt."""
+    if settings.allocator is None:
+        return heuristic_for(settings)
+    allocator = load_allocator(settings.allocator, settings.signal)
+    if isinstance(allocator, Learned):
+        if allocator.fitted.subject.model is None or allocator.fitted.subject.prompt is None:
+            raise InputError(
+                f"The allocator {settings.allocator} was fitted on a pool that does not name its model and prompt, "
+                "so it serves only to replay. Fit one on a run of this model with `forethought calibrate`."
+            )
+        allocator.fitted.check(settings.allocator, _subject(settings, info, prompt_id))
+    if allocator.reads_hidden and not info.gives_hidden:
+        raise InputError(f"The allocator {settings.allocator} reads hidden states. Use the local backend.")
+    return allocator
+
+
+def _subject(settings: Settings, info: ModelInfo, prompt_id: str) -> Subject:
+    values = settings.model_dump(include={*Subject.WORDING, *Subject.DECODING})
+    values |= {name: getattr(info.sampling, name) for name in Subject.DECODING if values[name] is None}
+    return Subject(model=info.name, revision=info.identity.get("revision"), prompt=prompt_id, settings=values)
+
+
+def allocator_id(allocator: Allocator | None) -> str | None:
+    """It changes when the allocator is fitted anew, so that their runs are told apart."""
+    if not isinstance(allocator, Learned):
+        return None
+    return hashlib.blake2b(allocator.fitted.model_dump_json().encode(), digest_size=8).hexdigest()
+
+
+def was_fitted_on(allocator: Allocator | None, question: str) -> bool:
+    return isinstance(allocator, Learned) and question_id(question) in allocator.fitted.seen
+
+
+def refuse_seen(allocator: Allocator | None, questions: Iterable[str]) -> None:
+    if seen := sum(was_fitted_on(allocator, question) for question in questions):
+        raise InputError(
+            f"The allocator was fitted on {seen:,} of these problems, so a score on them would flatter it. Evaluate "
+            "on another task or split, or take the cross-validated figures of `forethought calibrate`."
+        )

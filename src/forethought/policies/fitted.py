@@ -1,0 +1,128 @@
+"""A fitted allocator, which is also its file: JSON that holds numbers and names, and never code."""
+
+import hashlib
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import ValidationError
+
+from forethought.errors import InputError
+from forethought.model import Prefill
+from forethought.policies.ballots import Ballot, Prior
+from forethought.policies.counts import Counting, Needed
+from forethought.policies.features import of_ballot, of_question
+from forethought.policies.predictors import Data, Logistic, Predictor
+
+FORMAT, VERSION = "forethought-allocator", 1
+SIZE_LIMIT = 2**25
+
+_REFIT = "Fit one for it with `forethought calibrate`."
+
+
+class Subject(Data):
+    """What an allocator's figures are true of. `None` is unknown."""
+
+    WORDING: ClassVar = ("analysis_prompt", "thinking")  # settings that change the text which is prefilled
+    DECODING: ClassVar = ("temperature", "top_p", "top_k")  # those that change the decode-matched signals
+
+    model: str | None = None
+    revision: str | None = None
+    prompt: str | None = None  # the fingerprint of the prompt's template
+    settings: dict[str, bool | int | float | None] = {}
+
+    def conflict(self, other: "Subject") -> str | None:
+        """The first thing that both know and that differs, in words."""
+        ours, theirs = (s.model_dump(exclude={"settings"}, exclude_none=True) | s.settings for s in (self, other))
+        differing = (name for name in ours if name in theirs and ours[name] != theirs[name])
+        return next((f"{name} {ours[name]}, not {theirs[name]}" for name in differing), None)
+
+
+class Fitted(Data):
+    format: Literal["forethought-allocator"] = "forethought-allocator"
+    format_version: Literal[1] = 1
+    method: str
+    subject: Subject = Subject()
+    success: Predictor  # the chance that one sample is right
+    branches: Counting
+    ballots: dict[str, Logistic] = {}  # by kind: the chance that a finished sample is right
+    fitted_on: tuple[str, ...] = ()  # the `question_id` of each training problem
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        counted = self.branches.trees.features if isinstance(self.branches, Needed) else ()
+        return tuple(sorted({*self.success.features, *counted}))
+
+    @cached_property
+    def seen(self) -> frozenset[str]:
+        return frozenset(self.fitted_on)
+
+    @property
+    def reads_hidden(self) -> bool:
+        return isinstance(self.success, Logistic) and bool(self.success.hidden)
+
+    def prior(self, question: str, prefill: Prefill) -> Prior:
+        features = of_question(question, prefill)
+        if missing := [name for name in self.features if name not in features]:
+            raise InputError(
+                f"The allocator reads the signal {missing[0]}, which is missing here. If it is your own, name it "
+                "with --signal. Otherwise use the backend and --content-steps that the allocator was fitted with."
+            )
+        if isinstance(self.success, Logistic) and len(self.success.hidden) not in (0, len(prefill.hidden)):
+            raise InputError(
+                f"The allocator reads a hidden state of {len(self.success.hidden):,} numbers, and here there are "
+                f"{len(prefill.hidden):,}. Use the model and backend that it was fitted with."
+            )
+        success = self.success(features, prefill.hidden)
+        return Prior(success, self.branches(success, features))
+
+    def trust(self, ballot: Ballot, prior: Prior) -> float | None:
+        model, features = self.ballots.get(ballot.kind), of_ballot(ballot, prior.success)
+        return model(features) if model and features.keys() >= model.weights.keys() else None
+
+    def about(self, subject: Subject) -> "Fitted":
+        """The same, naming what it was fitted to. Decoding counts only if it reads a decode-matched signal."""
+        decodes = any("decode" in name for name in self.features)
+        settings = {name: value for name, value in subject.settings.items() if decodes or name in Subject.WORDING}
+        return self.model_copy(update={"subject": subject.model_copy(update={"settings": settings})})
+
+    def check(self, name: str, subject: Subject) -> None:
+        if conflict := self.subject.conflict(subject):
+            raise InputError(f"The allocator {name} was fitted with {conflict}. {_REFIT}")
+
+
+def question_id(question: str) -> str:
+    """The same for a question however it is spaced or capitalised."""
+    text = "".join(question.casefold().split())
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def read_fitted(path: Path) -> Fitted:
+    values = _read_json(path)
+    if not isinstance(values, dict) or values.get("format") != FORMAT:
+        raise InputError(f"{path} is not an allocator. `forethought calibrate --output FILE.json` writes one.")
+    if isinstance(version := values.get("format_version"), int) and version > VERSION:
+        raise InputError(f"{path} has version {version}, and this Forethought reads up to {VERSION}. Upgrade it.")
+    try:
+        return Fitted.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"][:4]))
+        raise InputError(f"The allocator {path} is damaged at {where}: {first['msg']}. Fit it again.") from None
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the allocator {path}: {error.strerror}.") from None
+    if len(content) > SIZE_LIMIT:
+        raise InputError(f"{path} is larger than an allocator may be (32 MiB).")
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid JSON: {error}. `forethought calibrate --output FILE.json` writes an allocator."
+        ) from None
