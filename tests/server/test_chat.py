@@ -1,6 +1,8 @@
 """The official SDK against a running server."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import openai
 import pytest
@@ -193,3 +195,29 @@ def test_64_clients_are_all_with_the_model_at_once_and_each_gets_its_own_answer(
         replies = list(clients.map(lambda number: served.ask(f"What is {number} times 1?", "vote-2"), range(64)))
     assert [reply.forethought["answer"] for reply in replies] == [str(number) for number in range(64)]
     until(lambda: served.metric("requests_total", status="200") == 64)
+
+
+@pytest.mark.parametrize("same_again", [True, False])
+def test_a_stream_outlives_a_broken_attempt_if_the_next_begins_alike(serve, remote, monkeypatch, same_again):
+    monkeypatch.setattr("forethought.backends.http.model.FIRST_PAUSE", 0.1)
+    remote.before = lambda body: "error midway" if len(remote.bodies) == 1 else None
+    remote.script = lambda body, index: (f"attempt{1 if same_again else len(remote.bodies)}-{n} " for n in range(30))
+    chunks = []
+    with nullcontext() if same_again else pytest.raises(openai.APIError):
+        for chunk in serve(model="words", base_url=remote.url).ask(SUM, "plain", stream=True):
+            chunks.append(chunk)
+    text = "".join(streamed(chunks))
+    assert len(remote.bodies) == 2
+    assert text == remote.delivered[0] if same_again else "attempt2" not in text
+
+
+def test_a_remote_models_thinking_streams_apart_from_its_reply(serve, remote):
+    deltas = [{"reasoning_content": "Let me see now. "}] * 2 + [
+        {"content": "A rose \ud83c"},
+        {"content": "\udf39 blooms."},
+    ]
+    events = [{"delta": delta} for delta in deltas] + [{"delta": {}, "finish_reason": "stop"}]
+    remote.before = lambda body: "".join(f"data: {json.dumps({'choices': [one]})}\n\n" for one in events).encode()
+    chunks = list(serve(model="words", base_url=remote.url).ask("Write a poem.", stream=True))
+    assert "".join(streamed(chunks, "reasoning_content")) == "Let me see now. " * 2
+    assert "".join(streamed(chunks)) == "A rose 🌹 blooms."

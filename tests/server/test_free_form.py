@@ -1,6 +1,7 @@
 import pytest
 
-from forethought.server.free_form import kind_of
+from forethought.records import Branch
+from forethought.server.free_form import has_short_answer, kind_of
 from tests.support import ScriptedModel
 
 ESSAY = "Rome rewards walking. " * 20 + "Allow 3 days for the centre, and go in spring."
@@ -19,6 +20,7 @@ ESSAY = "Rome rewards walking. " * 20 + "Allow 3 days for the centre, and go in 
         ("free", "Hi there!"),
         ("unclear", "Explain: what is 17 * 23?"),
         ("unclear", "What is the best laptop under $1000 in 2026?"),
+        ("unclear", "What is the difference between Python 2 and Python 3?"),
         ("unclear", "Quelle est la capitale du Canada ?"),
     ],
 )
@@ -52,3 +54,16 @@ def test_the_client_or_the_operator_can_settle_it(serve):
     assert served.ask("Write a poem.", "vote", free_form=False).forethought["num_branches"] == 8
     assert served.ask("What is 6 times 7?", "vote", free_form=True).forethought["num_branches"] == 1
     assert serve(model, free_form=False).ask("Write a poem.", "vote").forethought["num_branches"] == 8
+
+
+@pytest.mark.parametrize(
+    ("asked", "replied", "expected"),
+    [
+        ("Wie viel ist 6 mal 7?", "Wir multiplizieren die Zahlen. " * 8 + "\n6 * 7 = 42", True),
+        ("Who is shortest?", ESSAY + " So the answer is Ann.", True),
+        ("What changed from 1914 to 1918?", ESSAY, False),
+        ("How is it going?", "All is well.", False),
+    ],
+)
+def test_a_plain_reply_shows_whether_there_is_a_short_answer(asked, replied, expected):
+    assert has_short_answer(asked, Branch(replied, None)) == expected

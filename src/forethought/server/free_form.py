@@ -33,12 +33,18 @@ _WANTS_TALK = re.compile(
     r"|(?:hi|hello|hey|good \w+)(?: \w+)?\W*$)",
     re.IGNORECASE,
 )
-_WANTS_OPINION = re.compile(r"\b(?:best|good|should I|advice|tips|ideas|opinion|you think)\b|```", re.IGNORECASE)
+_OPINION_OR_CODE = re.compile(
+    r"(?i:\b(?:best|should I|advice|tips|ideas|opinion|you think)\b)|```|^(?:def|class|function) \w+[(:]", re.MULTILINE
+)
 _ASKS_FOR_ANSWER = re.compile(r"\\boxed|(?i:final answer|the answer is)|^(?:A|Answer): *\Z|^\(?B[).] ", re.MULTILINE)
-_ASKS = re.compile(
-    r"[?？]|\b(?:find|compute|calculate|solve|evaluate|simplify|determine|express|how (?:many|much)|what is)\b", re.I
+_ASKS_FOR_QUANTITY = re.compile(
+    r"\b(?:find|compute|calculate|solve|evaluate|simplify|determine|express|how (?:many|much|long|old|far|fast|tall))\b"
+    r"|\bwhat\b[^.?]*(?:\b(?:total|sum|product|number|value|average|probability|percent\w*|times|plus|minus|divided)\b"
+    r"|[$%=]|\d ?[-+*/^x×÷] ?\d)",
+    re.IGNORECASE,
 )
 _NUMBER = re.compile(r"\d[\d,.]*|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|half)\b|\\[a-z]+", re.I)
+_QUESTION = re.compile(r"[?？]|^(?:wh(?:at|o|en|ere|ich)|name)\b", re.IGNORECASE)
 _MARKED = re.compile(r"\\boxed|answer(?: is|\W{0,2}:)|#### *\S+\s*\Z", re.IGNORECASE)
 
 
@@ -48,12 +54,13 @@ def kind_of(text: str) -> Kind:
         text = f"{text[:EDGE]} {text[-EDGE:]}"
     if _ASKS_FOR_ANSWER.search(text):
         return "short"
-    is_sum = len(_NUMBER.findall(text)) > 1 and _ASKS.search(text)
+    numbers = len(_NUMBER.findall(text))
+    is_sum = (numbers > 1 and _ASKS_FOR_QUANTITY.search(text)) or (numbers > 2 and text.endswith("?"))
     if _WANTS_TEXT.match(text):
         return "free"
     if _WANTS_TALK.match(text):
         return "unclear" if is_sum else "free"
-    return "short" if is_sum and not _WANTS_OPINION.search(text) else "unclear"
+    return "short" if is_sum and not _OPINION_OR_CODE.search(text) else "unclear"
 
 
 def has_short_answer(asked: str, reply: Branch) -> bool:
@@ -65,8 +72,8 @@ def has_short_answer(asked: str, reply: Branch) -> bool:
     if _MARKED.search(text[-SHORT_REPLY:]):
         return True
     if len(text) <= SHORT_REPLY:
-        return bool(_NUMBER.search(value) or (_ASKS.search(asked) and not value.islower()))
-    return bool(_NUMBER.search(asked) and _NUMBER.fullmatch(value) and value in text.rpartition("\n")[2])
+        return bool(_NUMBER.search(value) or (_QUESTION.search(asked) and not value.islower()))
+    return bool(_NUMBER.search(asked) and _NUMBER.search(value) and "=" in text[-EDGE:] and "```" not in text)
 
 
 class Plain:

@@ -38,7 +38,7 @@ class Reply:
         pass
 
     def wrote(self, branch: int, chunk: Chunk) -> None:
-        self._written += chunk.text
+        self._written = chunk.text if chunk.anew else self._written + chunk.text
         self.grew.set()
 
     def ended(self, branch: int, result: Branch, votes: Mapping[str, int]) -> None:
@@ -64,9 +64,10 @@ class Reply:
 
     def last_events(self, answer: Answer, *, with_usage: bool) -> str:
         parts = self._final(answer)
-        if not all(parts[name].startswith(sent) for name, sent in self._sent.items()):
-            raise BackendError("The model's reply broke off and began again after part of it had been streamed.")
-        events = self._events(parts) + self._event({}, _finish(answer), forethought=self._vote(answer))
+        events = self._events(parts)
+        if parts != self._sent:
+            raise BackendError("The model's reply broke off, and began otherwise than the part that was streamed.")
+        events += self._event({}, _finish(answer), forethought=self._vote(answer))
         if with_usage:
             events += event({**self._chunk([]), "usage": _usage(answer.usage)})
         return events + "data: [DONE]\n\n"
@@ -74,7 +75,7 @@ class Reply:
     def _events(self, parts: Mapping[str, str]) -> str:
         events = ""
         for name, text in parts.items():
-            if new := text[len(self._sent[name]) :]:
+            if text.startswith(sent := self._sent[name]) and (new := text[len(sent) :]):
                 self._sent[name] += new
                 events += self._event({name: new})
         return events

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from forethought.backends.http.reply import Choice, Inspector, Reply
-from forethought.model import Request, Sample, Stream
+from forethought.model import Chunk, Request, Sample, Stream
 
 
 class Branch:
@@ -35,6 +35,8 @@ class Call:
     def begin(self, inspect: Inspector) -> Reply:
         self._branches = self.waiting
         streams = [branch.stream for branch in self._branches]
+        for stream in streams if self.lost else ():
+            stream.put(Chunk("", 0, anew=True))
         self.reply = Reply(self._branches[0].request.sampling, streams, inspect)
         return self.reply
 

@@ -1,0 +1,39 @@
+import json
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from openai import OpenAI
+
+from tests.support import SMALL_MODEL, forethought
+
+
+def test_it_serves_the_small_model_and_exits_cleanly():
+    command = [sys.executable, "-m", "forethought", "serve", "--model", SMALL_MODEL, "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            started = json.loads("".join(iter(lambda: server.stdout.readline() or "}\n", "}\n")) + "}")
+            client = OpenAI(base_url=started["url"], api_key="unused", max_retries=0)
+
+            def ask(text, model, **fields):
+                messages = [{"role": "user", "content": text}]
+                return client.chat.completions.create(model=model, messages=messages, max_tokens=12, seed=0, **fields)
+
+            with ThreadPoolExecutor() as clients:
+                voting = clients.submit(ask, "What is 2 + 3?", "vote-2")
+                chunks = list(ask("Write a long story.", "adaptive", stream=True))
+            assert voting.result().forethought["num_branches"] == 2
+            assert sum(bool(chunk.choices[0].delta.content) for chunk in chunks) > 1
+            assert chunks[-1].choices[0].finish_reason == "length"
+            server.send_signal(signal.SIGTERM)
+            assert server.wait(60) == 0
+            assert "Traceback" not in server.stderr.read()
+        finally:
+            server.kill()
+
+
+def test_an_open_address_without_a_key_exits_2_before_any_model_is_looked_for():
+    done = forethought("serve", "--host", "0.0.0.0", "--model", "./none", env={"FORETHOUGHT_API_KEY": ""})
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "FORETHOUGHT_API_KEY" in done.stderr
