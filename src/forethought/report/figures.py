@@ -4,7 +4,8 @@ import io
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,11 +53,18 @@ class Picture:
     files: Mapping[str, bytes]  # by format
 
 
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are made and saved inside this."""
+    with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser draws the SVG's text with its own fonts
+        yield
+
+
 def draw(study: Study, formats: Collection[str]) -> list[Picture]:
     """Those of the figures for which the runs have data."""
     pictures = []
-    with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser draws the SVG's text with its own fonts
+    with styled():
         for kind, (plot, caption) in _FIGURES.items():
             figure = Figure(layout="constrained")
             axes = figure.subplots()
