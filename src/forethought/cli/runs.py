@@ -10,7 +10,7 @@ from forethought.cli.output import note, print_json
 
 app = typer.Typer(help="List, show, compare, export and delete stored runs.", rich_markup_mode=None)
 
-Ref = Annotated[str, typer.Argument(metavar="RUN", help='A run\'s id, the start of one, or "latest".')]
+Ref = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its start, latest, or latest:STRATEGY:TASK.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -91,24 +91,27 @@ def export(
     *,
     output: Annotated[Path, typer.Option(help="The file to write. A name that ends in .gz is compressed.")],
     form: Annotated[
-        str | None, typer.Option("--format", help="json, csv or pool. Default: by the name's .json, .csv or .jsonl.")
+        str | None, typer.Option("--format", help="json, csv, pool or, for signals, parquet. Default: by the name.")
     ] = None,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:
-    """Write a run as JSON, as CSV, or as a pool of samples."""
+    """Write a run as JSON, as CSV, or as a pool of samples; and a run of `signals` as a table of them."""
     from forethought.experiments.export import Destination
+    from forethought.experiments.signal_tables import TableFile, signal_rows, table_format
     from forethought.experiments.summary import overview
     from forethought.store import Store
 
     with Store(store, create=False) as opened:
         found = opened.find(run)
-        destination = Destination(output, form, spare=[opened.path])
-        destination.write(opened, overview(opened, found))
+        if found.strategy == "signals" and table_format(output, form):
+            TableFile(output, form, spare=[opened.path]).write(signal_rows(opened.results(found.id)))
+        else:
+            Destination(output, form, spare=[opened.path]).write(opened, overview(opened, found))
     if as_json:
-        print_json({"run": found.id, "path": str(destination.path)})
+        print_json({"run": found.id, "path": str(output.expanduser())})
     else:
-        note(f"Wrote run {found.id} to {destination.path}.")
+        note(f"Wrote run {found.id} to {output.expanduser()}.")
 
 
 @app.command()

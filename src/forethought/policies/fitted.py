@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from forethought.errors import InputError
 from forethought.model import Prefill
@@ -30,7 +30,7 @@ class Subject(Data):
     model: str | None = None
     revision: str | None = None
     prompt: str | None = None  # the fingerprint of the prompt's template
-    settings: dict[str, bool | int | float | None] = {}
+    settings: dict[str, bool | int | float | None] = Field(default_factory=dict)
 
     def conflict(self, other: "Subject") -> str | None:
         """The first thing that both know and that differs, in words."""
@@ -46,7 +46,7 @@ class Fitted(Data):
     subject: Subject = Subject()
     success: Predictor  # the chance that one sample is right
     branches: Counting
-    ballots: dict[str, Logistic] = {}  # by kind: the chance that a finished sample is right
+    ballots: dict[str, Logistic] = Field(default_factory=dict)  # by kind: the chance that a sample is right
     fitted_on: tuple[str, ...] = ()  # the `question_id` of each training problem
 
     @cached_property

@@ -1,0 +1,67 @@
+"""`forethought signals`: every problem's prefill signals, with no sampling."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from forethought.cli.job import Job, with_job
+from forethought.cli.options import Json, StorePath, with_settings
+from forethought.cli.output import note, plain, print_json
+
+_MODEL = ("config", "model", "backend", "device", "precision", "dtype", "cache_memory", "tensor_parallel_size")
+_SERVER = ("max_parallel_branches", "base_url", "api_key_env", "timeout", "retries", "input_price", "output_price")
+_PROMPT = ("draw", "prompt", "system", "num_fewshot", "exemplars", "thinking", "analysis_prompt", "seed")
+_SIGNALS = ("temperature", "top_p", "top_k", "content_steps", "signal")
+
+
+@with_settings(only=(*_MODEL, *_SERVER, *_PROMPT, *_SIGNALS))
+@with_job(without=("dry_run",))
+def signals(
+    task: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],
+    *,
+    output: Annotated[Path | None, typer.Option(help="Also write a row a problem here: .csv or .parquet.")] = None,
+    job: Job,
+    store: StorePath = None,
+    as_json: Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Read each problem's difficulty signals, and sample nothing. The same command run again continues."""
+    from forethought.config import resolve
+    from forethought.experiments.signal_tables import TableFile, signal_rows
+    from forethought.experiments.summary import heading
+    from forethought.store import default_path
+
+    chosen = resolve({**settings, "strategy": "signals", "store": store})
+    inputs = [Path(path) for path in (task, chosen.store or default_path(), chosen.exemplars) if path]
+    table = output and TableFile(output, spare=inputs)
+    problems = job.load(task)
+    with job.lab(chosen) as lab:
+        outcome = lab.run(lab.prepare(problems, chosen))
+        run = outcome.run
+        if table:
+            table.write(signal_rows(lab.store.results(run.id)))
+        rows = list(signal_rows(lab.store.results(run.id), hidden=False))
+    if outcome.cap:
+        note(f"The cap ended the run after {run.done:,} of {run.planned:,} problems. Run it again to continue.")
+    if errors := [row["error"] for row in rows if row["error"]]:
+        note(f"{len(errors):,} failed, the first with: {errors[0]}")
+    if as_json:
+        path = str(table.path) if table else None
+        print_json({"format_version": 1, "run": heading(run), "config": run.settings, "path": path, "results": rows})
+        return
+    print(plain(f"Run {run.id} ({run.status}): {run.done - run.failed:,} problems of {run.task} with {run.model}"))
+    _print_spread(rows)
+    if table:
+        note(f"Wrote {table.path}.")
+
+
+def _print_spread(rows: list[dict[str, Any]]) -> None:
+    from forethought.cli.tables import print_table
+    from forethought.report.statistics import quantile
+
+    lines = [["Signal", "Least", "Median", "Most"]]
+    for name in dict.fromkeys(name for row in rows for name in row["signals"]):
+        values = [row["signals"][name] for row in rows if name in row["signals"]]
+        lines.append([name, *(f"{quantile(values, share):.5g}" for share in (0, 0.5, 1))])
+    print_table(lines)

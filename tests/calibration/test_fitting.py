@@ -1,0 +1,134 @@
+"""Allocators fitted to simulated problems, whose true success rates are known."""
+
+import json
+import pickle
+from dataclasses import replace
+
+import lightgbm
+import numpy as np
+import pytest
+
+from benchmarks.calibration_truth import simulate
+from forethought import InputError
+from forethought.experiments.calibration import METHODS, Recipe, fit, learners
+from forethought.experiments.calibration.join import Joined
+from forethought.experiments.calibration.study import Plan, Study
+from forethought.model import Prefill
+from forethought.policies.allocation import Learned, load_allocator
+from forethought.policies.ballots import Ballot
+from forethought.policies.fitted import Subject
+
+TRAINING, _ = simulate(300, 1)
+UNSEEN, TRUTH = simulate(300, 2)
+
+
+def priors(allocator, problems=UNSEEN):
+    return [allocator.prior(problem.question, problem.prefill) for problem in problems]
+
+
+def study_of(problems, test=None, notes=None, **plan):
+    training, test = (part and Joined(("pool",), (), Subject(), tuple(part)) for part in (problems, test))
+    study = Study(training, test, Plan(**plan), ([] if notes is None else notes).append).to_dict()
+    return study | {"rows": {row["name"]: row for row in json.loads(json.dumps(study, allow_nan=False))["allocators"]}}
+
+
+@pytest.mark.parametrize("method", METHODS[2:])
+def test_each_method_nears_the_truth_and_survives_its_file(method, tmp_path):
+    fitted = fit(TRAINING, method)
+    chances = np.array([prior.success for prior in priors(fitted)])
+    assert np.mean((chances - TRUTH) ** 2) < 0.55 * TRUTH.var()
+    (tmp_path / "a.json").write_text(fitted.model_dump_json())
+    assert priors(load_allocator(tmp_path / "a.json")) == priors(fitted)
+    counts = np.minimum([prior.branches for prior in priors(fitted)], 16)
+    assert counts[TRUTH > 0.85].mean() < counts[TRUTH < 0.4].mean() - 2
+
+
+def test_our_trees_predict_what_lightgbm_does(monkeypatch):
+    boosters, train = [], lightgbm.train
+    monkeypatch.setattr(lightgbm, "train", lambda *given: boosters.append(train(*given)) or boosters[0])
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(400, 2)).round(1)
+    trees = learners.trees(columns, "xy", (columns[:, 0] > columns[:, 1] ** 2).astype(float), "cross_entropy")
+    assert [trees({"x": x, "y": y}) for x, y in columns] == pytest.approx(boosters[0].predict(columns))
+
+
+def test_trust_is_calibrated_on_new_problems_and_absent_where_it_was_not_fitted():
+    fitted = fit(TRAINING, "linear")
+    rows = [
+        (fitted.trust(ballot, prior), ballot.value == problem.gold)
+        for problem, prior in zip(UNSEEN, priors(fitted), strict=True)
+        for ballot in problem.ballots
+    ]
+    trust, right = np.array(rows).T
+    for low in (0, 0.25, 0.5, 0.75):
+        band = (trust >= low) & (trust < low + 0.25)
+        assert right[band].mean() == pytest.approx(trust[band].mean(), abs=0.06)
+    assert fitted.trust(Ballot("0", "pal", 9, -0.5), priors(fitted)[0]) is None
+    assert fitted.trust(Ballot("0", "cot", 9, None), priors(fitted)[0]) is None
+
+
+def test_the_ablation_finds_signals_that_are_there():
+    study = study_of(TRAINING, folds=3)
+    assert [row["name"] for row in study["signals"]] == ["good", "log_length", "noise"]
+    assert study["rows"]["constant"]["auroc"]["value"] == pytest.approx(0.5)
+    for method in METHODS[2:]:
+        assert study["rows"][method]["auroc_over_length"]["interval"][0] > 0
+
+
+def test_a_budget_is_kept_and_goes_where_votes_help():
+    counts = np.array([prior.branches for prior in priors(fit(TRAINING, "linear", Recipe(mean_branches=4)))])
+    assert 3.3 < counts.mean() < 4.5
+    assert counts[TRUTH > 0.9].mean() < counts[(TRUTH > 0.3) & (TRUTH < 0.6)].mean()
+
+
+def test_the_ablation_finds_none_in_noise_that_could_be_learnt_by_heart():
+    rng = np.random.default_rng(0)
+    noise = [Prefill(dict(zip("abcdefgh", rng.random(8), strict=True)), 0, hidden=[*rng.random(200)]) for _ in TRAINING]
+    problems = [replace(p, question=f"{n:04}", prefill=noise[n]) for n, p in enumerate(TRAINING[:120])]
+    for row in study_of(problems)["rows"].values():
+        assert row["auroc"]["interval"][0] <= 0.5 + 1e-9
+
+
+def test_a_transfer_leaves_out_what_was_fitted_on_and_shows_a_signal_that_fails():
+    notes = []
+    study = study_of(TRAINING[:100], [*simulate(150, 3, informative=False)[0], *TRAINING[:7]], notes)
+    assert (study["problems"], study["folds"]) == (150, None)
+    assert notes == ["7 problems were fitted on, and are left out of the figures."]
+    assert study["rows"]["single"]["brier"]["value"] > study["rows"]["constant"]["brier"]["value"]
+    with pytest.raises(InputError, match="were fitted on"):
+        study_of(TRAINING, others={"mine": Learned(fit(TRAINING, "constant"), {})})
+
+
+@pytest.mark.parametrize("values", ["0000", "1111", "0101"])
+def test_five_problems_give_a_table_without_intervals(values):
+    problems = [replace(p, ballots=tuple(map(Ballot, values))) for p in TRAINING[:4]]
+    for last in (TRAINING[4], replace(TRAINING[4], ballots=problems[0].ballots)):
+        assert all(row["auroc"]["interval"] is None for row in study_of([*problems, last])["rows"].values())
+
+
+def test_votes_are_scored_where_there_are_enough_samples():
+    study = study_of([*TRAINING[:30], *(replace(p, ballots=p.ballots[:1]) for p in TRAINING[30:60])])
+    assert (study["problems"], study["voted_problems"], study["branches"]) == (60, 30, 16)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: pickle.dumps(json.loads(text)), "not valid JSON"),
+        (lambda text: text[:50].encode(), "not valid JSON"),
+        (lambda text: b"[" * 100_000, "not valid JSON"),
+        (lambda text: b"[]", "not an allocator"),
+        (lambda text: text.replace('"format_version":1', '"format_version":2').encode(), "has version 2"),
+        (lambda text: text.replace('"risk":0.2', '"risk":NaN').encode(), "damaged at branches"),
+    ],
+)
+def test_a_file_that_is_no_allocator_is_refused(change, message, tmp_path):
+    (tmp_path / "a.json").write_bytes(change(fit(TRAINING[:9], "constant").model_dump_json()))
+    with pytest.raises(InputError, match=message):
+        load_allocator(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(("method", "message"), [("single", "the signal good"), ("probe", "hidden state of 24")])
+def test_an_allocator_says_what_it_is_missing(method, message):
+    with pytest.raises(InputError, match=message):
+        fit(TRAINING[:100], method).prior("q", Prefill({}, 0))
