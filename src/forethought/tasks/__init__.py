@@ -3,6 +3,7 @@
 from forethought.tasks.columns import CHOICES, GOLD, RESPONSE, find_column, read_choices, require_column, text_of
 from forethought.tasks.loading import load_task
 from forethought.tasks.own_files import load_exemplars
+from forethought.tasks.puzzles import posed_as
 from forethought.tasks.tables import read_table
 from forethought.tasks.task import Problem, Task
 
@@ -15,6 +16,7 @@ __all__ = [
     "find_column",
     "load_exemplars",
     "load_task",
+    "posed_as",
     "read_choices",
     "read_table",
     "require_column",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from forethought.tasks import finance, layouts, scoring
+from forethought.tasks import finance, layouts, puzzles, scoring
 from forethought.tasks.columns import Row, name_key
 from forethought.tasks.hub import Hub
 from forethought.tasks.task import Scorer
@@ -13,6 +13,7 @@ from forethought.tasks.task import Scorer
 class Split:
     files: tuple[str, ...]  # the names that it is published under
     hub: Hub | None = None
+    keeps: Callable[[int], bool] = lambda row: True  # which of the file's rows, counted from 0
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Benchmark:
     topic: str = "arithmetic"
     aliases: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()  # sets of columns by which one of its files is told from a user's own
+    kind: str | None = None  # of puzzle
 
 
 def _test(*files: str, hub: Hub | None = None) -> dict[str, Split]:
@@ -45,6 +47,7 @@ _SUBJECTS = (
     *("prealgebra", "precalculus"),
 )
 _MATH_TRAIN = Split(("train.jsonl",), Hub("EleutherAI/hendrycks_math", _SUBJECTS, "train"))
+_GAME24_TEST = range(900, 1000)
 
 # fmt: off
 BENCHMARKS = (
@@ -122,6 +125,25 @@ BENCHMARKS = (
         _test("repeat_copy.json", hub=Hub("hails/bigbench", ("repeat_copy_logic_zero_shot",), "default")),
         layouts.repeat_copy, "the same words", scoring.same_words, "general",
         aliases=("repeat_copy_logic",), marks=("task_prefix input target comment",),
+    ),
+    Benchmark(
+        "game24", "game24",
+        {
+            "test": Split(("24.csv",), keeps=lambda row: row in _GAME24_TEST),
+            "dev": Split(("24.csv",), keeps=lambda row: row not in _GAME24_TEST),
+        },
+        puzzles.game24, "makes 24 from the four numbers", puzzles.makes_24,
+        aliases=("game_of_24",), marks=("Rank Puzzles",), kind="game24",
+    ),
+    Benchmark(
+        "humaneval", "humaneval", _test("HumanEval.jsonl", hub=Hub("openai/openai_humaneval")),
+        puzzles.humaneval, "passes the hidden tests", puzzles.passes_tests,
+        marks=("prompt test entry_point",), kind="code",
+    ),
+    Benchmark(
+        "crosswords", "crosswords", _test("mini0505_0_100_5.json") | {"all": Split(("mini0505.json",))},
+        puzzles.crossword, "the whole grid", puzzles.same_grid,
+        aliases=("crossword", "mini_crosswords"), marks=("clues letters",), kind="crossword",
     ),
 )
 # fmt: on

@@ -14,7 +14,10 @@ from forethought.errors import InputError
 Row = dict[str, Any]
 
 # Where a file has two of these, the earlier name wins.
-QUESTION = ("question", "problem", "prompt", "input", "query", "question_text", "instruction", "questions", "text", "q")
+QUESTION = (
+    *("question", "problem", "prompt", "input", "query", "question_text", "instruction", "questions", "text", "q"),
+    *("puzzle", "puzzles"),
+)
 GOLD = (
     *("gold", "gold_answer", "ground_truth", "correct_answer", "expected_answer", "final_answer", "answer"),
     *("answer_key", "target", "expected", "expected_output", "reference", "gt", "label", "answers", "correct"),

@@ -58,7 +58,8 @@ def _file_task(path: Path, named: tuple[str | None, str | None, str | None, str 
         for benchmark in reversed(BENCHMARKS):
             if any(rows[0].keys() >= set(mark.split()) for mark in benchmark.marks):
                 entries = _entries(rows, benchmark.layout, str(path), benchmark.name)
-                return Task(name, _problems(entries, "", benchmark.topic), str(path), benchmark.scorer)
+                problems = _problems(entries, "", benchmark.topic)
+                return Task(name, problems, str(path), benchmark.scorer, kind=benchmark.kind)
         if "target_scores" in rows[0]:
             entries = _entries(rows, layouts.bigbench_choices, str(path), "BIG-bench")
             return Task(name, _problems(entries, "", "general"), str(path), scoring.equivalent)
@@ -81,7 +82,13 @@ def _benchmark_task(benchmark: Benchmark, folder: Path | None, split: str | None
         # On the training split itself, a problem could be shown its own solution.
         return [] if split == "train" else _training(benchmark, folder)
 
-    return Task(name, _problems(entries, f"{name}-", benchmark.topic), source, benchmark.scorer, load_training)
+    keeps = benchmark.splits[split].keeps
+    problems = [problem for row, problem in enumerate(_problems(entries, f"{name}-", benchmark.topic)) if keeps(row)]
+    if not problems:
+        raise InputError(
+            f"{source} is too short to hold the {split} split of {benchmark.name}. Use the published file."
+        )
+    return Task(name, problems, source, benchmark.scorer, load_training, benchmark.kind)
 
 
 def _training(benchmark: Benchmark, folder: Path | None) -> list[Exemplar]:

@@ -200,6 +200,8 @@ def _xml(data: bytes, names: Names) -> list[Row]:
 
 def _records(document: Any, names: Names) -> list[Row]:
     rows = _unwrapped(document, names) if isinstance(document, dict) else document
+    if isinstance(rows, list) and rows and all(map(_is_crossword, rows)):
+        return [{"clues": clues, "letters": letters} for clues, letters in rows]
     if not _is_rows(rows):
         raise InputError('it is not a list of objects. Write each row as {"question": ..., "answer": ...}.')
     return list(rows)
@@ -223,6 +225,11 @@ def _unwrapped(document: Row, names: Names) -> Any:
             for index, cell in column.items() if isinstance(column, dict) else enumerate(column):
                 rows.setdefault(index, {})[name] = cell
     return list(rows.values())
+
+
+def _is_crossword(row: Any) -> bool:
+    """The mini crosswords are published as bare pairs of lists."""
+    return isinstance(row, list) and [isinstance(part, list) and len(part) for part in row] == [10, 25]
 
 
 def _is_rows(value: Any) -> bool:

@@ -30,6 +30,7 @@ class Task:
     source: str  # a hub id or a file
     scorer: Scorer = field(repr=False)
     load_training: Callable[[], list[Exemplar]] = field(default=list, repr=False)
+    kind: str | None = None  # of puzzle, as the `task` setting names it
 
     async def score(self, problem: Problem, value: str | None) -> Verdict | None:
         """Whether `value` is right by this task's convention, or None for a problem without a gold answer."""

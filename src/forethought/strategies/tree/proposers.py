@@ -1,0 +1,73 @@
+"""Where a state's next steps come from: one reply that lists them, a reply each, or the puzzle's own code."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from forethought.model import Sample
+from forethought.strategies.tree.asking import Asker, reply
+from forethought.strategies.tree.nodes import Node
+from forethought.strategies.tree.puzzle import Ask, Puzzle
+
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """One reply. Its steps are tried in order until `wanted` of them have been new and legal."""
+
+    steps: Sequence[str]
+    wanted: int
+    tokens: int = 0
+    cut_off: str | None = None  # what was left unfinished at the token limit
+
+
+Proposer = Callable[[Sequence[Node]], Awaitable[list[list[Offer]]]]
+
+
+def ask_for_steps(puzzle: Puzzle[Any], state: Any, count: int) -> Ask:
+    """The puzzle's ask. A reply that is begun has no preamble, so it can end with its last line."""
+    ask = puzzle.propose(state, count)
+    ask = Ask(ask) if isinstance(ask, str) else ask
+    if ask.whole or not ask.opening:
+        return ask
+    wants = "the next line" if count == 1 else f"up to {count} lines"
+    return replace(ask, stop_regex=ask.stop_regex or rf"(?:\S[^\n]*+\n++){{{count}}}", wants=wants)
+
+
+def by_model(puzzle: Puzzle[Any], asker: Asker, count: int, *, listed: bool) -> Proposer:
+    per_reply = count if listed else 1
+
+    async def propose(parents: Sequence[Node]) -> list[list[Offer]]:
+        jobs = []
+        for parent in parents:
+            ask = ask_for_steps(puzzle, parent.state, per_reply)
+            # A path that outgrows the context is a dead end. A question that does is an error, which the model raises.
+            fits = parent.parent is None or asker.fits(ask)
+            jobs.append((ask, range(fits * (1 if listed and not ask.whole else count))))
+        drawn = await asker.samples(jobs)
+        return [[_offer(ask, s, per_reply) for s in samples] for (ask, _), samples in zip(jobs, drawn, strict=True)]
+
+    return propose
+
+
+def by_code(puzzle: Puzzle[Any]) -> Proposer:
+    async def propose(parents: Sequence[Node]) -> list[list[Offer]]:
+        listed = [list(puzzle.moves(parent.state)) for parent in parents]
+        return [[Offer(moves, len(moves))] for moves in listed]
+
+    return propose
+
+
+def lines_of(text: str) -> list[str]:
+    """The lines that say something, without their bullets or numbers."""
+    return [_BULLET.sub("", line.strip()) for line in text.split("\n") if line.strip()]
+
+
+def _offer(ask: Ask, sample: Sample, wanted: int) -> Offer:
+    text, tokens, cut = reply(sample), sample.generated_tokens, sample.finish == "length"
+    if ask.whole:
+        return Offer([], 1, tokens, text) if cut else Offer([text], 1, tokens)
+    ended, _, last = text.rpartition("\n")
+    return Offer(lines_of(ended), wanted, tokens, last) if cut else Offer(lines_of(text), wanted, tokens)

@@ -1,0 +1,195 @@
+"""Tree of Thoughts (Yao et al., 2023): propose, evaluate, select, backtrack.
+
+Unlike the paper's, this search merges equal states, rejects illegal steps and ends at a verified answer.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from forethought.answers import extract, group
+from forethought.errors import InputError
+from forethought.model import ModelInfo, Prompt, Sampling
+from forethought.records import Answer, Branch, Exemplar, Question
+from forethought.run import Run
+from forethought.settings import Settings
+from forethought.strategies.tree.asking import Asker, Wording
+from forethought.strategies.tree.exemplars import with_steps
+from forethought.strategies.tree.explorer import Explorer
+from forethought.strategies.tree.judges import JUDGES
+from forethought.strategies.tree.nodes import Node, as_json, ranked
+from forethought.strategies.tree.proposers import ask_for_steps, by_code, by_model
+from forethought.strategies.tree.puzzle import Builtin, Puzzle
+from forethought.strategies.tree.puzzles import Kind, WordProblem
+from forethought.strategies.tree.searches import SEARCHES
+
+MAX_STEPS = 100  # of the searches that go a state at a time
+
+_ADVICE = {
+    "exhausted": "Every path that was kept came to nothing. Raise beam, proposals or max_depth.",
+    "max_steps": "The search used up its steps. Raise max_steps.",
+    "search_tokens": "The search used up its tokens. Raise search_tokens.",
+}
+
+
+@runtime_checkable
+class TreeWatcher(Protocol):
+    """A run's watcher that also follows searches."""
+
+    def grew(self, states: int, depth: int, tokens: int) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The settings of a search as they take effect."""
+
+    search: str
+    beam: int
+    proposals: int
+    propose: str
+    judge: str
+    max_depth: int
+    max_steps: int
+
+    @classmethod
+    def of(cls, wording: Wording, defaults: type[Puzzle[Any]] | Puzzle[Any]) -> "Plan":
+        settings, info = wording.settings, wording.info
+        reads_labels = info.reads_labels and wording.begins_replies
+        if settings.judge == "labels" and not reads_labels:
+            why = "it thinks before it answers" if info.thinks else "this backend does not give their probabilities"
+            raise InputError(f"{info.name} cannot judge by labels: {why}. Set judge to values or votes.")
+        search, depth = settings.search or defaults.search, settings.max_depth or defaults.max_depth
+        if search not in SEARCHES:
+            raise InputError(f"The puzzle's search cannot be {search!r}. Choose from: {', '.join(SEARCHES)}.")
+        beam = settings.beam or settings.branches or defaults.beam
+        return cls(
+            search=search,
+            beam=beam,
+            proposals=settings.proposals or defaults.proposals,
+            propose=settings.propose or defaults.propose_by,
+            judge=settings.judge or ("labels" if reads_labels else "values"),
+            max_depth=depth,
+            max_steps=settings.max_steps or (beam * depth + 1 if search == "beam" else MAX_STEPS),
+        )
+
+
+class TreeSearch:
+    """The strategy: each question is posed as a puzzle of one kind, and searched."""
+
+    name = "tree"
+
+    def __init__(self, settings: Settings, info: ModelInfo, kind: Kind, exemplars: Sequence[Exemplar] | None) -> None:
+        self._wording, self._kind, self._exemplars = Wording(settings, info), kind, exemplars
+        self._plan = Plan.of(self._wording, kind.puzzle)
+        if self._plan.propose == "enumerate" and kind.puzzle.moves is Puzzle.moves:
+            raise InputError(f"The moves of {kind.name} cannot be enumerated. Set propose to list or samples.")
+        self.notes = kind.ignored(settings)
+        if self._plan.propose == "enumerate":
+            self.notes += ("Code lists every legal move and the model only judges them, so report this run apart.",)
+
+    @property
+    def label(self) -> str:
+        """Such as "tree-beam-5" or "tree-dfs-3-values"."""
+        plan = self._plan
+        extras = [plan.judge] * (plan.judge != "labels") + ["enumerated"] * (plan.propose == "enumerate")
+        return "-".join(["tree", plan.search, str(plan.beam), *extras])
+
+    @property
+    def first_round(self) -> int:
+        return self._plan.proposals if self._plan.propose == "samples" else self._plan.beam
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"task": self._kind.name, **asdict(self._plan)}
+
+    def openings(self, question: Question) -> list[tuple[Prompt, Sampling]]:
+        puzzle = self._pose(question, self._exemplars)
+        count = self._plan.proposals if self._plan.propose == "list" else 1
+        return [self._wording(ask_for_steps(puzzle, puzzle.start(), count), question)]
+
+    async def __call__(self, run: Run, question: Question) -> Answer:
+        asker, exemplars = Asker(run, self._wording, question), self._exemplars
+        if exemplars and self._kind.takes_exemplars:
+            exemplars = await with_steps(asker, exemplars[: self._wording.settings.num_fewshot])
+        return await _search(run, asker, self._pose(question, exemplars), self._plan, self._kind.name)
+
+    def _pose(self, question: Question, exemplars: Sequence[Exemplar] | None) -> Puzzle[Any]:
+        return self._kind.pose(question, self._wording.settings, exemplars)
+
+
+async def search(run: Run, settings: Settings, puzzle: Puzzle[Any]) -> Answer:
+    """Search a puzzle of the user's own."""
+    if not isinstance(puzzle, Puzzle):
+        raise InputError(f"search takes an instance of a Puzzle, not {type(puzzle).__name__}. For text, use solve.")
+    wording = Wording(settings, run.info)
+    return await _search(
+        run, Asker(run, wording, Question(puzzle.goal)), puzzle, Plan.of(wording, puzzle), type(puzzle).__name__
+    )
+
+
+async def _search(run: Run, asker: Asker, puzzle: Puzzle[Any], plan: Plan, task: str) -> Answer:
+    def grew(nodes: Sequence[Node]) -> None:
+        if isinstance(run.watcher, TreeWatcher):
+            run.watcher.grew(len(nodes) - 1, nodes[-1].depth, asker.tokens)
+
+    judge = JUDGES[plan.judge](puzzle, asker, asker.wording.settings.evaluations)
+    listed = plan.propose == "list"
+    propose = by_code(puzzle) if plan.propose == "enumerate" else by_model(puzzle, asker, plan.proposals, listed=listed)
+    tree = Explorer(
+        puzzle, propose, judge, max_depth=plan.max_depth, max_steps=plan.max_steps, spent=lambda: asker.spent, grew=grew
+    )
+    tree.root.tokens = asker.tokens  # the exemplars' steps
+    await tree.begin()
+    await SEARCHES[plan.search](tree, plan.beam)
+
+    finalists = _finalists(tree, puzzle)
+    if judge.relative and len(finalists) > 1 and not asker.spent:
+        await judge(finalists)
+    finalists = ranked(finalists)
+    branches = tuple(_branch(puzzle, node) for node in finalists)
+    values = [branch.value for branch in branches]
+    if isinstance(puzzle, WordProblem):
+        values = await group(values)
+    votes = dict(Counter(value for value in values if value is not None).most_common())
+    value = next(iter(votes), None)
+    best = values.index(value)
+    reason = tree.stop_reason or ("finished" if finalists[best].status == "finished" else "exhausted")
+    facts = {**asdict(plan), "steps": tree.steps, "cached_values": judge.cached, "unread_verdicts": judge.unread}
+    return Answer(
+        value=value,
+        reasoning=branches[best].text,
+        distribution=votes,
+        stop_reason=reason,
+        branches=branches,
+        usage=run.usage,
+        no_answer_reason=None if votes else _ADVICE.get(reason, "No finished path states an answer."),
+        trace={
+            "task": task,
+            "verified": bool(tree.verified),
+            "tree": as_json(tree.nodes, finalists[best], puzzle.show, **facts),
+        },
+    )
+
+
+def _finalists(tree: Explorer, puzzle: Puzzle[Any]) -> list[Node]:
+    """The verified node; or else those that are finished; or else the best so far."""
+    if tree.verified:
+        return [tree.verified]
+    statuses = ["finished", "pruned", *["refuted"] * (isinstance(puzzle, Builtin) and puzzle.keeps_failures)]
+    for status in statuses:
+        if found := [node for node in tree.nodes if node.finished and node.status == status]:
+            return found
+    unfinished = [node for node in tree.nodes if not node.finished and node.status not in ("merged", "dropped")]
+    furthest = max(unfinished[1:], key=lambda n: (not n.hopeless, n.depth, n.value or 0.0), default=tree.root)
+    return [furthest]
+
+
+def _branch(puzzle: Puzzle[Any], node: Node) -> Branch:
+    text, stated = "\n".join(step.step for step in node.path[1:]), None
+    value = None if node is node.path[0] and node.status == "refuted" else puzzle.answer(node.state)
+    if isinstance(puzzle, WordProblem):
+        text = puzzle.show(node.state)
+        stated = extract(text, puzzle.choices).stated if value is not None else None
+    why = None if value is not None else "no answer found" if node.finished else "unfinished"
+    return Branch(text, value, why, "tree", generated_tokens=sum(step.tokens for step in node.path), stated=stated)
