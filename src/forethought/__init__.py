@@ -10,14 +10,15 @@ if TYPE_CHECKING:
     from forethought.reasoner import Reasoner
     from forethought.records import Answer
     from forethought.sandbox import run_program
+    from forethought.strategies.tree import Ask, Puzzle
     from forethought.strategies.workflow import Workflow
 
 # This is the whole public interface. Each name is imported when first used, so that the command starts quickly.
 __all__ = ["Answer", "BackendError", "ForethoughtError", "InputError", "Reasoner", "evaluate", "run_program"]
-__all__ += ["Workflow", "optimize"]
+__all__ += ["Ask", "Puzzle", "Workflow", "optimize"]
 
 _HOMES = {"Answer": "records", "Reasoner": "reasoner", "evaluate": "experiments", "run_program": "sandbox"}
-_HOMES |= {"Workflow": "strategies.workflow", "optimize": "optimizer"}
+_HOMES |= {"Workflow": "strategies.workflow", "optimize": "optimizer", "Ask": "strategies.tree", "Puzzle": "strategies.tree"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ from forethought.loop import Loop
 from forethought.model import Model
 from forethought.records import Answer, Question
 from forethought.run import Run, SampleCache, Watcher
-from forethought.strategies import build_strategy, check_strategy
+from forethought.strategies import build_strategy, check_strategy, tree
 
 QUESTION_LIMIT = 1_000_000  # characters
 CHOICE_LIMIT = 26
@@ -61,6 +61,15 @@ class Reasoner:
     async def asolve(self, question: str, choices: Sequence[str] = ()) -> Answer:
         asked = as_question(question, choices)
         return await self._loop.arun(self._strategy(self._new_run(), asked))
+
+    def search(self, puzzle: tree.Puzzle[Any]) -> Answer:
+        """Search a puzzle of your own, under this reasoner's settings for trees."""
+        if self._cache is None:
+            self._model.load()
+        return self._loop.run(tree.search(self._new_run(), self._settings, puzzle))
+
+    async def asearch(self, puzzle: tree.Puzzle[Any]) -> Answer:
+        return await self._loop.arun(tree.search(self._new_run(), self._settings, puzzle))
 
     def close(self) -> None:
         """Free the model. This also happens when the reasoner is dropped, and at exit."""

@@ -17,7 +17,7 @@ from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.store import INCIDENTAL, RunSpec
 from forethought.strategies import Strategy, Vote, build_strategy
-from forethought.tasks import Problem, Task, load_exemplars
+from forethought.tasks import Problem, Task, load_exemplars, posed_as
 
 LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
 
@@ -35,6 +35,8 @@ class Experiment:
 
 
 def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> Experiment:
+    task = posed_as(task, settings.task)
+    settings = settings.changed(task=task.kind) if task.kind else settings
     exemplars = _exemplars(task, settings, model)
     strategy = build_strategy(settings, model.info, exemplars)
     # Settings that would fail every problem alike are refused here, at the first.

@@ -8,6 +8,7 @@ from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.strategies.assembly import DRAWS, MIXES, VOTES, build_vote
 from forethought.strategies.strategy import Strategy
+from forethought.strategies.tree import build_tree, check_tree, is_tree
 from forethought.strategies.vote import Vote
 from forethought.strategies.workflow import SHIPPED, build_workflow, is_workflow, load_workflow
 
@@ -16,9 +17,11 @@ __all__ = ["Strategy", "Vote", "build_strategy", "check_strategy"]
 
 def check_strategy(settings: Settings) -> None:
     """Refuse an unknown name before any model is fetched."""
-    if is_workflow(settings.strategy):
+    if is_tree(settings):
+        check_tree(settings)
+    elif is_workflow(settings.strategy):
         load_workflow(settings)
-    elif settings.strategy not in (known := [*DRAWS, *VOTES, *SHIPPED]):
+    elif settings.strategy not in (known := [*DRAWS, *VOTES, "tree", *SHIPPED]):
         raise InputError(f"Unknown strategy {settings.strategy!r}. {suggest(settings.strategy, known)}")
     if settings.draw is not None and settings.draw not in (known := [*DRAWS, *MIXES]):
         raise InputError(f"Unknown draw {settings.draw!r}. {suggest(settings.draw, known)}")
@@ -26,6 +29,8 @@ def check_strategy(settings: Settings) -> None:
 
 def build_strategy(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> Strategy:
     check_strategy(settings)
+    if is_tree(settings):
+        return build_tree(settings, info, exemplars)
     if is_workflow(settings.strategy):
         return build_workflow(settings, info, build_strategy)
     return build_vote(settings, info, exemplars)
