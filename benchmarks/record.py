@@ -1,0 +1,111 @@
+"""Records a model on GSM8K as a pool: signals, hidden states, chains and programs, with their confidences.
+
+Usage: python benchmarks/record.py --data-dir DATA [--store STORE] [--full 300] [--limit 1319]
+
+The first `--full` problems get 16 chains and 8 programs, and the others one chain. The file grows problem by problem
+and is usable at any time. Run again, the script continues from it, and reuses whatever samples the store holds.
+"""
+
+import argparse
+import asyncio
+import sys
+import time
+from pathlib import Path
+
+from forethought.answers import group
+from forethought.backends import open_model
+from forethought.experiments.export import Destination
+from forethought.experiments.pools import Pool, Recorded, read_pool, write_pool
+from forethought.model import PrefillRequest
+from forethought.policies.ballots import Ballot, certainty
+from forethought.run import Run, together
+from forethought.settings import DEFAULT_MODEL, validate
+from forethought.store import Store
+from forethought.strategies.assembly import CONTENT_STEPS, DRAWS
+from forethought.strategies.draw import fingerprint
+from forethought.tasks import load_task
+
+RECORDING = Path(__file__).parent / "results" / "gsm8k_smollm2.jsonl.gz"
+SETTINGS = {"precision": "int8", "max_tokens": 400, "temperature": 0.7, "seed": 0, "num_fewshot": 4}
+FULL, SINGLE = {"cot": 16, "pal": 8}, {"cot": 1}
+SAVE_EVERY = 30  # seconds
+
+
+async def record(run, draws, counts, task, problem):
+    question, chain = problem.question, draws["cot"]
+    request = PrefillRequest(chain.prompt(question), question.text, chain.sampling, CONTENT_STEPS, hidden=True)
+    prefill = await run.prefill(request)
+
+    async def draw_all(draw):
+        async def read(index, sample):
+            return await draw.read(run, question, index, sample), sample
+
+        return await run.branches(draw.prompt(question), draw.sampling, range(counts[draw.kind]), read)
+
+    drawn = [pair for pairs in await together(draw_all(draws[kind]) for kind in counts) for pair in pairs]
+    written, ballots = {None: None}, []
+    for vote, (branch, sample) in zip(await group([branch.value for branch, _ in drawn]), drawn, strict=True):
+        if vote not in written:  # a vote is as right as its first branch, as in a run
+            verdict = await task.score(problem, branch.stated or branch.value)
+            written[vote] = problem.gold if verdict.correct else vote
+        figures = branch.generated_tokens, branch.mean_logprob, certainty(sample.confidence.top20)
+        ballots.append(Ballot(written[vote], branch.kind, *figures))
+    prompts = {branch.kind: sample.prompt_tokens for branch, sample in drawn}
+    return Recorded(problem.id, question.text, problem.gold, tuple(ballots), prefill, prompts)
+
+
+async def fill(options, task, settings, model, store):
+    draws = {kind: DRAWS[kind](settings, model.info, None) for kind in FULL}
+    origin, done = (model.info.name, fingerprint(draws["cot"])), {}
+    if options.output.exists():
+        pool = read_pool(options.output)
+        if (pool.model, pool.prompt) != origin:
+            sys.exit(f"{options.output} holds another model or prompt. Choose another --output.")
+        done = {problem.id: problem for problem in pool.problems}
+    saved = time.monotonic()
+
+    def save():
+        nonlocal saved
+        if done:
+            with Destination(options.output).open() as file:
+                write_pool(file, Pool("", tuple(done[p.id] for p in task.problems if p.id in done), *origin))
+        saved = time.monotonic()
+        print(f"{len(done)} problems, {sum(len(p.ballots) > 1 for p in done.values())} in full", file=sys.stderr)
+
+    async def work(queue, counts):
+        for problem in queue:
+            if problem.id not in done or len(done[problem.id].ballots) < sum(counts.values()):
+                run = Run(model, seed=settings.seed, cache=store)
+                done[problem.id] = await record(run, draws, counts, task, problem)
+                if time.monotonic() - saved > SAVE_EVERY:
+                    save()
+
+    problems = task.problems[: options.limit]
+    try:
+        for part, counts in ((problems[: options.full], FULL), (problems[options.full :], SINGLE)):
+            queue = iter(part)
+            await together(work(queue, counts) for _ in range(model.info.concurrency // counts["cot"] + 1))
+    finally:
+        save()
+        await model.aclose()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--output", type=Path, default=RECORDING)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--task", default="gsm8k")
+    parser.add_argument("--data-dir")
+    parser.add_argument("--store", type=Path)
+    parser.add_argument("--full", type=int, default=300)
+    parser.add_argument("--limit", type=int)
+    options = parser.parse_args()
+
+    task = load_task(options.task, data_dir=options.data_dir)
+    settings = validate(SETTINGS | {"model": options.model})
+    with Store(options.store) as store:
+        asyncio.run(fill(options, task, settings, open_model(settings), store))
+
+
+if __name__ == "__main__":
+    main()
