@@ -40,7 +40,7 @@ def sums(count):
 
 
 @needs_shared_data
-@pytest.mark.parametrize("name", [benchmark.name for benchmark in BENCHMARKS])
+@pytest.mark.parametrize("name", [benchmark.name for benchmark in BENCHMARKS if not benchmark.kind])
 async def test_every_published_gold_is_right_when_boxed(name):
     task = load_task(name, data_dir=PUBLISHED)
     assert len({problem.id for problem in task.problems}) == SIZES[name]
@@ -124,7 +124,7 @@ def test_a_wrong_name_or_option_says_what_to_do(name, options, message):
 
 def test_the_command_and_the_manual_list_every_benchmark():
     listing = {task["name"]: task for task in json.loads(forethought("tasks", "--json").stdout)["tasks"]}
-    assert listing.keys() == SIZES.keys()
+    assert listing.keys() == {*SIZES, "game24", "humaneval", "crosswords"}
     assert (listing["gsm8k"]["hub_id"], listing["gsm8k"]["files"]) == ("openai/gsm8k", ["gsm8k/test.jsonl"])
     table, manual = forethought("tasks").stdout, (ROOT / "docs" / "tasks.md").read_text()
     for name, task in listing.items():
