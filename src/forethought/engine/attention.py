@@ -26,7 +26,8 @@ class Pool:
             heads, _, width = key.shape
             # Layers grow one at a time, so that only one is ever held twice.
             slots = min(self.needed + max(self.needed // 2, 256), self._capacity)
-            self._layers[module] = new = key.new_empty(2, heads, slots, width)
+            # In memory a slot's key and value lie together, since slots are read in no particular order.
+            self._layers[module] = new = key.new_empty(heads, slots, 2, width).permute(2, 0, 1, 3)
             if old is not None:
                 new[:, :, : old.shape[2]] = old
         return self._layers[module]

@@ -5,7 +5,7 @@
 
 #include "vectors.h"
 
-enum { BLOCK = 32, PAIR = 2, MAX_WIDTH = 256 };
+enum { BLOCK = 32, READERS = 6, MAX_WIDTH = 256 };
 
 typedef struct { int32_t keys, position, first_query, last_query; } Segment;
 typedef struct { const bf16 *data; long head_stride, token_stride; } Heads;
@@ -15,28 +15,29 @@ typedef struct { __m512 total, top, mixed[]; } State;
 
 // A block of keys and values, laid out in the parts that `dot_bf16` multiplies.
 typedef struct {
-    __m512i keys[2][MAX_WIDTH / 2 * PARTS];              // [half of the block][part of a pair of dimensions], one key a lane
+    __m512i keys[MAX_WIDTH / 2 * PARTS][2];              // [part of a pair of dimensions][half of the block], one key a lane
     __m512i values[BLOCK / 2 * PARTS * MAX_WIDTH / 16];  // [part of a pair of keys][16 dimensions]
     long count;
 } Block;
 
-// Gathers a block from the cache. `left` slots remain, this block's included. The next block is fetched a line at a
-// time among the other work: asked for all at once, the fetches stall the core and take twice as long.
+// Gathers a block from the cache. `left` slots remain, this block's included. The next block is fetched in order,
+// a line at a time among the other work: asked for all at once, the fetches stall the core and take twice as long.
 INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, const int32_t *slots, long left, Block *block) {
-    long count = block->count;
-#define AT(cached, k, v) ((cached) + 32 * ((long)slots[k] * vectors + (v)))
-#define FETCH(cached, k, v) _mm_prefetch(AT(cached, min((k) + BLOCK, left - 1), v), _MM_HINT_T1)
+    long count = block->count, line = 0;
+#define AT(cached, k, v) ((cached) + 32 * ((long)slots[k] * 2 * vectors + (v)))
+#define FETCH() _mm_prefetch(AT(keys, min(count + line / (2 * vectors), left - 1), line % (2 * vectors)), _MM_HINT_T1), line++
     for (int v = 0; v < vectors; v++) {
-        for (long half = 0; 16 * half < count; half++) {
+        for (long half = 0; half < 2; half++) {
             __m512i lines[16];
             UNROLL for (int k = 0; k < 16; k++) lines[k] = _mm512_loadu_si512(AT(keys, min(16 * half + k, count - 1), v));
-            for (long k = 16 * half; k < min(16 * half + 16, count); k++) FETCH(keys, k, v);
+            for (int k = 0; k < 16; k++) FETCH();
             transpose(lines);
-            UNROLL for (int k = 0; k < 16 * PARTS; k++) block->keys[half][16 * PARTS * v + k] = part(lines[k / PARTS], k % PARTS);
+            UNROLL for (int k = 0; k < 16 * PARTS; k++) block->keys[16 * PARTS * v + k][half] = part(lines[k / PARTS], k % PARTS);
         }
         for (long k = 0; k < count; k += 2) {
             __m512i a = _mm512_loadu_si512(AT(values, k, v)), b = _mm512_loadu_si512(AT(values, min(k + 1, count - 1), v));
-            FETCH(values, k, v), FETCH(values, k + 1, v);
+            FETCH();
+            FETCH();
             UNROLL for (int p = 0; p < PARTS; p++) {
                 __m512i *target = block->values + ((k / 2 * PARTS + p) * vectors + v) * 2;
                 target[0] = part(_mm512_unpacklo_epi16(a, b), p), target[1] = part(_mm512_unpackhi_epi16(a, b), p);
@@ -48,46 +49,57 @@ INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, cons
 // A query head, and which of a block's keys it may see.
 typedef struct { State *state; const uint32_t *query; uint32_t visible; } Reader;
 
-// Each reader's scaled dot products with half of the block's keys. Four sums, so that no instruction waits for the last.
-INLINE void score(const int vectors, const int n, const Reader *readers, const Block *block, int half, float scale, __m512 *out) {
-    __m512 sums[PAIR][4] = {0};
-    if (16 * half < block->count)
-        for (int v = 0; v < vectors; v++)
-            UNROLL for (int d = 0; d < 16 * PARTS; d++)
-                UNROLL for (int r = 0; r < n; r++)
-                    sums[r][d % 4] = dot_bf16(sums[r][d % 4], block->keys[half][16 * PARTS * v + d], _mm512_set1_epi32(readers[r].query[16 * PARTS * v + d]));
-    UNROLL for (int r = 0; r < n; r++) {
-        __m512 sum = (sums[r][0] + sums[r][1]) + (sums[r][2] + sums[r][3]);
-        out[r] = _mm512_mask_mul_ps(_mm512_set1_ps(-1e30f), readers[r].visible >> 16 * half, sum, _mm512_set1_ps(scale));
-    }
+// Each reader's dot products with the block's keys. Few readers keep four sums, so that no instruction waits for the last.
+INLINE void score(const int vectors, const int n, const Reader *readers, const Block *block, __m512 out[][2]) {
+    const int ways = n < 3 ? 4 : 1;
+    __m512 sums[READERS][2][4];
+    UNROLL for (int r = 0; r < n; r++)
+        UNROLL for (int w = 0; w < ways; w++) sums[r][0][w] = sums[r][1][w] = _mm512_setzero_ps();
+    for (int d = 0; d < 16 * PARTS * vectors; d += ways)
+        UNROLL for (int w = 0; w < ways; w++)
+            UNROLL for (int r = 0; r < n; r++)
+                UNROLL for (int half = 0; half < 2; half++)
+                    sums[r][half][w] = dot_bf16(sums[r][half][w], block->keys[d + w][half], _mm512_set1_epi32(readers[r].query[d + w]));
+    UNROLL for (int r = 0; r < n; r++)
+        UNROLL for (int half = 0; half < 2; half++) {
+            out[r][half] = sums[r][half][0];
+            UNROLL for (int w = 1; w < ways; w++) out[r][half] += sums[r][half][w];
+        }
 }
 
-// Takes a block into the states of `n` readers. Two at once share each load of the block.
-INLINE void absorb(const int vectors, const int n, const Reader *readers, const Block *block, float scale) {
-    __m512 low[PAIR], high[PAIR], mixed[PAIR][MAX_WIDTH / 16];
-    uint32_t weights[PAIR][BLOCK / 2 * PARTS];
-    score(vectors, n, readers, block, 0, scale, low);
-    score(vectors, n, readers, block, 1, scale, high);
-    UNROLL for (int r = 0; r < n; r++) {
-        State *state = readers[r].state;
-        UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[r][v] = state->mixed[v];
-        // Weights are relative to `top`, which need only be near the true maximum, so it is seldom raised.
-        __m512 most = _mm512_max_ps(low[r], high[r]);
-        if (_mm512_cmp_ps_mask(most, state->top + 16, _CMP_GT_OQ)) {
-            __m512 top = _mm512_set1_ps(_mm512_reduce_max_ps(most)), shrink = exp2_lanes(state->top - top);
-            UNROLL for (int v = 0; v < 2 * vectors; v++) mixed[r][v] *= shrink;
-            state->total *= shrink, state->top = top;
-        }
-        __m512i pairs = narrow_two(exp2_lanes(high[r] - state->top), exp2_lanes(low[r] - state->top)), ones = _mm512_set1_epi16(0x3F80);
-        store_parts(weights[r], pairs);
-        UNROLL for (int p = 0; p < PARTS; p++) state->total = dot_bf16(state->total, part(pairs, p), part(ones, p));
+// Turns one reader's scores into weights. They are relative to `top`, which need only be near the true maximum.
+INLINE void weigh(const int vectors, const Reader *reader, const __m512 scores[2], float scale, uint32_t *weights) {
+    State *state = reader->state;
+    __m512 hidden = _mm512_set1_ps(-1e30f), factor = _mm512_set1_ps(scale);
+    __m512 low = _mm512_mask_mul_ps(hidden, reader->visible, scores[0], factor);
+    __m512 high = _mm512_mask_mul_ps(hidden, reader->visible >> 16, scores[1], factor), most = _mm512_max_ps(low, high);
+    if (_mm512_cmp_ps_mask(most, state->top + 16, _CMP_GT_OQ)) {
+        __m512 top = _mm512_set1_ps(_mm512_reduce_max_ps(most)), shrink = exp2_lanes(state->top - top);
+        for (int v = 0; v < 2 * vectors; v++) state->mixed[v] *= shrink;
+        state->total *= shrink, state->top = top;
     }
-    for (long k = 0; k < ceil_div(block->count, 2) * PARTS; k++)
-        UNROLL for (int v = 0; v < 2 * vectors; v++)
+    __m512i pairs = narrow_two(exp2_lanes(high - state->top), exp2_lanes(low - state->top)), ones = _mm512_set1_epi16(0x3F80);
+    store_parts(weights, pairs);
+    UNROLL for (int p = 0; p < PARTS; p++) state->total = dot_bf16(state->total, part(pairs, p), part(ones, p));
+}
+
+// Takes a block into the states of `n` readers, which share each load of it.
+INLINE void absorb(const int vectors, const int n, const Reader *readers, const Block *block, float scale) {
+    const int span = vectors % 2 ? 2 : 4;  // of a state's vectors, as many as the registers hold
+    __m512 scores[READERS][2], mixed[READERS][4];
+    uint32_t weights[READERS][BLOCK / 2 * PARTS];
+    score(vectors, n, readers, block, scores);
+    UNROLL for (int r = 0; r < n; r++) weigh(vectors, readers + r, scores[r], scale, weights[r]);
+    for (int first = 0; first < 2 * vectors; first += span) {
+        UNROLL for (int r = 0; r < n; r++)
+            UNROLL for (int v = 0; v < span; v++) mixed[r][v] = readers[r].state->mixed[first + v];
+        for (long k = 0; k < ceil_div(block->count, 2) * PARTS; k++)
             UNROLL for (int r = 0; r < n; r++)
-                mixed[r][v] = dot_bf16(mixed[r][v], block->values[k * 2 * vectors + v], _mm512_set1_epi32(weights[r][k]));
-    UNROLL for (int r = 0; r < n; r++)
-        UNROLL for (int v = 0; v < 2 * vectors; v++) readers[r].state->mixed[v] = mixed[r][v];
+                UNROLL for (int v = 0; v < span; v++)
+                    mixed[r][v] = dot_bf16(mixed[r][v], block->values[k * 2 * vectors + first + v], _mm512_set1_epi32(weights[r][k]));
+        UNROLL for (int r = 0; r < n; r++)
+            UNROLL for (int v = 0; v < span; v++) readers[r].state->mixed[first + v] = mixed[r][v];
+    }
 }
 
 INLINE void write_out(const int vectors, const State *state, bf16 *out) {
@@ -102,7 +114,7 @@ INLINE void write_out(const int vectors, const State *state, bf16 *out) {
 
 typedef struct {
     Heads query, key, value;
-    bf16 *cache, *out;  // [2][key heads][capacity][width] and [tokens][heads][width]
+    bf16 *cache, *out;  // [key heads][capacity][key, value][width] and [tokens][heads][width]
     const int64_t *positions, *new_slots;
     const int32_t *slots;
     const Segment *segments;
@@ -114,11 +126,10 @@ INLINE long state_size(long width) { return sizeof(State) + 4 * width + 2 * PART
 
 INLINE void attend_head(const int vectors, const Call *c, long key_head, char *states) {
     long width = 32 * vectors, share = c->heads / c->key_heads, size = state_size(width);
-    bf16 *cached_keys = c->cache + key_head * c->capacity * width;
-    bf16 *cached_values = cached_keys + c->key_heads * c->capacity * width;
+    bf16 *cached_keys = c->cache + key_head * c->capacity * 2 * width, *cached_values = cached_keys + width;
     for (long t = 0; t < c->tokens; t++) {
-        memcpy(cached_keys + c->new_slots[t] * width, c->key.data + key_head * c->key.head_stride + t * c->key.token_stride, 2 * width);
-        memcpy(cached_values + c->new_slots[t] * width, c->value.data + key_head * c->value.head_stride + t * c->value.token_stride, 2 * width);
+        memcpy(cached_keys + c->new_slots[t] * 2 * width, c->key.data + key_head * c->key.head_stride + t * c->key.token_stride, 2 * width);
+        memcpy(cached_values + c->new_slots[t] * 2 * width, c->value.data + key_head * c->value.head_stride + t * c->value.token_stride, 2 * width);
     }
     memset(states, 0, c->tokens * share * size);
     for (long i = 0; i < c->tokens * share; i++) {
@@ -133,7 +144,7 @@ INLINE void attend_head(const int vectors, const Call *c, long key_head, char *s
     for (const Segment *s = c->segments; s < c->segments + c->segment_count; slots += s++->keys)
         for (long done = 0; done < s->keys; done += BLOCK) {
             Block block;
-            Reader readers[PAIR];
+            Reader readers[READERS];
             int n = 0;
             block.count = min(BLOCK, s->keys - done);
             gather(vectors, cached_keys, cached_values, slots + done, c->slots + c->slot_count - slots - done, &block);
@@ -143,9 +154,10 @@ INLINE void attend_head(const int vectors, const Call *c, long key_head, char *s
                 for (long h = 0; h < share && begin < end; h++) {
                     State *state = (State *)(states + (t * share + h) * size);
                     readers[n++] = (Reader){state, (const uint32_t *)&state->mixed[2 * vectors], (1ull << end) - (1ull << begin)};
-                    if (n == PAIR) absorb(vectors, PAIR, readers, &block, scale), n = 0;
+                    if (n == READERS) absorb(vectors, READERS, readers, &block, scale), n = 0;
                 }
             }
+            for (; n > 1; n -= 2) absorb(vectors, 2, readers + n - 2, &block, scale);
             if (n) absorb(vectors, 1, readers, &block, scale);
         }
     for (long t = 0; t < c->tokens; t++)

@@ -63,9 +63,9 @@ INLINE void transpose(__m512i r[16]) {
     UNROLL for (int i = 0; i < 8; i++) r[i] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0x88), r[i + 8] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0xDD);
 }
 
-// 2 to the power of each lane, to 5 significant digits. It is 0 for any very negative number.
+// 2 to the power of each lane, to 5 significant digits. It is 0 below 2^-80, as subnormal numbers are very slow.
 INLINE __m512 exp2_lanes(__m512 x) {
     __m512 whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT), f = x - whole;
     __m512 near = 1 + f * (0.6931472f + f * (0.2402265f + f * (0.0555041f + f * (0.0096181f + f * 0.0013334f))));
-    return _mm512_scalef_ps(near, whole);
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, _mm512_set1_ps(-80), _CMP_NLT_UQ), near, whole);
 }
