@@ -45,10 +45,7 @@ class Budget:
         async with self._queue:
             while not self._fits(sum(self._reserved, self.spent + most)):
                 if not self._reserved:
-                    raise BudgetSpent(
-                        f"The cap is reached: {_total(self.spent):,} tokens are spent, and the next round could take "
-                        f"{_total(most):,}. Raise the cap to go on."
-                    )
+                    raise BudgetSpent(f"The cap is reached: {self._shortfall(most)}. Raise the cap to go on.")
                 self._released.clear()
                 await self._released.wait()
             self._reserved.append(most)
@@ -57,6 +54,13 @@ class Budget:
         finally:
             self._reserved.remove(most)
             self._released.set()
+
+    def _shortfall(self, most: Usage) -> str:
+        """In the unit of the cap that stops the work."""
+        if self._prices is None or (self._tokens is not None and _total(self.spent + most) > self._tokens):
+            return f"{_total(self.spent):,} tokens are spent, and the next round could take {_total(most):,}"
+        spent, cost = self._prices.of(self.spent), self._prices.of(most)
+        return f"{spent:,.4g} of {self._money:,.4g} in money is spent, and the next round could cost {cost:,.4g}"
 
     def _fits(self, usage: Usage) -> bool:
         if self._tokens is not None and _total(usage) > self._tokens:

@@ -11,12 +11,26 @@ from typing import Any, Protocol, TypeVar
 
 from forethought.budget import Budget
 from forethought.errors import BackendError, InputError
-from forethought.model import Chunk, Model, Prefill, PrefillRequest, Prompt, Request, Sample, Sampling, Stream, Usage
+from forethought.model import (
+    Chunk,
+    Confidence,
+    Model,
+    Prefill,
+    PrefillRequest,
+    Prompt,
+    Request,
+    Sample,
+    Sampling,
+    Stream,
+    Usage,
+)
 from forethought.records import Branch
 from forethought.settings import Settings
 
 T = TypeVar("T")
 OnChunk = Callable[[int, Chunk], None]
+
+PREFIX = "~"  # in a key, between the sample's own and the name of the rule that cut it
 
 
 class SampleCache(Protocol):
@@ -39,6 +53,18 @@ class Watcher(Protocol):
     def wrote(self, branch: int, chunk: Chunk) -> None: ...
 
     def ended(self, branch: int, result: Branch, votes: Mapping[str, int]) -> None: ...
+
+
+class Cutter(Protocol):
+    """Says where a sample is to end early, from its own tokens alone."""
+
+    @property
+    def name(self) -> str: ...
+
+    def watch(self) -> Callable[[Chunk], bool]:
+        """A function of one running sample's chunks, which is true once the sample is past its place."""
+
+    def position(self, sample: Sample) -> int | None: ...
 
 
 class Run:
@@ -110,10 +136,12 @@ class Run:
         indices: Sequence[int],
         read: Callable[[int, Sample], Awaitable[T]],
         on_chunk: OnChunk | None = None,
+        cut: Cutter | None = None,
     ) -> list[T]:
         """Draw the samples with these indices at once, and `read` each as it ends. Results are in launch order.
 
         A key holds neither strategy nor round, so draw 3 of a prompt is the same sample whoever asks for it.
+        A sample that is `cut` is read as "cancelled". Its prefix is stored for that rule alone.
         """
         self._check(prompt, sampling)
         text = self._model.render(prompt)
@@ -123,51 +151,78 @@ class Run:
             keys = dict.fromkeys(indices, stem)
         else:
             keys = {index: f"{stem}.{self._seed}.{index}" for index in indices}
-        stored = self._cache.samples(list(keys.values())) if self._cache else {}
+        prefixes = {index: f"{key}{PREFIX}{cut.name}" for index, key in keys.items()} if cut else {}
+        stored = self._cache.samples([*keys.values(), *prefixes.values()]) if self._cache else {}
+        keys |= {index: key for index, key in prefixes.items() if key in stored}
         samples = {index: stored[key] for index, key in keys.items() if key in stored}
         for run in (self, *self._line):
             run.reused += len(samples)
         wanted = {index: Request(prompt, sampling, _seed(seeds, index)) for index in indices if index not in samples}
         reading: dict[int, asyncio.Future[T]] = {}
 
-        def arrived(index: int, sample: Sample) -> None:
+        def keep(index: int, key: str) -> None:
+            if self._cache and index in wanted:
+                self._cache.put_sample(key, samples[index])
+            self.keys.append(key)
+
+        def arrived(index: int, sample: Sample, aborted: bool = False) -> bool:
+            """Returns whether there is anything to read: a whole sample, or one that was cut on purpose."""
             samples[index] = sample
-            if sample.finish != "cancelled":
-                if self._cache and index in wanted:
-                    self._cache.put_sample(keys[index], sample)
-                self.keys.append(keys[index])
-                reading[index] = asyncio.ensure_future(read(index, sample))
+            place = cut.position(sample) if cut else None
+            if sample.finish != "cancelled" or index not in wanted:
+                keep(index, keys[index])
+            elif not aborted:
+                return False
+            elif place is None:  # a server's count can fall short of the one made from its chunks
+                place = sample.generated_tokens
+            if place is not None:
+                samples[index] = _prefix(sample, place, spent=index in wanted)
+                if index in wanted:
+                    keep(index, prefixes[index])
+            reading[index] = asyncio.ensure_future(read(index, samples[index]))
+            return True
 
         try:
             for index, sample in list(samples.items()):
                 arrived(index, sample)
             if wanted:
-                await self._draw(text, wanted, arrived, on_chunk)
+                await self._draw(text, wanted, arrived, on_chunk, cut)
             return [await reading[index] for index in indices]
         finally:
             await _cancel(reading.values())
             self._use(self._cost(text, samples.values(), self._charged))
 
     async def _draw(
-        self, text: str, wanted: Mapping[int, Request], arrived: Callable[[int, Sample], None], on_chunk: OnChunk | None
+        self,
+        text: str,
+        wanted: Mapping[int, Request],
+        arrived: Callable[[int, Sample, bool], bool],
+        on_chunk: OnChunk | None,
+        cut: Cutter | None,
     ) -> None:
         """Run the requests. Whatever ends this early, each of them is stopped and its tokens are counted."""
         first = next(iter(wanted.values()))
         prompts = 1 if self.info.caches_prompts else len(wanted)
         most = Usage(self._room(first.prompt) * prompts, first.sampling.max_tokens * len(wanted))
         drawn: dict[int, Sample] = {}
+        aborts: dict[int, asyncio.Future[Sample | None]] = {}
+
+        def hear(index: int, passed: Callable[[Chunk], bool] | None, chunk: Chunk) -> None:
+            if on_chunk:
+                on_chunk(index, chunk)
+            if passed and index not in aborts and passed(chunk):
+                aborts[index] = asyncio.ensure_future(streams[index].aclose())
 
         async def collect(index: int, stream: Stream) -> None:
             drawn[index] = await stream.result()
-            arrived(index, drawn[index])
-            if drawn[index].finish == "cancelled":
+            if not arrived(index, drawn[index], index in aborts):
                 raise BackendError("The model was closed before it had finished.", fatal=True)
 
         async with self._budget.reserve(most):
             streams = dict(zip(wanted, self._model.stream(list(wanted.values())), strict=True))
-            if on_chunk:
+            if on_chunk or cut:
                 for index, stream in streams.items():
-                    stream.listener = partial(on_chunk, index)
+                    stream.listener = partial(hear, index, cut.watch() if cut else None)
             try:
                 await together(collect(index, stream) for index, stream in streams.items())
             finally:
@@ -176,7 +231,7 @@ class Run:
                 late = {index: sample for index, sample in zip(left, remains, strict=True) if sample}
                 self._spend(self._cost(text, [*drawn.values(), *late.values()], self._paid))
                 for index, sample in late.items():
-                    arrived(index, sample)
+                    arrived(index, sample, False)
 
     def fits(self, prompt: Prompt) -> bool:
         """Whether the model's context leaves room to continue `prompt`, as far as is known."""
@@ -222,6 +277,19 @@ class Run:
 
     def _prefill_cost(self, text: str, prefill: Prefill, seen: set[str]) -> Usage:
         return self._cost(text, [Sample("", "stop", prefill.prompt_tokens, prefill.generated_tokens)], seen)
+
+
+def _prefix(sample: Sample, place: int, *, spent: bool) -> Sample:
+    """A sample's first tokens, and about as much of its text. Any beyond them that were `spent` still count."""
+    series = sample.confidence
+    return replace(
+        sample,
+        text=sample.text[: len(sample.text) * place // (sample.generated_tokens or 1)],
+        finish="cancelled",
+        generated_tokens=place,
+        confidence=Confidence(series.logprob[:place], series.top20[:place], series.entropy[:place]),
+        lost_tokens=sample.lost_tokens + (sample.generated_tokens - place) * spent,
+    )
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -2,14 +2,10 @@ import asyncio
 from itertools import cycle
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.stats import beta
 
 from forethought import Reasoner
 from forethought.model import Sample
-from forethought.policies import Adaptive, Heuristic, More
-from forethought.policies.stopping import leader_probability
+from forethought.policies import Heuristic
 from tests.support import ScriptedModel
 
 
@@ -24,37 +20,27 @@ def solve(answers, signals=None, **settings):
         return reasoner.solve("How many?"), model
 
 
-@given(st.integers(0, 300), st.integers(0, 300))
-def test_the_beta_probability_is_scipy_s(leader, second):
-    assert leader_probability(leader, second) == pytest.approx(beta.sf(0.5, leader + 1, second + 1), abs=1e-9)
-
-
-def test_the_beta_rule_first_stops_where_its_paper_does():
-    assert [next(a for a in range(99) if leader_probability(a, b) >= 0.95) for b in range(3)] == [4, 6, 8]
-
-
-@given(st.lists(st.sampled_from(["a", "a", "a", "b", "c", None]), min_size=20, max_size=20), st.integers(1, 20))
-def test_rounds_stop_at_the_same_sample_as_drawing_one_at_a_time(answers, most):
-    def votes(drawn):
-        counts = {value: answers[:drawn].count(value) for value in answers[:drawn] if value}
-        return dict(sorted(counts.items(), key=lambda item: -item[1]))
-
-    policy, drawn = Adaptive(lambda signals: 1, 1, most), 0
-    while isinstance(step := policy.decide({}, votes(drawn), drawn), More):
-        drawn += step.count
-    assert drawn == next(n for n in range(1, most + 1) if not isinstance(policy.decide({}, votes(n), n), More))
-
-
 def test_agreement_stops_early_and_disagreement_draws_on():
-    agreed, _ = solve([7])
-    split, _ = solve([7, 8])
+    agreed, _ = solve([7], policy="beta")
+    split, _ = solve([7, 8], policy="beta")
     assert (agreed.num_branches, agreed.stop_reason, agreed.confidence) == (4, "settled", 1.0)
     assert (split.num_branches, split.stop_reason, split.value) == (16, "max_branches", "7")
 
 
 def test_a_leader_that_cannot_be_caught_ends_the_vote():
-    answer, _ = solve([7], max_branches=3, default_branches=1)
-    assert (answer.num_branches, answer.stop_reason) == (2, "unbeatable")
+    answer, _ = solve([7], max_branches=3, settle_threshold=0.99)
+    assert (answer.num_branches, answer.stop_reason) == (2, "settled")
+
+
+def test_without_signals_nothing_is_allocated():
+    assert solve([7])[0].allocated is None
+    assert solve([7], allocate_only=True)[0].num_branches == 3
+
+
+def test_the_heuristic_sizes_the_first_round_only_for_those_who_set_it():
+    hard = signals(2.4, 0.45)
+    (left_alone, first), (chosen, second) = solve([7], hard), solve([7], hard, default_branches=3)
+    assert len(first.rounds[0]) == 2 < len(second.rounds[0]) == chosen.allocated == left_alone.allocated
 
 
 def test_the_minimum_is_drawn_even_when_the_vote_is_settled():
@@ -87,7 +73,7 @@ def test_if_every_branch_abstains_the_answer_is_none_with_the_reason():
 
 
 def test_usage_counts_the_prompt_once_and_the_content_steps_too():
-    answer, model = solve([7, 8], signals(1, 0.7))
+    answer, model = solve([7, 8], signals(1, 0.7), policy="beta")
     assert len(model.rounds) > 1
     assert answer.usage.prompt_tokens == model.count(model.requests[0].prompt)
     assert answer.usage.generated_tokens == 16 * 4 + 1
@@ -108,8 +94,8 @@ def test_seeds_depend_on_the_draw_and_not_on_the_strategy():
     def seeds(**settings):
         return [request.seed for request in solve([7, 8], **settings)[1].requests]
 
-    assert seeds(branches=16) == seeds() != seeds(seed=1)
-    assert len(set(seeds())) == 16
+    assert seeds(branches=16) == seeds(policy="beta") != seeds(branches=16, seed=1)
+    assert len(set(seeds(branches=16))) == 16
 
 
 async def test_solve_works_in_a_running_loop_and_cancelling_asolve_aborts_its_branches():

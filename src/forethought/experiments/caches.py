@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from forethought.model import Prefill, Sample
-from forethought.run import SampleCache
+from forethought.run import PREFIX, SampleCache
 
 
 class View:
@@ -32,7 +32,7 @@ class StoredOnly(View):
 
     def samples(self, keys: Sequence[str]) -> Mapping[str, Sample]:
         found = super().samples(keys)
-        if any(key not in found for key in keys):
+        if _missing(keys, found):
             raise NotStored
         return found
 
@@ -51,6 +51,7 @@ class Demand(View):
         self.tokens = 0  # generated; `Run.spent` learns of them only when their round ends
         self._expected = expected
         self._missing = 0
+        self._last = ""
         self._changed = changed
 
     @property
@@ -61,12 +62,24 @@ class Demand(View):
     def samples(self, keys: Sequence[str]) -> Mapping[str, Sample]:
         found = super().samples(keys)
         self._expected = 0
-        self._missing += sum(key not in found for key in keys)
+        self._missing += len(_missing(keys, found))
         self._changed()
         return found
 
     def put_sample(self, key: str, sample: Sample) -> None:
         super().put_sample(key, sample)
-        self.drawn += 1
-        self.tokens += sample.generated_tokens
+        # A sample that ended before its cut took effect is put twice in a row: whole, and as a prefix.
+        if _own(key) == key or _own(key) != self._last:
+            self.drawn += 1
+            self.tokens += sample.generated_tokens
+        self._last = key
         self._changed()
+
+
+def _missing(keys: Sequence[str], found: Mapping[str, Sample]) -> set[str]:
+    """The samples that are there neither whole nor as the prefix that was asked for."""
+    return set(map(_own, keys)) - set(map(_own, found))
+
+
+def _own(key: str) -> str:
+    return key.partition(PREFIX)[0]

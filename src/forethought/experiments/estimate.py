@@ -10,7 +10,6 @@ from forethought.errors import InputError
 from forethought.experiments.caches import NotStored, StoredOnly, View
 from forethought.experiments.experiment import Experiment
 from forethought.model import Model, Sample, Usage
-from forethought.policies import Adaptive
 from forethought.records import Question
 from forethought.run import Run
 from forethought.store import Store, StoredRun
@@ -141,7 +140,7 @@ def _habits(
     spec, policy, drawn = experiment.spec, vote.policy, vote.kinds
     length: float = ASSUMED_THINKING_LENGTH if model.info.thinks else ASSUMED_LENGTH
     length = min(length, vote.draws[0].sampling.max_tokens)
-    branches: float = (policy.least + policy.most) / 2 if isinstance(policy, Adaptive) else policy.most
+    branches: float = (policy.least + policy.most) / 2 if policy.varies else policy.most
     why_length = f"Sample length is assumed to be {length:,} tokens. Run with a small limit first to measure it."
     why_branches = f"Branches a problem are assumed to be {branches:g}, midway between the fewest and the most."
     for run in sorted(history, key=lambda run: (run.task != spec.task, run.strategy != spec.strategy, -run.done)):
@@ -153,7 +152,7 @@ def _habits(
                 branches = fmean(answer.num_branches for answer in answers)
                 why_branches = f"Branches a problem are {branches:.1f}, the mean over {len(answers):,} in {source}."
             break
-    return length, branches, [why_length, why_branches] if isinstance(policy, Adaptive) else [why_length]
+    return length, branches, [why_length, why_branches] if policy.varies else [why_length]
 
 
 def _speed(model: Model, history: Sequence[StoredRun], samples: int) -> tuple[float, str]:

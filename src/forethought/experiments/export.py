@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TextIO
 
 from forethought.errors import ForethoughtError, InputError, suggest
+from forethought.experiments.pools import from_result, write_problem
 from forethought.experiments.summary import Data, row
-from forethought.store import Result, Store
+from forethought.store import Result, Store, StoredRun
 
 FORMATS = {".json": "json", ".csv": "csv", ".jsonl": "pool"}
 
@@ -56,8 +57,10 @@ class Destination:
         with self.open() as file:
             if self._form == "json":
                 write_json(file, overview, results)
+            elif self._form == "csv":
+                _write_csv(file, results)
             else:
-                (_write_csv if self._form == "csv" else _write_pool)(file, results)
+                _write_pool(file, store.find(overview["run"]["id"]), results)
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -100,20 +103,10 @@ def inert(cell: object) -> object:
     return cell
 
 
-def _write_pool(file: TextIO, results: Iterable[Result]) -> None:
-    """Equal answers are written alike, and a right one as the gold, so that comparing strings repeats the run."""
+def _write_pool(file: TextIO, run: StoredRun, results: Iterable[Result]) -> None:
     for result in results:
         if result.answer:
-            branches = result.answer.branches
-            # A vote is as right as its first branch, as in the run.
-            right = dict(reversed(list(zip(result.groups, result.branch_correct, strict=False))))
-            line = {
-                "id": result.id,
-                "question": result.question,
-                "gold": result.gold,
-                "answers": [result.gold if right.get(vote) else vote for vote in result.groups],
-                "tokens": [branch.generated_tokens for branch in branches],
-                "texts": [branch.text for branch in branches],
-                "format_version": 1,
-            }
-            file.write(json.dumps(line) + "\n")
+            texts = [branch.text for branch in result.answer.branches if branch.finish != "cancelled"]
+            write_problem(
+                file, from_result(result), texts=texts, model=run.model, prompt_id=run.settings.get("prompt_id")
+            )

@@ -1,7 +1,7 @@
 """What a policy sees. It is the same live and in replay, and never holds a gold answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Protocol
 
@@ -70,6 +70,11 @@ class Poll:
         """The weights of the leader and of the runner-up."""
         *_, second, first = 0.0, 0.0, *sorted(self.weights.values())
         return first, second
+
+
+def trusted(ballot: Ballot, allocator: Allocator | None, prior: Prior) -> Ballot:
+    trust = allocator.trust(ballot, prior) if allocator and ballot.value is not None else None
+    return ballot if trust is None else replace(ballot, trust=trust)
 
 
 def certainty(top20: Sequence[float]) -> tuple[float, ...]:

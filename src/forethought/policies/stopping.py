@@ -1,70 +1,109 @@
-"""Rules that look at the vote after each round, and ask for another or stop."""
+"""The rules that count votes: a fixed number, an allocated number, and three from the literature."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+
+from forethought.errors import InputError
+from forethought.policies.ballots import Poll
+from forethought.policies.policy import More, Policy, Stop
+
+PROGRAMS = frozenset({"pal", "pot", "least-to-most-pal"})
 
 
-@dataclass(frozen=True, slots=True)
-class More:
-    count: int
+@dataclass(frozen=True, kw_only=True)
+class Fixed(Policy):
+    """Self-consistency (Wang et al., 2023)."""
 
+    name = "fixed"
+    adapts = False
 
-@dataclass(frozen=True, slots=True)
-class Stop:
-    reason: str
-
-
-class Policy(Protocol):
-    @property
-    def most(self) -> int:
-        """The most branches that it ever draws."""
-
-    def decide(self, signals: Mapping[str, float], votes: Mapping[str, int], drawn: int) -> More | Stop:
-        """`votes` has the leader first. `drawn` counts abstainers too."""
-
-
-@dataclass(frozen=True, slots=True)
-class Fixed:
-    most: int
     reason: str = "fixed"
 
-    def decide(self, signals: Mapping[str, float], votes: Mapping[str, int], drawn: int) -> More | Stop:
-        return Stop(self.reason) if drawn else More(self.most)
+    def decide(self, poll: Poll) -> More | Stop:
+        left = self.most - len(poll.ballots)
+        return More(left) if left else Stop(self.reason)
 
 
-@dataclass(frozen=True, slots=True)
-class Adaptive:
-    """Allocate a first round, then draw until the Beta rule (Aggarwal et al., 2023) calls the vote settled.
+@dataclass(frozen=True, kw_only=True)
+class Allocated(Policy):
+    """The prefill alone decides the count."""
+
+    name = "allocated"
+
+    default: int = 3
+
+    def decide(self, poll: Poll) -> More | Stop:
+        asked = self.default if poll.prior.branches is None else poll.prior.branches
+        left = min(asked, self.most) - len(poll.ballots)
+        return More(left) if left > 0 else Stop("allocated")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beta(Policy):
+    """Adaptive-Consistency (Aggarwal et al., 2023): stop once the leader is probably the commoner of the top two.
 
     The paper draws one sample at a time. Here a round is the fewest votes that could end the matter if all went to
-    the leader, which stops at the same sample with less waiting. It also stops once the leader cannot be caught.
+    the leader, which stops at the same sample with less waiting.
     """
 
-    allocate: Callable[[Mapping[str, float]], int]
-    least: int
-    most: int
+    name = "beta"
+
     threshold: float = 0.95
-    allocate_only: bool = False
 
-    def decide(self, signals: Mapping[str, float], votes: Mapping[str, int], drawn: int) -> More | Stop:
-        if not drawn:
-            return More(min(max(self.allocate(signals), self.least), self.most))
-        if self.allocate_only:
-            return Stop("allocated")
-        leader, second, *_ = (*votes.values(), 0, 0)
-        extra = 0
-        while not (reason := self._reason(leader + extra, second, self.most - drawn - extra)):
-            extra += 1
-        return More(extra) if extra else Stop(reason)
+    def decide(self, poll: Poll) -> More | Stop:
+        first, second = poll.top_two
+        count = _votes_to_settle(int(first), int(second), self.threshold)
+        return More(count) if count else Stop("settled")
 
-    def _reason(self, leader: int, second: int, left: int) -> str | None:
-        if leader_probability(leader, second) >= self.threshold:
-            return "settled"
-        if left <= 0:
-            return "max_branches"
-        return "unbeatable" if leader - second > left else None
+
+@dataclass(frozen=True, kw_only=True)
+class Esc(Policy):
+    """Early-stopping self-consistency (Li et al., 2024): draw windows, and stop at one that is unanimous.
+
+    All the samples then vote, not the last window alone.
+    """
+
+    name = "esc"
+
+    window: int = 5
+
+    def decide(self, poll: Poll) -> More | Stop:
+        last = {ballot.value for ballot in poll.ballots[-self.window :]}
+        if len(poll.ballots) >= self.window and len(last) == 1 and None not in last:
+            return Stop("settled")
+        return More(self.window - len(poll.ballots) % self.window)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement(Policy):
+    """Draw a chain and a program at a time, until some chain and some program give one answer. Failing that, vote."""
+
+    name = "agreement"
+    draw = "mixed"
+
+    def check_draws(self, kinds: Sequence[str]) -> None:
+        if len({kind in PROGRAMS for kind in kinds}) < 2:
+            raise InputError("The policy agreement needs both chains and programs. Give it --draw mixed.")
+
+    def decide(self, poll: Poll) -> More | Stop:
+        return Stop("agreed") if _agreed(poll) else More(2 - len(poll.ballots) % 2)
+
+    def choose(self, poll: Poll) -> str | None:
+        return max(_agreed(poll), key=poll.votes.__getitem__, default=poll.leader)
+
+
+def _agreed(poll: Poll) -> list[str]:
+    given = {(ballot.value, ballot.kind in PROGRAMS) for ballot in poll.ballots}
+    return [value for value in poll.votes if (value, True) in given and (value, False) in given]
+
+
+@lru_cache(maxsize=65536)
+def _votes_to_settle(leader: int, second: int, threshold: float) -> int:
+    extra = 0
+    while leader_probability(leader + extra, second) < threshold:
+        extra += 1
+    return extra
 
 
 @lru_cache(maxsize=65536)

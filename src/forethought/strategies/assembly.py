@@ -1,15 +1,18 @@
 """From settings to a vote: its draws, its policy and how it reads signals."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from forethought.errors import InputError
 from forethought.model import ModelInfo
-from forethought.policies import Adaptive, Fixed, Heuristic, Policy
+from forethought.policies import Allocator, Fixed, Policy, policy_for
+from forethought.policies.allocation import allocator_for
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.strategies.calculator import Calculator
 from forethought.strategies.chain import Chain, Direct
 from forethought.strategies.decompose import LeastToMost, LeastToMostPrograms
-from forethought.strategies.draw import Draw
+from forethought.strategies.draw import Draw, fingerprint
 from forethought.strategies.program import Pal, Pot
 from forethought.strategies.vote import Reading, Vote
 
@@ -25,36 +28,43 @@ VOTES = ("vote", "adaptive")
 
 
 def build_vote(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> Vote:
-    kind = (settings.draw or "cot") if settings.strategy in VOTES else settings.strategy
+    policy, notes = vote_policy(settings), []
+    kind = (settings.draw or policy.draw) if settings.strategy in VOTES else settings.strategy
     draws = [DRAWS[name](settings, info, exemplars) for name in MIXES.get(kind, [kind])]
-    policy, notes = _policy(settings), []
-    if settings.draw not in (None, kind):
-        notes.append(f"draw applies to vote and adaptive only, so strategy {kind} ignores {settings.draw!r}.")
-    if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
-        policy = Fixed(len(draws), "greedy")
-        notes.append("At temperature 0 every branch would be the same, so no more are drawn than can differ.")
+    for name in ("draw", "policy"):
+        if settings.strategy not in VOTES and (given := getattr(settings, name)) not in (None, kind):
+            notes.append(f"{name} applies to vote and adaptive only, so strategy {kind} ignores {given!r}.")
+    policy.check_draws([draw.kind for draw in draws])
+    if policy.reads_certainty and info.identity.get("backend") == "http":
+        raise InputError(f"{policy.name} needs each token's top 20 log-probabilities. Use the local or vllm backend.")
 
-    adapts, reading = isinstance(policy, Adaptive), None
-    if info.signals == "free" or (info.signals == "extra" and adapts):
-        steps = settings.content_steps if settings.content_steps is not None else CONTENT_STEPS * adapts
+    prompt_id, allocator = fingerprint(draws[0]), None
+    if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
+        policy = Fixed(most=len(draws), tokens=policy.tokens, reason="greedy")
+        notes.append("At temperature 0 every branch would be the same, so no more are drawn than can differ.")
+    elif policy.adapts:
+        allocator = allocator_for(settings, info, prompt_id)
+        policy = vote_policy(settings, allocator)
+    elif settings.allocator:
+        notes.append("The number of branches is fixed, so the allocator is not used.")
+
+    reading = None
+    if info.signals == "free" or (info.signals == "extra" and policy.adapts):
+        steps = settings.content_steps if settings.content_steps is not None else CONTENT_STEPS * policy.adapts
         reading = Reading(steps, settings.analysis_prompt)
-    elif adapts:
+    elif policy.adapts:
         notes.append("This backend gives no prefill signals, so the number of branches follows from agreement alone.")
     name = "vote" if settings.strategy == "adaptive" and settings.branches else settings.strategy
-    return Vote(name, draws, policy, reading, tuple(notes))
+    return Vote(name, draws, policy, reading, tuple(notes), allocator, prompt_id)
 
 
-def _policy(settings: Settings) -> Policy:
-    least, most = settings.min_branches, settings.most_branches
-    if settings.branches or settings.strategy in DRAWS:
-        return Fixed(settings.branches or 1)
-    if settings.strategy == "vote":
+def vote_policy(settings: Settings, allocator: Allocator | None = None) -> Policy:
+    count = settings.branches or (1 if settings.strategy in DRAWS else None)
+    if count is None and settings.strategy == "vote":
         count = settings.default_branches if "default_branches" in settings.model_fields_set else VOTE_BRANCHES
-        return Fixed(min(max(count, least), most))
-    allocate = Heuristic(
-        settings.entropy_threshold,
-        settings.kl_divergence_threshold,
-        settings.confidence_threshold,
-        settings.default_branches,
-    )
-    return Adaptive(allocate, least, most, settings.settle_threshold, settings.allocate_only)
+        count = min(max(count, settings.min_branches), settings.most_branches)
+    if count is None:
+        return policy_for(settings, allocator)
+    if settings.policy and settings.strategy in VOTES:  # the count is given, so it only weighs the votes
+        return replace(policy_for(settings), least=count, most=count)
+    return Fixed(most=count, tokens=settings.question_tokens)

@@ -5,15 +5,21 @@ It is one loop with some draws and a policy; one chain of thought is a vote of o
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from forethought.answers import group, tally
 from forethought.model import Chunk, Prefill, PrefillRequest, Prompt, Sample, Sampling
-from forethought.policies import Adaptive, More, Policy
+from forethought.policies import Allocator, Ballot, More, Policy, Poll, Prior
+from forethought.policies.allocation import allocator_id
+from forethought.policies.ballots import certainty, trusted
+from forethought.policies.cuts import Cut
+from forethought.policies.margin import Margin
 from forethought.records import Answer, Branch, Question
 from forethought.run import Run, together
-from forethought.strategies.draw import Draw
+from forethought.strategies.draw import Draw, mean_logprob
+
+CUT = "cut"  # why a branch that the policy ended abstains
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +29,11 @@ class Reading:
     content_steps: int
     analysis_prompt: bool
 
+    def request(self, draw: Draw, question: Question, *, hidden: bool = False) -> PrefillRequest:
+        bare = Prompt((), f"Problem: {question.text}\nSolution:")
+        prompt = bare if self.analysis_prompt else draw.prompt(question)
+        return PrefillRequest(prompt, question.text, draw.sampling, self.content_steps, hidden=hidden)
+
 
 @dataclass(frozen=True, slots=True)
 class Vote:
@@ -31,6 +42,8 @@ class Vote:
     policy: Policy
     reading: Reading | None = None
     notes: tuple[str, ...] = ()
+    allocator: Allocator | None = None
+    prompt_id: str | None = None  # the first draw's fingerprint
 
     @property
     def kinds(self) -> set[str]:
@@ -38,67 +51,73 @@ class Vote:
 
     @property
     def label(self) -> str:
-        """Such as "cot", "vote-8" or "adaptive-pal-1..16"."""
+        """Such as "cot", "vote-8", "adaptive-pal-1..16" or "adaptive-beta-1..16"."""
         policy, name, drawn = self.policy, self.name, "+".join(sorted(self.kinds))
         if drawn == name and policy.most == 1:
             return name
-        if drawn not in (name, "cot"):
+        if policy.name not in ("fixed", Margin.name if policy.varies else ""):
+            name += f"-{policy.name}"
+        if drawn not in (self.name, "cot"):
             name += f"-{drawn}"
-        return f"{name}-{policy.least}..{policy.most}" if isinstance(policy, Adaptive) else f"{name}-{policy.most}"
+        return f"{name}-{policy.least}..{policy.most}" if policy.varies else f"{name}-{policy.most}"
 
     @property
     def first_round(self) -> int:
-        step = self.policy.decide({}, {}, 0)
+        step = self.policy.step(Poll(Prior(), {}))
         return step.count if isinstance(step, More) else 1
 
     @property
     def config(self) -> dict[str, Any]:
         policy, sampling = self.policy, self.draws[0].sampling
+        identities = {"prompt_id": self.prompt_id, "allocator_id": allocator_id(self.allocator), "policy_id": policy.id}
         return {
-            "adaptive_branching": isinstance(policy, Adaptive),
-            "min_branches": policy.least if isinstance(policy, Adaptive) else policy.most,
+            "adaptive_branching": policy.varies,
+            "min_branches": policy.least if policy.varies else policy.most,
             "max_branches": policy.most,
-            **({} if isinstance(policy, Adaptive) else {"default_branches": policy.most}),
+            **({} if policy.varies else {"default_branches": policy.most}),
             **{name: getattr(sampling, name) for name in ("temperature", "top_p", "top_k", "max_tokens")},
+            **{name: value for name, value in identities.items() if value},
         }
 
     def openings(self, question: Question) -> list[tuple[Prompt, Sampling]]:
         return [(draw.prompt(question), draw.sampling) for draw in self.draws]
 
-    async def __call__(self, run: Run, question: Question) -> Answer:
-        prefill = await self._prefill(run, question)
+    async def __call__(self, run: Run, question: Question, prefill: Prefill | None = None) -> Answer:
+        prefill = prefill or await self.prefill(run, question)
+        prior = self.allocator.prior(question.text, prefill) if self.allocator else Prior()
+        policy, poll = self.policy, Poll(prior, prefill.signals)
         branches: dict[int, Branch] = {}
-        votes: dict[str, int] = {}
-        rounds = []
-        while isinstance(step := self.policy.decide(prefill.signals, votes, len(branches)), More):
-            rounds.append(step.count)
-            await self._round(run, question, range(len(branches), len(branches) + step.count), branches)
-            votes = await tally(_values(branches))
+        while isinstance(step := policy.step(poll), More):
+            numbers = range(len(branches), len(branches) + step.count)
+            await self._round(run, question, numbers, step.cut, branches)
+            votes = await group(_values(branches))
+            for number in numbers:
+                ballot = trusted(_ballot(branches[number], votes[number]), self.allocator, prior)
+                poll.add(ballot, policy.weigh(ballot))
 
-        ordered = tuple(branches[number] for number in range(len(branches)))
-        value = next(iter(votes), None)
+        ordered, value = tuple(branches[number] for number in range(len(branches))), policy.choose(poll)
         return Answer(
             value=value,
-            reasoning=ordered[(await group(_values(branches))).index(value)].text,
-            distribution=votes,
+            reasoning=ordered[[ballot.value for ballot in poll.ballots].index(value)].text,
+            distribution=dict(sorted(poll.votes.items(), key=lambda item: (item[0] != value, -item[1]))),
             stop_reason=step.reason,
             branches=ordered,
             usage=run.usage,
             signals=prefill.signals,
             signals_approximate=prefill.approximate,
-            allocated=rounds[0] if isinstance(self.policy, Adaptive) else None,
-            no_answer_reason=None if votes else _why_none(ordered),
+            allocated=prior.branches and min(max(prior.branches, policy.least), policy.most),
+            no_answer_reason=None if poll.votes else _why_none(ordered),
         )
 
-    async def _prefill(self, run: Run, question: Question) -> Prefill:
+    async def prefill(self, run: Run, question: Question) -> Prefill:
         if self.reading is None:
             return Prefill({}, 0)
-        draw = self.draws[0]
-        bare = Prompt((), f"Problem: {question.text}\nSolution:")
-        prompt = bare if self.reading.analysis_prompt else draw.prompt(question)
-        return await run.prefill(PrefillRequest(prompt, question.text, draw.sampling, self.reading.content_steps))
+        hidden = self.allocator is not None and self.allocator.reads_hidden
+        return await run.prefill(self.reading.request(self.draws[0], question, hidden=hidden))
 
-    async def _round(self, run: Run, question: Question, numbers: range, branches: dict[int, Branch]) -> None:
+    async def _round(
+        self, run: Run, question: Question, numbers: range, cut: Cut | None, branches: dict[int, Branch]
+    ) -> None:
         """Add the branches with these numbers. Each draw counts its own samples from 0, whatever it is mixed with."""
         kinds, watcher = len(self.draws), run.watcher
 
@@ -109,16 +128,31 @@ class Vote:
 
             async def read(index: int, sample: Sample) -> None:
                 number = index * kinds + turn
-                branches[number] = await draw.read(run, question, index, sample)
+                branches[number] = await _branch(draw, run, question, index, sample)
                 if watcher:
                     watcher.ended(number, branches[number], await tally(_values(branches)))
 
             if indices := [number // kinds for number in numbers if number % kinds == turn]:
-                await run.branches(draw.prompt(question), draw.sampling, indices, read, wrote if watcher else None)
+                prompt, cuts = draw.prompt(question), cut and cut.reaches(draw.sampling.max_tokens)
+                await run.branches(
+                    prompt, draw.sampling, indices, read, wrote if watcher else None, cut if cuts else None
+                )
 
         if watcher:
             watcher.started(numbers)
         await together(launch(turn, draw) for turn, draw in enumerate(self.draws))
+
+
+async def _branch(draw: Draw, run: Run, question: Question, index: int, sample: Sample) -> Branch:
+    if sample.finish == "cancelled":
+        branch = Branch(sample.text, None, CUT, draw.kind, sample.finish, sample.generated_tokens, mean_logprob(sample))
+    else:
+        branch = await draw.read(run, question, index, sample)
+    return replace(branch, prompt_tokens=sample.prompt_tokens, certainty=certainty(sample.confidence.top20))
+
+
+def _ballot(branch: Branch, vote: str | None) -> Ballot:
+    return Ballot(vote, branch.kind, branch.generated_tokens, branch.mean_logprob, branch.certainty)
 
 
 def _values(branches: dict[int, Branch]) -> list[str | None]:
@@ -130,6 +164,8 @@ def _why_none(branches: Sequence[Branch]) -> str:
     reasons = Counter(branch.abstained for branch in branches)
     summary = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
     advice = ""
-    if cut := {branch.kind for branch in branches if branch.finish == "length"}:
-        advice = " Raise max_tokens or set force_answer." if "cot" in cut else " Raise max_tokens."
+    if truncated := {branch.kind for branch in branches if branch.finish == "length"}:
+        advice = " Raise max_tokens or set force_answer." if "cot" in truncated else " Raise max_tokens."
+    elif branches[0].abstained == CUT:
+        advice = " Raise question_tokens."
     return f"Every branch abstained: {summary}.{advice}"

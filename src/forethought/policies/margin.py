@@ -1,0 +1,82 @@
+"""The default policy: stop once the leader's weighted margin is as wide as the question calls for.
+
+docs/policies.md gives the evidence for each term, and benchmarks/pools.py tunes and checks the constants.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from forethought.policies.ballots import Ballot, Poll
+from forethought.policies.cuts import Cut
+from forethought.policies.policy import More, Policy, Stop
+
+# Among one question's chains, those below the first length and those above the second are wrong more often.
+TERSE, RAMBLING = 200, 4000
+# A question whose chains are on average outside these lengths needs a wider margin.
+USUAL = (110, 10_000)
+# A branch this many times the mean length, and beyond this many tokens, is cut.
+RUNAWAY, NEVER_CUT = 4, 1024
+COINCIDENCE = 0.1  # the chance that two wrong answers are the same
+HOPE = 0.2  # where a sample is less likely than this to be right, fewer are tried
+
+
+@dataclass(frozen=True, kw_only=True)
+class Margin(Policy):
+    name = "margin"
+
+    threshold: float = 0.95
+    # Margins, in votes of the question's mean weight, at a threshold of 0.95.
+    usual: float = 1.7
+    unusual: float = 2.3
+    dissent: float = 1.5  # added for the square root of the runner-up's votes
+    by_length: bool = True
+
+    @cached_property
+    def _scale(self) -> float:
+        return math.log(self.threshold / (1 - self.threshold)) / math.log(19)
+
+    def weigh(self, ballot: Ballot) -> float:
+        if ballot.trust is not None:
+            # The log of the factor by which this vote raises the odds of its answer.
+            return math.log1p(ballot.trust / max(1 - ballot.trust, 1e-3) / COINCIDENCE) + 1e-9
+        if not (self.by_length and ballot.tokens and ballot.kind == "cot"):
+            return 1.0
+        return min(max(ballot.tokens / TERSE, 0.25) ** 2, 1.0, RAMBLING / ballot.tokens)
+
+    def decide(self, poll: Poll) -> More | Stop:
+        drawn, success = len(poll.ballots), poll.prior.success
+        if not drawn and success is not None and success >= self.threshold:
+            return More(1)
+        if drawn == 1 and poll.votes and (poll.ballots[0].trust or success or 0) >= self.threshold:
+            return Stop("confident")
+
+        first, second = poll.top_two
+        unit = sum(poll.weights.values()) / sum(poll.votes.values()) if first else 1.0
+        length = poll.tokens / drawn if drawn else 0
+        odd = self.by_length and length and not USUAL[0] <= length <= USUAL[1]
+        lead = (first - second) / unit
+        wanted = self._scale * ((self.unusual if odd else self.usual) + self.dissent * math.sqrt(second / unit))
+
+        # The margin that is wanted falls to nothing at the horizon, since fewer votes are left to overturn it. A round
+        # is the fewest votes that would reach it if all went to the leader, so none is drawn that could not matter.
+        horizon = self._horizon(poll, length)
+        count = math.ceil((wanted * (1 - drawn / horizon) - lead) / (1 + wanted / horizon) - 1e-9)
+        if count > 0 and drawn < horizon:
+            return More(count, Cut(round(max(RUNAWAY * length, NEVER_CUT))) if length else None)
+        if lead >= wanted or drawn < horizon:
+            return Stop("settled")
+        return Stop("max_branches" if drawn >= self.most else "gave_up")
+
+    def _horizon(self, poll: Poll, length: float) -> float:
+        """The most branches that are worth drawing, or can be paid for."""
+        horizon: float = self.most
+        hope = poll.prior.success
+        if hope is not None:
+            if trusts := [ballot.trust for ballot in poll.ballots if ballot.trust is not None]:
+                hope = sum(trusts) / len(trusts)
+            horizon = min(horizon, max(horizon * self._scale * hope / HOPE, 2))
+        if self.tokens and length:
+            # One beyond the last that fits, so that it is the budget which is named as the reason.
+            horizon = min(horizon, self.tokens // length + 1)
+        return horizon
