@@ -142,7 +142,7 @@ def test_chains_and_programs_alternate_and_vote_together():
 
 def test_an_adaptive_vote_over_programs_stops_when_settled():
     answer, _ = solve(lambda request: "ans = 18", strategy="adaptive", draw="pal")
-    assert (answer.stop_reason, answer.num_branches) == ("settled", 4)
+    assert (answer.stop_reason, answer.num_branches) == ("settled", 3)
 
 
 @pytest.mark.parametrize("code", ["ans = 6 * 3.0", "ans = 'B'", "ans = '(B)'"])
