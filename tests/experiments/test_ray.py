@@ -136,8 +136,10 @@ async def test_a_replica_streams_aborts_fails_and_is_replaced_a_limited_number_o
         assert (await model.prefill(PrefillRequest(prompt, "", Sampling(10)))).signals == SIGNALS
 
         waiting, deadly = start(1, 4)
+        deadly.listener = chunks.append
         while len(notes) < 2:
             await asyncio.sleep(0.01)
+        assert chunks[-1].anew
         assert (await waiting.aclose()).finish == "cancelled"
         for stream in (deadly, None):
             with pytest.raises(BackendError, match="No Ray worker is left") as failure:

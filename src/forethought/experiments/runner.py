@@ -45,7 +45,9 @@ class Runner:
         self._experiment, self._run = experiment, run
         self._models, self._store, self._budget, self._observer = models, store, budget, observer
         self._counts: Counter[str] = Counter()
-        self._landed = Usage()  # newly spent by the problems that are no longer in flight
+        self._before = budget.spent  # by the command's earlier runs
+        self._landed = 0  # tokens newly generated for the problems that are no longer in flight
+        self._latest: dict[str, asyncio.Task[None]] = {}  # of the problems in flight with each question
         self._flight: dict[asyncio.Task[None], tuple[Question, Run, Demand]] = {}
         self._changed = asyncio.Event()
         self._failed: set[int] = set()
@@ -58,7 +60,14 @@ class Runner:
 
     @property
     def spent(self) -> Usage:
-        return sum((run.spent for _, run, _ in self._flight.values()), self._landed)
+        """Read from the budget, since adding up the thousands of problems that a cluster has in flight is slow."""
+        now, before = self._budget.spent, self._before
+        return Usage(
+            now.prompt_tokens - before.prompt_tokens,
+            now.generated_tokens - before.generated_tokens,
+            now.cancelled_tokens - before.cancelled_tokens,
+            now.estimated and now != before,
+        )
 
     async def replay(self) -> None:
         """Take problems in order for as long as the store has all their samples."""
@@ -103,31 +112,35 @@ class Runner:
 
     def _admit(self) -> None:
         problems = self._experiment.problems
-        room = self._models.main.info.concurrency * SURPLUS - sum(demand.waiting for _, _, demand in self._flight.values())
+        room = self._models.main.info.concurrency * SURPLUS - sum(
+            demand.waiting for _, _, demand in self._flight.values()
+        )
         while room > 0 and self.next < len(problems) and not self.cap:
             question = problems[self.next].question
             demand = Demand(self._store, self._experiment.strategy.first_round, self._changed.set)
             run = self._new_run(demand)
-            twins = [task for task, (asked, _, _) in self._flight.items() if asked.text == question.text]
-            task = asyncio.create_task(self._attempt_after(twins, self.next, run))
+            task = asyncio.create_task(self._attempt_after(self._latest.get(question.text), self.next, run))
+            self._latest[question.text] = task
             task.add_done_callback(lambda _: self._changed.set())
             self._flight[task] = question, run, demand
             self.next += 1
             room -= demand.waiting
 
     def _retire(self, task: asyncio.Task[None]) -> None:
-        _, run, demand = self._flight.pop(task)
-        self._landed += run.spent
+        question, run, demand = self._flight.pop(task)
+        if self._latest.get(question.text) is task:
+            del self._latest[question.text]
+        self._landed += run.spent.generated_tokens
         self.reused += run.reused
         self.drawn += demand.drawn
 
     def _new_run(self, cache: SampleCache) -> Run:
         return Run(self._models.main, seed=self._experiment.seed, cache=cache, budget=self._budget, others=self._models)
 
-    async def _attempt_after(self, twins: list[asyncio.Task[None]], position: int, run: Run) -> None:
+    async def _attempt_after(self, twin: asyncio.Task[None] | None, position: int, run: Run) -> None:
         """A question that is already in flight waits for those samples, rather than paying for them again."""
-        if twins:
-            await asyncio.wait(twins)
+        if twin:
+            await asyncio.wait([twin])
         try:
             await self._attempt(position, run)
         except BudgetSpent as cap:
@@ -201,7 +214,7 @@ class Runner:
         self._reported = time.monotonic()
         self._save("unfinished")
         done, failed, graded, correct = (counts[name] for name in ("done", "failed", "graded", "correct"))
-        tokens = self._landed.generated_tokens + sum(demand.tokens for _, _, demand in self._flight.values())
+        tokens = self._landed + sum(demand.tokens for _, _, demand in self._flight.values())
         label = f"{spec.task} {spec.strategy}"
         self._observer.update(Progress(label, spec.planned, done, failed, graded, correct, tokens, replaying))
 

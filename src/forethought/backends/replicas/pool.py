@@ -14,7 +14,7 @@ from ray.exceptions import RayError, RayTaskError
 from forethought.backends.replicas.link import Job, Link
 from forethought.backends.replicas.replica import Replica
 from forethought.errors import BackendError, ForethoughtError, InputError
-from forethought.model import Model, ModelInfo, Request, Sample
+from forethought.model import Chunk, Model, ModelInfo, Request, Sample
 from forethought.settings import Settings
 
 REPLACEMENTS = 3  # for each replica
@@ -50,20 +50,22 @@ class Pool:
         return number, info
 
     def load(self, number: int) -> None:
-        """Once jobs have begun, a lost replica is replaced rather than reported, and a model loads as it is needed."""
-        if not self._keepers:
+        """Each run of a sweep begins with this, and shares its questions out afresh."""
+        self._homes.clear()
+        if not self._keepers:  # from then on the model is loaded, and a lost replica is replaced rather than reported
             with _explained():
                 ray.get([link.actor.load.remote(number) for link in self._links])
 
     def submit(self, jobs: Sequence[Job]) -> None:
         self._keepers = self._keepers or [asyncio.create_task(self._keep(link)) for link in self._links]
+        if not self._links:
+            self._fail(jobs)
+            return
         for (model, conversation, _), group in groupby(jobs, key=_round):
             alike, room = list(group), self._models[model][1].concurrency
-            for start in range(0, len(alike), room):
-                if self._links:
-                    self._choose(hash((model, conversation)), room).give(alike[start : start + room])
-                else:
-                    self._fail(alike[start : start + room])
+            self._home(hash((model, conversation))).give(alike[:room])
+            for start in range(room, len(alike), room):  # a round too wide for one replica
+                self._freest().give(alike[start : start + room])
 
     def abort(self, job: Job) -> None:
         for link in self._links:
@@ -85,12 +87,14 @@ class Pool:
             ray.kill(link.actor)
             self._fail(link.take_back())
 
-    def _choose(self, conversation: int, room: int) -> Link:
-        """A conversation stays where its prompt is cached, unless that replica is full while another is half idle."""
-        freest = min(self._links, key=lambda link: (not link.up, len(link.jobs)))
-        home = self._homes.pop(conversation, freest)
-        if not home.up or (len(home.jobs) >= room and len(freest.jobs) <= room // 2):
-            home = freest
+    def _freest(self) -> Link:
+        return min(self._links, key=lambda link: (not link.up, len(link.jobs)))
+
+    def _home(self, conversation: int) -> Link:
+        """A conversation stays where its prompt is cached."""
+        home = self._homes.pop(conversation, None)
+        if not (home and home.up):
+            home = self._freest()
         self._homes[conversation] = home
         if len(self._homes) > HOMES:
             self._homes.popitem(last=False)
@@ -128,9 +132,11 @@ class Pool:
         for job in jobs:
             if job.aborted:
                 job.deliver(Sample("", "cancelled", 0, 0))
+            elif job.watched():
+                job.deliver(Chunk("", 0, anew=True))
         self.submit([job for job in jobs if not job.aborted])
 
-    def _fail(self, jobs: list[Job]) -> None:
+    def _fail(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             job.deliver(self._end)
 
