@@ -1,0 +1,48 @@
+"""A token budget for a whole run, spent where the votes are least settled.
+
+The run is made several times, each surer than the last. A pass reuses the samples of those before it, so it pays only
+for the questions that its higher threshold reopens. No question is starved for coming late in the task.
+"""
+
+from dataclasses import replace
+
+from forethought.errors import InputError
+from forethought.experiments.lab import Lab, Outcome
+from forethought.model import Usage
+from forethought.settings import Settings
+from forethought.strategies import Vote
+from forethought.tasks import Task
+
+THRESHOLDS = (0.6, 0.87, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.9995, 0.9999)
+
+
+def run_within(lab: Lab, task: Task, settings: Settings, tokens: int) -> Outcome:
+    """The surest run whose own prompt and generated tokens fit. `lab` must be capped at as many, to hold a pass."""
+    strategy = lab.prepare(task, settings).strategy
+    if not (isinstance(strategy, Vote) and strategy.policy.varies and hasattr(strategy.policy, "threshold")):
+        raise InputError("run_tokens turns the threshold of an adaptive vote. Use --max-total-tokens for this one.")
+    if "settle_threshold" in settings.model_fields_set or "threshold" in (settings.policy or ""):
+        raise InputError("run_tokens chooses the threshold itself. Give the one or the other.")
+
+    earlier = {run.id for run in lab.store.runs()}
+    passes: list[Outcome] = []
+    best, cost = THRESHOLDS[0], 0
+    for threshold in THRESHOLDS:
+        passes.append(lab.run(lab.prepare(task, settings.changed(settle_threshold=threshold))))
+        usage = sum((result.usage for result in lab.store.results(passes[-1].run.id)), Usage())
+        before, cost = cost, usage.prompt_tokens + usage.generated_tokens
+        if passes[-1].cap or cost > tokens:
+            break
+        best = threshold
+        # The next pass is expected to add what this one did. The first one's prompts are not paid for again.
+        if cost + (cost - before if before else usage.generated_tokens) > tokens:
+            break
+
+    kept = passes[THRESHOLDS.index(best)]
+    for outcome in passes:
+        if outcome is not kept and outcome.run.id not in earlier:
+            lab.store.delete(outcome.run.id)
+    if len(passes) == 1 and not kept.cap and cost > tokens:  # its samples were stored, so the cap let it through
+        raise InputError(f"Even the least sure run takes {cost:,} tokens. Raise run_tokens, or lower limit.")
+    spent, drawn = sum((each.spent for each in passes), Usage()), sum(each.new_samples for each in passes)
+    return replace(kept, spent=spent, new_samples=drawn, reused_samples=passes[0].reused_samples)
