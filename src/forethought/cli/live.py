@@ -1,4 +1,4 @@
-"""A vote in the terminal: as it forms, and when it is over."""
+"""A vote or a search in the terminal: as it forms, and when it is over."""
 
 import threading
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from forethought.cli.output import console, note, plain
+from forethought.cli.tree import print_tree
 from forethought.model import Chunk
 from forethought.records import Answer, Branch
 
@@ -26,6 +27,11 @@ _STOPS = {
     "allocated": "the allocated count is drawn",
     "fixed": "the count is fixed",
     "greedy": "greedy branches would all be the same",
+    "verified": "an answer passed the check",
+    "finished": "every path that was kept has ended",
+    "exhausted": "nothing is left to try",
+    "max_steps": "its steps are used up",
+    "search_tokens": "its tokens are used up",
 }
 
 
@@ -42,6 +48,7 @@ class LiveVote:
     def __init__(self) -> None:
         self._rows: dict[int, _Row] = {}
         self._votes: Mapping[str, int] = {}
+        self._search: str | None = None
         self._lock = threading.Lock()  # the table is drawn on another thread
         self._console = console(stderr=True)
         self._spinner = Spinner("dots")
@@ -70,12 +77,17 @@ class LiveVote:
         if not self._console.is_terminal:
             note(f"Branch {branch + 1}: {_verdict(result)}")
 
+    def grew(self, states: int, depth: int, tokens: int) -> None:
+        self._search = f"Depth {depth}: {states:,} steps proposed, {tokens:,} tokens"
+        if not self._console.is_terminal:
+            note(self._search)
+
     def _render(self) -> RenderableType:
         with self._lock:
             rows = list(self._rows.items())
         ended, tokens = sum(row.result is not None for _, row in rows), sum(row.tokens for _, row in rows)
         title = f"{ended} of {len(rows)} branches done, {tokens:,} tokens" if rows else "Reading the question"
-        self._spinner.update(text=Text(title))
+        self._spinner.update(text=Text(self._search or title))
         table = Table.grid(padding=(0, 2))
         table.add_column(justify="right", style="dim")
         table.add_column(no_wrap=True)
@@ -87,9 +99,11 @@ class LiveVote:
 
 
 def print_answer(answer: Answer) -> None:
-    out = console()
+    out, tree = console(), answer.trace.get("tree")
+    if tree:
+        print_tree(tree)
     out.print(plain(answer.reasoning).strip(), end="\n\n", soft_wrap=not out.is_terminal)
-    if answer.distribution:
+    if answer.distribution and ("task" not in answer.trace or answer.num_branches > 1):
         out.print(_bars(answer.distribution, answer.num_branches))
         out.print()
     usage, diversity = answer.usage, answer.diversity
@@ -107,11 +121,17 @@ def print_answer(answer: Answer) -> None:
         "Tokens": f"{usage.prompt_tokens:,} prompt, {usage.generated_tokens:,} generated"
         + " (estimated)" * usage.estimated,
     }
+    if tree:
+        counts = ", ".join(f"{count} {status}" for status, count in tree["counts"].items() if status != "open")
+        facts = {"Search": f"{tree['search']}: {counts}; {_STOPS[answer.stop_reason]}", "Tokens": facts["Tokens"]}
+    if "verified" in answer.trace:
+        facts["Verified"] = "yes" if answer.trace["verified"] else "no"
     for name, fact in facts.items():
         if fact:
             out.print(Text.assemble((f"{name:<12}", "dim"), fact), soft_wrap=True)
     result = answer.value if answer.value is not None else f"none. {answer.no_answer_reason}"
-    out.print(Text(f"{'Answer':<12}{plain(result)}", "bold"), soft_wrap=True)
+    lead = "Answer\n" if "\n" in result else f"{'Answer':<12}"
+    out.print(Text(lead + plain(result), "bold"), soft_wrap=True)
 
 
 def _bars(votes: Mapping[str, int], branches: int) -> Table:

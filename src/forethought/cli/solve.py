@@ -1,12 +1,14 @@
 """`forethought solve`: one question."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from forethought.cli.options import Json, with_settings
 from forethought.cli.output import note, print_json
+from forethought.errors import InputError
 
 
 @with_settings()
@@ -15,17 +17,28 @@ def solve(
     *,
     choice: Annotated[list[str] | None, typer.Option(help="An option of a multiple choice. Repeatable.")] = None,
     store: Annotated[str | None, typer.Option(metavar="PATH", help="Keep and reuse samples in this store.")] = None,
+    tree: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Write a search's tree here: .svg or .json. Repeatable.")
+    ] = None,
     as_json: Json = False,
     settings: dict[str, Any],
 ) -> None:
     """Answer one question, with as many branches as it needs."""
     from forethought.cli.live import LiveVote, print_answer
     from forethought.reasoner import Reasoner, as_question
+    from forethought.report.tree import check_destination, write_tree
 
     if question == "-":
         question = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
     asked = as_question(question, choice or ())
+    files = [path.expanduser() for path in tree or ()]
+    for path in files:
+        check_destination(path)
     with Reasoner(store=store, **settings) as reasoner:
+        if files and reasoner._strategy.name != "tree":
+            raise InputError(
+                f"--tree writes a search's tree, but the strategy is {reasoner._strategy.name}. Add --strategy tree."
+            )
         reasoner._load(asked)
         for text in reasoner.notes:
             note(text)
@@ -35,3 +48,5 @@ def solve(
         print_json(answer.to_dict())
     else:
         print_answer(answer)
+    for path in files:
+        write_tree(answer.trace["tree"], path)

@@ -9,6 +9,7 @@ from typing import Any
 from forethought.model import Usage
 from forethought.report import statistics
 from forethought.store import Result, StoredRun
+from forethought.strategies.tree.puzzles.crossword import shares_right
 
 Summary = dict[str, Any]
 Outcomes = Mapping[tuple[str, int], tuple[bool, int]]  # whether a problem was solved, and with how many tokens
@@ -37,10 +38,14 @@ class Score:
     usage: Usage
     reused: int
     seconds: float
+    verified: bool | None = None  # for a puzzle or a search
+    grid: tuple[float, float] = (0.0, 0.0)  # the shares of a crossword's letters and words that are right
 
 
 def score(result: Result) -> Score:
     answer = result.answer
+    trace = answer.trace if answer else {}
+    filled = answer.value if answer and trace.get("task") == "crossword" else None
     return Score(
         key=(result.id, hash((result.question, result.choices, result.gold))),
         correct=result.correct,
@@ -57,6 +62,8 @@ def score(result: Result) -> Score:
         usage=result.usage,
         reused=result.reused,
         seconds=result.seconds,
+        verified=trace.get("verified"),
+        grid=shares_right(filled, result.gold) if filled and result.gold else (0.0, 0.0),
     )
 
 
@@ -82,6 +89,7 @@ def summarise_scores(run: StoredRun, scores: Sequence[Score]) -> Summary:
         "accuracy": correct / len(graded) if graded else None,
         "accuracy_interval": list(statistics.wilson(correct, len(graded))) if graded else None,
         **_at_k(graded),
+        **_of_puzzles(run, scores, graded),
         "mean_consensus": _mean([s.consensus for s in solved]),
         "calibration": _calibration([s for s in graded if s.branches > 1]),
         "mean_branches": _mean([s.branches for s in solved]),
@@ -131,6 +139,16 @@ def compare_outcomes(a: Outcomes, b: Outcomes) -> Summary:
         "token_difference": _mean(extra),
         "token_interval": list(extra_interval) if extra_interval else None,
         "token_ratio": 1 + sum(extra) / tokens_b if tokens_b else None,
+    }
+
+
+def _of_puzzles(run: StoredRun, scores: Sequence[Score], graded: Sequence[Score]) -> Summary:
+    checks = [s.verified for s in scores if s.verified is not None]
+    grids = [s.grid for s in graded] if run.settings.get("task") == "crossword" else []
+    return {
+        "verified": sum(checks) if checks else None,
+        "letter_accuracy": _mean([letters for letters, _ in grids]),
+        "word_accuracy": _mean([words for _, words in grids]),
     }
 
 

@@ -3,9 +3,7 @@
 import base64
 import hashlib
 import re
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
@@ -18,6 +16,7 @@ from forethought.report.figures import Picture, draw
 from forethought.report.metrics import outcomes, score, summarise_scores
 from forethought.report.payload import Payload
 from forethought.report.study import Measured, Study, arrange
+from forethought.report.writing import explained, write
 from forethought.store import Store, StoredRun
 
 FORMATS = ("png", "svg", "pdf")
@@ -46,7 +45,7 @@ def write_report(
 
     studies = arrange(measured)
     pictures = {study.task: draw(study, {"svg", *(formats if figures else ())}) for study in studies}
-    _write(output, (text.encode(errors="replace") for text in _render(studies, pictures, blocks)))
+    write(output, (text.encode(errors="replace") for text in _render(studies, pictures, blocks)))
     return _export(pictures, figures, formats) if figures else []
 
 
@@ -58,7 +57,7 @@ def _check(store: Store, output: Path, figures: Path | None, formats: Sequence[s
         if name not in FORMATS:
             raise InputError(f"Figures cannot be written as {name!r}. Choose from: {', '.join(FORMATS)}.")
     for folder in (output.parent, figures or output.parent):
-        with _explained(folder):
+        with explained(folder):
             folder.mkdir(parents=True, exist_ok=True)
 
 
@@ -79,7 +78,9 @@ def _render(
         pictures=pictures,
         blocks=blocks,
         style=(assets / "page.css").read_text("utf-8"),
-        script="\n".join((assets / name).read_text("utf-8") for name in ("text.js", "problem.js", "list.js")),
+        script="\n".join(
+            (assets / name).read_text("utf-8") for name in ("text.js", "problem.js", "tree.js", "list.js")
+        ),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
 
@@ -94,28 +95,8 @@ def _export(pictures: Mapping[str, list[Picture]], folder: Path, formats: Sequen
         for picture in drawn:
             for name in dict.fromkeys(formats):
                 paths.append(folder / f"{stem}-{picture.kind}.{name}")
-                _write(paths[-1], [picture.files[name]])
+                write(paths[-1], [picture.files[name]])
     return paths
-
-
-def _write(path: Path, pieces: Iterable[bytes]) -> None:
-    """An earlier file stays whole until the new one is."""
-    partial = path.with_name(f".{secrets.token_hex(4)}.partial")
-    with _explained(path):
-        try:
-            with partial.open("wb") as file:
-                file.writelines(pieces)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another path.") from None
 
 
 def _at(value: Any, path: Sequence[str]) -> Any:

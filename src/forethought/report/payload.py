@@ -7,9 +7,11 @@ from typing import Any
 
 from forethought.records import Answer
 from forethought.report.maths import Typesetter
+from forethought.report.tree import Tree, caption, facts
 from forethought.store import Result
 
 BLOCK = 200_000  # characters of text, roughly
+NODE = 200  # of them, for a node of a tree
 
 
 class Payload:
@@ -36,7 +38,9 @@ class Payload:
         )
         searched = (result.id, result.question, *result.choices, result.gold, answer and answer.value, result.error)
         self._search.append("\n".join(text for text in searched if text))
-        self._problems.append(self._problem(result))
+        problem = self._problem(result)
+        self._problems.append(_as_code(problem, result) if answer and answer.trace.get("task") == "code" else problem)
+        self._size += NODE * len(problem.get("tree", {}).get("nodes", ()))
         self._size += len(result.question) + sum(len(branch.text) for branch in (answer.branches if answer else ()))
         if self._size > BLOCK:
             self._end_block()
@@ -74,6 +78,7 @@ class Payload:
             "votes": [[self._value(value), count] for value, count in answer.distribution.items()],
             "signals": {name: f"{value:.6g}" for name, value in answer.signals.items()},
             "approximate": answer.signals_approximate,
+            **({"tree": _tree(answer.trace["tree"])} if "tree" in answer.trace else {}),
             "branches": [
                 {
                     "text": self._typesetter.prose(branch.text),
@@ -93,6 +98,27 @@ class Payload:
         return None if value is None else self._typesetter.answer(value)
 
 
+def _tree(tree: Tree) -> dict[str, Any]:
+    kept = ("id", "parent", "step", "status", "on_path")
+    nodes = [{**{k: node[k] for k in kept}, "caption": caption(node), "facts": facts(node)} for node in tree["nodes"]]
+    return {**tree, "nodes": nodes}
+
+
+def _as_code(problem: dict[str, Any], result: Result) -> dict[str, Any]:
+    """Code is no formula, and too long for a cell, so it is shown as it stands under the question."""
+    assert result.answer
+    branches = [
+        shown | {"text": [branch.text], "value": branch.value and ["code"]}
+        for shown, branch in zip(problem["branches"], result.answer.branches, strict=True)
+    ]
+    cells = {"value": result.answer.value and ["code"], "gold": result.gold and ["tests"], "votes": []}
+    return (
+        problem
+        | cells
+        | {"question": [result.question], "branches": branches, "code": [result.answer.value, result.gold]}
+    )
+
+
 def _outcome(result: Result) -> str:
     if result.answer is None:
         return "failed"
@@ -109,6 +135,7 @@ def _facts(result: Result) -> dict[str, str]:
     facts = {
         "Difficulty": None if result.difficulty is None else f"{result.difficulty:g}",
         "Stopped": answer and answer.stop_reason,
+        "Verified": answer and {True: "yes", False: "no", None: None}[answer.trace.get("verified")],
         "Allocated": answer and answer.allocated,
         "Prompt tokens": f"{about}{usage.prompt_tokens:,}",
         "Generated": f"{about}{usage.generated_tokens:,}",

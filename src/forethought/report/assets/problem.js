@@ -46,14 +46,25 @@ function problemBody(problem, shapes) {
   return element(
     "div",
     "body",
-    element("p", "question", rich(problem.question, shapes)),
+    element(problem.code ? "pre" : "p", "question", rich(problem.question, shapes)),
     choices.length > 0 && element("ol", "choices", choices.map((choice) => element("li", "", rich(choice, shapes)))),
     problem.error && element("pre", "error", problem.error),
     problem.unanswered && element("p", "note", problem.unanswered),
-    facts({ Gold: gold && rich(gold, shapes), Tally: votes.length > 0 && ballots }),
+    problem.code ? codeView(problem) : facts({ Gold: gold && rich(gold, shapes), Tally: votes.length > 0 && ballots }),
     facts(problem.facts),
     Object.keys(signals).length > 0 && fold("signals", signalsTitle, () => facts(signals)),
+    problem.tree && treeView(problem.tree),
     branches.map((branch, index) => branchView(branch, index, shapes)),
+  );
+}
+
+/** The answer and the gold of a coding challenge, which are a module and its tests. */
+function codeView({ code: [module, tests] }) {
+  return element(
+    "div",
+    "",
+    module && [element("h4", "", "Answer"), element("pre", "code", module)],
+    tests && fold("signals", element("summary", "", "Hidden tests"), () => element("pre", "code", tests)),
   );
 }
 

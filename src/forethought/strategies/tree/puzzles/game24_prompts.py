@@ -53,7 +53,7 @@ VERDICTS = {
 0 5 11: impossible
 2 5 9: likely
 4 5 11: sure, (11-5)*4=24
-10 11 130: impossible
+10 11 143: impossible
 """,
     ),
     2: (
