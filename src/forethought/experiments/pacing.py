@@ -16,8 +16,19 @@ from forethought.tasks import Task
 THRESHOLDS = (0.6, 0.87, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.9995, 0.9999)
 
 
+def cap_for(run_tokens: int | None, max_total_tokens: int | None) -> int | None:
+    """The cap on new spending, which ends a pass that turns out too dear."""
+    if run_tokens is None:
+        return max_total_tokens
+    if max_total_tokens is not None:
+        raise InputError("run_tokens is a cap as well, so it cannot go with max_total_tokens. Drop one of the two.")
+    if not isinstance(run_tokens, int) or run_tokens < 1:
+        raise InputError(f"run_tokens cannot be {run_tokens!r}: it should be a whole number of at least 1.")
+    return run_tokens
+
+
 def run_within(lab: Lab, task: Task, settings: Settings, tokens: int) -> Outcome:
-    """The surest run whose own prompt and generated tokens fit. `lab` must be capped at as many, to hold a pass."""
+    """The surest run whose own prompt and generated tokens fit. `lab` must have the cap that `cap_for` gives."""
     strategy = lab.prepare(task, settings).strategy
     if not (isinstance(strategy, Vote) and strategy.policy.varies and hasattr(strategy.policy, "threshold")):
         raise InputError("run_tokens turns the threshold of an adaptive vote. Use --max-total-tokens for this one.")
