@@ -9,6 +9,7 @@ from forethought.cli import grade, report, runs, solve, sweep, tasks
 from forethought.cli.eval import evaluate
 from forethought.cli.optimize import inspect, optimize
 from forethought.cli.output import note
+from forethought.cli.replay import replay
 from forethought.cli.serve import serve
 from forethought.errors import ForethoughtError, InputError
 
@@ -32,6 +33,7 @@ app.command("solve")(solve.solve)
 app.command("report")(report.report)
 app.command("eval")(evaluate)
 app.command("sweep")(sweep.sweep)
+app.command("replay")(replay)
 app.command("optimize")(optimize)
 app.command("inspect")(inspect)
 app.add_typer(runs.app, name="runs")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from forethought.errors import InputError, suggest
 from forethought.model import ModelInfo
+from forethought.policies import policy_for
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.strategies.assembly import DRAWS, MIXES, VOTES, build_vote
@@ -23,6 +24,7 @@ def check_strategy(settings: Settings) -> None:
         load_workflow(settings)
     elif settings.strategy not in (known := [*DRAWS, *VOTES, "tree", *SHIPPED]):
         raise InputError(f"Unknown strategy {settings.strategy!r}. {suggest(settings.strategy, known)}")
+    policy_for(settings)
     if settings.draw is not None and settings.draw not in (known := [*DRAWS, *MIXES]):
         raise InputError(f"Unknown draw {settings.draw!r}. {suggest(settings.draw, known)}")
 
