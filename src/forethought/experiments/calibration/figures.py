@@ -1,5 +1,6 @@
 """A calibration's figures, drawn from its JSON."""
 
+import io
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from forethought.experiments.calibration.fitting import CONTROLS
 from forethought.experiments.calibration.statistics import Data
 from forethought.policies.features import LENGTH
 from forethought.report.figures import COLOURS, GREY, HEIGHT, MARKERS, WIDTH, styled
+from forethought.report.writing import explained, write
 
 FORMATS = ("png", "svg", "pdf")
 PANEL, COLUMNS = 2.0, 4  # inches; panels in a row
@@ -23,10 +25,8 @@ def check(folder: Path, formats: Sequence[str]) -> None:
     """Refuse before the slow part."""
     if unknown := [name for name in formats if name not in FORMATS]:
         raise InputError(f"Figures cannot be written as {unknown[0]!r}. {suggest(unknown[0], FORMATS)}")
-    try:
+    with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another --figures.") from None
 
 
 def write_figures(study: Data, folder: Path, formats: Sequence[str]) -> list[Path]:
@@ -37,10 +37,8 @@ def write_figures(study: Data, folder: Path, formats: Sequence[str]) -> list[Pat
             plot(figure, study)
             for name in formats:
                 paths.append(folder / f"{kind}.{name}")
-                try:
-                    figure.savefig(paths[-1], dpi=200)
-                except OSError as error:
-                    raise InputError(f"Cannot write {paths[-1]}: {error.strerror}. Choose another --figures.") from None
+                figure.savefig(picture := io.BytesIO(), format=name, dpi=200)
+                write(paths[-1], [picture.getvalue()])
     return paths
 
 
@@ -72,7 +70,8 @@ def _signals(figure: Figure, study: Data) -> None:
 
 
 def _reliability(figure: Figure, study: Data) -> None:
-    curves = {row["name"]: row["curve"] for row in study["allocators"] if row["curve"] and row["name"] != "trees-n"}
+    plain = ("constant", "trees-n")  # the one has no curve, and the other has that of trees
+    curves = {row["name"]: row["curve"] for row in study["allocators"] if row["curve"] and row["name"] not in plain}
     curves |= {f"trust in a {row['name']} sample": row["curve"] for row in study["ballots"]}
     for axes, (name, curve) in zip(_panels(figure, len(curves)), curves.items(), strict=True):
         axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")

@@ -1,0 +1,83 @@
+"""Easy questions go to a cheaper model. Its own prefill decides which they are, so the main model never sees them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from forethought.config import resolve
+from forethought.errors import InputError
+from forethought.model import ModelInfo, Prompt, Sampling
+from forethought.policies.allocation import Learned, allocator_for, allocator_id, load_allocator
+from forethought.policies.fitted import Subject
+from forethought.records import Answer, Exemplar, Question
+from forethought.run import Run
+from forethought.settings import MODEL_SETTINGS, Settings, validate
+from forethought.strategies.assembly import CONTENT_STEPS, build_vote
+from forethought.strategies.draw import fingerprint
+from forethought.strategies.vote import Vote
+
+
+class Route:
+    """`settings.allocator` is fitted to the cheap model, and says how likely one of its samples is to be right."""
+
+    name = "route"
+
+    def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None) -> None:
+        self._cheap, self._threshold, self._exemplars = cheap_settings(settings), settings.route_threshold, exemplars
+        self.allocator = load_allocator(self._cheap.allocator or "", self._cheap.signal)
+        self._main = build_vote(settings.changed(strategy="adaptive", allocator=None), info, exemplars)
+        self._cheap_vote: Vote | None = None
+        self.kinds, self.notes, self.first_round = self._main.kinds, self._main.notes, 1
+
+    @property
+    def label(self) -> str:
+        return f"route-{self._threshold:g}"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        routing = {"cheap_model": self._cheap.model, "allocator_id": allocator_id(self.allocator)}
+        return self._main.config | {"adaptive_branching": True, "prompt_id": None} | routing
+
+    def openings(self, question: Question) -> list[tuple[Prompt, Sampling]]:
+        return self._main.openings(question)
+
+    async def __call__(self, run: Run, question: Question) -> Answer:
+        cheap, main = run.child(self._cheap), run.child()
+        cheap.watcher = main.watcher = run.watcher
+        vote = self._vote_on(cheap.info)
+        prefill = await vote.prefill(cheap, question)
+        if (success := self.allocator.prior(question.text, prefill).success) is None:
+            raise InputError("To route, the allocator must give a success rate: return `branches, success`.")
+        chosen, answer = cheap, await vote(cheap, question, prefill) if success >= self._threshold else None
+        if answer is None or answer.value is None:
+            chosen, answer = main, await self._main(main, question)
+        usage = {"cheap": asdict(cheap.usage), "main": asdict(main.usage)}
+        route = {"model": chosen.info.name, "predicted_success": success, "usage": usage}
+        return replace(answer, usage=run.usage, trace={**answer.trace, "route": route})
+
+    def _vote_on(self, info: ModelInfo) -> Vote:
+        """The cheap model is opened by the first question, and only then is it known what it can do."""
+        if self._cheap_vote is None:
+            vote = build_vote(self._cheap, info, self._exemplars)  # it has no allocator if its count is fixed
+            allocator = vote.allocator or allocator_for(self._cheap, info, fingerprint(vote.draws[0]))
+            self._cheap_vote = replace(vote, allocator=allocator)
+        return self._cheap_vote
+
+
+def cheap_settings(settings: Settings) -> Settings:
+    """A name changes the model alone. A file's model inherits none of the main one's backend, server or key."""
+    if settings.cheap is None:
+        raise InputError("Strategy route needs a model for the easy questions. Name it with --cheap.")
+    values = settings.model_dump(exclude_unset=True) | {"model": settings.cheap}
+    if Path(settings.cheap).suffix.lower() in (".yaml", ".yml"):
+        own = resolve({"config": settings.cheap}).model_dump(exclude_unset=True)
+        values = {name: value for name, value in values.items() if name not in MODEL_SETTINGS} | own
+    cheap = validate({"content_steps": CONTENT_STEPS} | values | {"strategy": "adaptive"})
+    if cheap.allocator is None:
+        raise InputError(
+            f"Strategy route needs an --allocator that is fitted to {cheap.model}. `forethought calibrate` makes one."
+        )
+    if isinstance(allocator := load_allocator(cheap.allocator, cheap.signal), Learned):
+        allocator.fitted.check(cheap.allocator, Subject(model=cheap.model))
+    return cheap
