@@ -6,11 +6,13 @@ import sys
 import typer
 
 from forethought.cli import grade, report, runs, solve, sweep, tasks
+from forethought.cli.calibrate import calibrate
 from forethought.cli.eval import evaluate
 from forethought.cli.optimize import inspect, optimize
 from forethought.cli.output import note
 from forethought.cli.replay import replay
 from forethought.cli.serve import serve
+from forethought.cli.signals import signals
 from forethought.errors import ForethoughtError, InputError
 
 app = typer.Typer(
@@ -34,6 +36,8 @@ app.command("report")(report.report)
 app.command("eval")(evaluate)
 app.command("sweep")(sweep.sweep)
 app.command("replay")(replay)
+app.command("signals")(signals)
+app.command("calibrate")(calibrate)
 app.command("optimize")(optimize)
 app.command("inspect")(inspect)
 app.add_typer(runs.app, name="runs")

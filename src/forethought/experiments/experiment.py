@@ -5,7 +5,7 @@ import json
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -13,10 +13,13 @@ from urllib.parse import urlsplit
 
 from forethought.budget import Prices
 from forethought.model import Model
+from forethought.policies.allocation import refuse_seen
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.store import INCIDENTAL, RunSpec
 from forethought.strategies import Strategy, Vote, build_strategy
+from forethought.strategies.routing import Route
+from forethought.strategies.signals import SignalDump
 from forethought.tasks import Problem, Task, load_exemplars, posed_as
 
 LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
@@ -42,6 +45,10 @@ def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> 
     # Settings that would fail every problem alike are refused here, at the first.
     openings = [(model.render(prompt), repr(how)) for prompt, how in strategy.openings(task.problems[0].question)]
     problems = task.problems[:limit]
+    if isinstance(strategy, SignalDump):  # it answers nothing, so it has no score
+        problems = [replace(problem, gold=None) for problem in problems]
+    elif isinstance(strategy, Vote | Route):
+        refuse_seen(strategy.allocator, (problem.question.text for problem in problems if problem.gold is not None))
     spec = RunSpec(
         task=task.name,
         strategy=strategy.label,
@@ -73,13 +80,15 @@ def _exemplars(task: Task, settings: Settings, model: Model) -> Sequence[Exempla
     """The user's, or else a sample of the training split, which has solutions in words but no programs."""
     if settings.exemplars:
         return load_exemplars(settings.exemplars)
-    if settings.num_fewshot and _in_words(build_strategy(settings, model.info)):
+    # An allocator is checked against the prompt, which is not final until the exemplars are.
+    plain = settings if settings.strategy == Route.name else settings.changed(allocator=None)
+    if settings.num_fewshot and _in_words(build_strategy(plain, model.info)):
         return task.exemplars(settings.num_fewshot, settings.seed)
     return None
 
 
 def _in_words(strategy: Strategy) -> bool:
-    return isinstance(strategy, Vote) and strategy.kinds <= IN_WORDS
+    return isinstance(strategy, Vote | Route | SignalDump) and strategy.kinds <= IN_WORDS
 
 
 def _config(settings: Settings, strategy: Strategy, exemplars: Sequence[Exemplar] | None) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from forethought.policies import policy_for
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.strategies.assembly import DRAWS, MIXES, VOTES, build_vote
+from forethought.strategies.routing import Route, cheap_settings
+from forethought.strategies.signals import SignalDump
 from forethought.strategies.strategy import Strategy
 from forethought.strategies.tree import build_tree, check_tree, is_tree
 from forethought.strategies.vote import Vote
@@ -22,7 +24,9 @@ def check_strategy(settings: Settings) -> None:
         check_tree(settings)
     elif is_workflow(settings.strategy):
         load_workflow(settings)
-    elif settings.strategy not in (known := [*DRAWS, *VOTES, "tree", *SHIPPED]):
+    elif settings.strategy == Route.name:
+        cheap_settings(settings)
+    elif settings.strategy not in (known := [*DRAWS, *VOTES, Route.name, SignalDump.name, "tree", *SHIPPED]):
         raise InputError(f"Unknown strategy {settings.strategy!r}. {suggest(settings.strategy, known)}")
     policy_for(settings)
     if settings.draw is not None and settings.draw not in (known := [*DRAWS, *MIXES]):
@@ -35,4 +39,8 @@ def build_strategy(settings: Settings, info: ModelInfo, exemplars: Sequence[Exem
         return build_tree(settings, info, exemplars)
     if is_workflow(settings.strategy):
         return build_workflow(settings, info, build_strategy)
+    if settings.strategy == Route.name:
+        return Route(settings, info, exemplars)
+    if settings.strategy == SignalDump.name:
+        return SignalDump(settings, info, exemplars)
     return build_vote(settings, info, exemplars)
