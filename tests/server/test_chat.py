@@ -58,7 +58,7 @@ def test_the_model_or_a_field_picks_the_strategy(serve):
         assert served.ask(SUM, model, **fields).forethought["strategy"] == label
 
 
-@pytest.mark.parametrize("model", ["cot", "model-solve", "plain"])
+@pytest.mark.parametrize("model", ["cot", "tree", "model-solve", "plain"])
 def test_a_conversation_reaches_the_model(serve, model):
     served = serve(always("The answer is 84."))
     messages = [
@@ -69,6 +69,7 @@ def test_a_conversation_reaches_the_model(serve, model):
         {"role": "user", "content": "And twice that?"},
     ]
     served.ask(messages, model, free_form=False)
+    assert served.model.requests
     for request in served.model.requests:
         *earlier, last = request.prompt.messages
         assert earlier == [Message("system", "Be brief."), Message("user", SUM), Message("assistant", "42")]
@@ -221,3 +222,21 @@ def test_a_remote_models_thinking_streams_apart_from_its_reply(serve, remote):
     chunks = list(serve(model="words", base_url=remote.url).ask("Write a poem.", stream=True))
     assert "".join(streamed(chunks, "reasoning_content")) == "Let me see now. " * 2
     assert "".join(streamed(chunks)) == "A rose 🌹 blooms."
+
+
+def test_least_to_most_keeps_the_conversation_before_its_own_steps(serve):
+    served = serve(ScriptedModel([" What is 42 + 42?", "84", "The answer is 84."]), num_fewshot=0)
+    turns = [("user", SUM), ("assistant", "42"), ("user", "What is 2 times 42?")]
+    served.ask([{"role": role, "content": text} for role, text in turns], "least-to-most")
+    assert [len(request.prompt.messages) for request in served.model.requests] == [3, 3, 5]
+    assert {request.prompt.messages[0].content for request in served.model.requests} == {SUM}
+
+
+def test_a_server_for_a_puzzle_searches_it_and_refuses_other_questions(serve):
+    served = serve(always("sure"), task="game24", propose="enumerate", beam=200, evaluations=1)
+    reply = served.ask("6 6 6 6", "forethought")
+    assert (reply.forethought["stop_reason"], reply.forethought["answer"].count("6")) == ("verified", 4)
+    assert reply.forethought["answer"] in reply.choices[0].message.content
+    assert served.fetch("GET", f"/traces/{reply.id}").status == 200
+    with pytest.raises(openai.BadRequestError):
+        served.ask("Write a poem.", "tree")

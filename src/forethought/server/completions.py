@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from typing import Any
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
@@ -74,7 +75,7 @@ class Completion(Response):
                 job.cancelling() or job.cancel()
                 await asyncio.gather(job, return_exceptions=True)
 
-    async def _stream(self, reply: Reply, job: asyncio.Task[Answer], left: asyncio.Future[object], send: Send) -> None:
+    async def _stream(self, reply: Reply, job: asyncio.Task[Answer], left: asyncio.Future[Any], send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         self._streaming = True
         await _write(send, reply.first_event())

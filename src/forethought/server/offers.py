@@ -22,10 +22,12 @@ from forethought.server.refusals import Refusal
 from forethought.settings import Settings
 from forethought.strategies import Strategy, build_strategy, check_strategy
 from forethought.strategies.assembly import MIXES, VOTES
+from forethought.strategies.tree import is_tree
+from forethought.strategies.tree.baselines import BASELINES
 from forethought.tasks import load_exemplars
 
 # None of these runs a program that the model wrote.
-ALWAYS_OFFERED = ("adaptive", "vote", "cot", "direct", "calculator", "least-to-most", "model-solve")
+ALWAYS_OFFERED = ("adaptive", "vote", "cot", "direct", "calculator", "least-to-most", "tree", "model-solve")
 DEFAULT = "forethought"  # stands for the operator's strategy
 BRANCH_LIMIT = 64
 
@@ -63,7 +65,10 @@ class Plan:
 def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings]:
     """The settings of each offer by its name, the operator's own strategy first. A file is named without its suffix."""
     table: dict[str, Settings] = {}
-    for strategy in (settings.strategy, *ALWAYS_OFFERED, Plain.name, *extra):
+    puzzles = _poses_puzzles(settings)
+    if puzzles and "strategy" not in settings.model_fields_set:
+        settings = settings.changed(strategy="tree")
+    for strategy in (settings.strategy, *(("tree", *BASELINES) if puzzles else ALWAYS_OFFERED), Plain.name, *extra):
         # A count and a draw would turn "cot" into a vote, or be ignored with a note.
         unset = {} if strategy.lower() in (settings.strategy.lower(), *VOTES) else {"branches": None, "draw": None}
         offer = settings.changed(strategy=strategy, **unset)
@@ -75,11 +80,16 @@ def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings
     return table
 
 
+def _poses_puzzles(settings: Settings) -> bool:
+    """Whether the operator's task makes every question a puzzle, such as a Game of 24."""
+    return is_tree(settings.changed(strategy="cot"))
+
+
 class Offers:
     def __init__(self, table: dict[str, Settings], model: Model, limits: Limits, *, free_form: bool = True) -> None:
-        self._table, self._model, self._limits, self._free_form = table, model, limits, free_form
+        self._table, self._model, self._limits = table, model, limits
         self.default, own = next(iter(table.items()))
-        self._own = own
+        self._own, self._free_form = own, free_form and not _poses_puzzles(own)
         self._branch_limit = limits.branches or max(own.max_branches or BRANCH_LIMIT, own.branches or 0)
         self._exemplars = load_exemplars(own.exemplars) if own.exemplars else None
         self._strategy = lru_cache(maxsize=256)(self._build)
@@ -123,8 +133,6 @@ class Offers:
             kind = "short"
         else:
             kind = kind_of(question.text)
-        if kind == "unclear" and values.get("branches"):
-            kind = "short"
         if_run = [*strategy.notes, *[_WARMED] * warmed, *[_PROBED] * (kind == "unclear")]
         plan = Plan(name, question, strategy, plain, kind, self._seed(chat), notes, if_run, verbatim)
         self._check_length(plan)

@@ -11,6 +11,7 @@ from forethought.errors import BackendError
 from forethought.model import Chunk, Model, Usage
 from forethought.records import Answer, Branch
 from forethought.server.offers import Plan
+from forethought.strategies import Vote
 
 OPEN, CLOSE = "<think>", "</think>"
 
@@ -27,7 +28,7 @@ class Reply:
         self._sent = {"reasoning_content": "", "content": ""}
         self._opening = ""
         for prompt, sampling in plan.first.openings(plan.question)[:1]:
-            lone_chain = plan.kind == "short" and plan.first.name == "cot" and plan.first.config["max_branches"] == 1
+            lone_chain = plan.kind == "short" and isinstance(plan.first, Vote) and plan.first.label == "cot"
             self.live = (plan.kind == "free" or lone_chain) and not (sampling.stop_regex or prompt.prefix)
             self._held = max(map(len, (CLOSE, *sampling.stop)))  # the end may yet turn out to be a tag or a stop
             # Some chat templates open the thinking themselves, so that the text holds only its end.
@@ -88,9 +89,8 @@ class Reply:
 
     def _final(self, answer: Answer) -> dict[str, str]:
         parts = _split(self._opening + answer.reasoning)
-        # A program does not state its result, and a client reads nothing but the text.
-        if answer.value is not None and not self._plan.verbatim and extract(parts["content"]).value != answer.value:
-            parts["content"] += "\n\n" * bool(parts["content"]) + f"The answer is {answer.value}."
+        if answer.value is not None and not self._plan.verbatim:
+            parts["content"] = _stating(parts["content"], answer.value)
         return parts
 
     def _vote(self, answer: Answer) -> dict[str, Any]:
@@ -120,6 +120,14 @@ def _split(text: str) -> dict[str, str]:
         return {"reasoning_content": "", "content": text}
     thought, _, content = text.partition(OPEN)[2].partition(CLOSE)
     return {"reasoning_content": thought.lstrip(), "content": content.lstrip()}
+
+
+def _stating(text: str, value: str) -> str:
+    """A program or a path through a tree may not state its result, and most clients read nothing but the text."""
+    is_block = "\n" in value  # such as code
+    if value in text if is_block else extract(text).value == value:
+        return text
+    return "\n\n".join(filter(None, [text, value if is_block else f"The answer is {value}."]))
 
 
 def _finish(answer: Answer) -> str:

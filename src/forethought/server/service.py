@@ -4,7 +4,6 @@ import asyncio
 import time
 from dataclasses import replace
 
-from forethought.answers import group
 from forethought.backends import Models
 from forethought.records import Answer, Question
 from forethought.run import Run, SampleCache, Watcher
@@ -14,6 +13,7 @@ from forethought.server.offers import Limits, Offers, Plan
 from forethought.server.refusals import Refusal
 from forethought.server.traces import Traces
 from forethought.store import Result
+from forethought.strategies.tree import groups_of
 
 
 class Service:
@@ -59,7 +59,7 @@ class Service:
         answer, seconds = replace(answer, usage=run.usage), time.perf_counter() - started
         self.metrics.seconds.labels(plan.name).observe(seconds)
         self.metrics.branches.labels(plan.name).observe(answer.num_branches)
-        groups = tuple(await group([branch.value for branch in answer.branches]))
+        groups = tuple(await groups_of(answer))
         result = Result(id=trace_id, question=_transcript(plan.question), answer=answer, groups=groups)
         self.traces.add(replace(result, usage=run.usage, spent=run.spent, reused=run.reused, seconds=seconds))
         return answer
