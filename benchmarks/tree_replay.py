@@ -1,6 +1,6 @@
 """Feeds the GPT-4 logs of Tree of Thoughts (Yao et al., 2023) to our beam search, checker and crossword scorer.
 
-Usage: python benchmarks/tree_replay.py DATA [--output benchmarks/results/tree_replay.json]
+Usage: python benchmarks/tree_replay.py DATA [--humaneval] [--output benchmarks/results/tree_replay.json]
 
 DATA holds `benchmarks/` as for --data-dir, and in `recorded/tot/` the files of `logs/` in
 github.com/princeton-nlp/tree-of-thought-llm, each gzipped.
@@ -11,7 +11,7 @@ import asyncio
 import gzip
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
 
@@ -20,10 +20,12 @@ from forethought.strategies.tree.explorer import Explorer
 from forethought.strategies.tree.nodes import ranked
 from forethought.strategies.tree.proposers import Offer
 from forethought.strategies.tree.puzzles.arithmetic import fault_in, read_numbers, stated_expression
+from forethought.strategies.tree.puzzles.coding import failure_of
 from forethought.strategies.tree.puzzles.crossword import BLANK, SLOTS, shares_right
 from forethought.strategies.tree.puzzles.game24 import Game24
+from forethought.strategies.tree.puzzles.source import find_code, find_examples, find_stub
 from forethought.strategies.tree.searches import beam
-from forethought.tasks import load_task
+from forethought.tasks import load_task, read_table
 
 BEAM, STEPS = 5, 4
 GAME24_LOGS = {
@@ -158,12 +160,28 @@ def crosswords(data):
     return {"letters": round(fmean(letters), 4), "words": round(fmean(words), 4), "games": letters.count(1)}
 
 
+def examples(data):
+    """HumanEval's own solutions, on the examples that we read from the docstrings and on the hidden tests."""
+    task, found = load_task("humaneval", data_dir=data / "benchmarks"), defaultdict(list)
+    for problem, row in zip(task.problems, read_table(task.source), strict=True):
+        stub = find_stub(problem.question.text)
+        code, visible = find_code(row["canonical_solution"], stub), find_examples(problem.question.text, stub.name)
+        if not visible:
+            found["without_examples"].append(problem.id)
+        elif asyncio.run(failure_of(code, "\n".join(visible))):
+            found["solution_fails_its_examples"].append(problem.id)
+        found["passed"].append(asyncio.run(task.score(problem, code)).correct)
+    return found | {"passed": sum(found["passed"]), "problems": len(task.problems)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--output", type=Path)
+    parser.add_argument("--humaneval", action="store_true", help="also run HumanEval's own solutions in the sandbox")
     options = parser.parse_args()
-    text = json.dumps({part.__name__: part(options.data) for part in (search, checker, crosswords)}, indent=2)
+    parts = [search, checker, crosswords, *[examples] * options.humaneval]
+    text = json.dumps({part.__name__: part(options.data) for part in parts}, indent=2)
     if options.output:
         options.output.write_text(text + "\n")
     print(text)

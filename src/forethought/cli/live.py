@@ -22,7 +22,11 @@ SHOWN_ANSWERS = 6
 
 _STOPS = {
     "settled": "the vote is settled",
-    "unbeatable": "the leader cannot be caught",
+    "confident": "one sample is sure enough",
+    "gave_up": "more samples are unlikely to help",
+    "budget": "the token budget is spent",
+    "agreed": "a chain and a program agree",
+    "policy": "the policy stopped it",
     "max_branches": "the maximum is reached",
     "allocated": "the allocated count is drawn",
     "fixed": "the count is fixed",
@@ -107,7 +111,7 @@ def print_answer(answer: Answer) -> None:
         out.print(_bars(answer.distribution, answer.num_branches))
         out.print()
     usage, diversity = answer.usage, answer.diversity
-    allocated = f" ({answer.allocated} at first)" if answer.allocated else ""
+    allocated = f" (the signals asked for {answer.allocated})" if answer.allocated else ""
     facts = {
         "Confidence": f"{answer.confidence:.0%} of the branches agree",
         "Branches": f"{answer.num_branches}{allocated}; {_STOPS.get(answer.stop_reason, answer.stop_reason)}",

@@ -59,7 +59,7 @@ class Attempts:
             attempts += await together(self._read(puzzle, sample) for sample in samples)
             if self.name == "adaptive":
                 reason = "verified" if any(right for _, right in attempts) else "max_branches"
-            if len(attempts) < count:
+            if len(attempts) < count and reason != "verified":
                 reason = "search_tokens" if asker.spent else "greedy"
             if reason != "max_branches" or count == self._most:
                 return _answer(puzzle, attempts, reason, run, self._kind.name)

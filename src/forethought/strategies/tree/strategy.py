@@ -187,7 +187,7 @@ def _finalists(tree: Explorer, puzzle: Puzzle[Any]) -> list[Node]:
 
 def _branch(puzzle: Puzzle[Any], node: Node) -> Branch:
     text, stated = "\n".join(step.step for step in node.path[1:]), None
-    value = None if node is node.path[0] and node.status == "refuted" else puzzle.answer(node.state)
+    value = None if node.parent is None and node.status == "refuted" else puzzle.answer(node.state)
     if isinstance(puzzle, WordProblem):
         text = puzzle.show(node.state)
         stated = extract(text, puzzle.choices).stated if value is not None else None
