@@ -59,20 +59,21 @@ class Beta(Policy):
 
 @dataclass(frozen=True, kw_only=True)
 class Esc(Policy):
-    """Early-stopping self-consistency (Li et al., 2024): draw windows, and stop at one that is unanimous.
-
-    All the samples then vote, not the last window alone.
-    """
+    """Early-stopping self-consistency (Li et al., 2024): draw windows, until one is unanimous. Failing that, vote."""
 
     name = "esc"
 
     window: int = 5
 
     def decide(self, poll: Poll) -> More | Stop:
+        return Stop("settled") if self._unanimous(poll) else More(self.window - len(poll.ballots) % self.window)
+
+    def choose(self, poll: Poll) -> str | None:
+        return poll.ballots[-1].value if self._unanimous(poll) else poll.leader
+
+    def _unanimous(self, poll: Poll) -> bool:
         last = {ballot.value for ballot in poll.ballots[-self.window :]}
-        if len(poll.ballots) >= self.window and len(last) == 1 and None not in last:
-            return Stop("settled")
-        return More(self.window - len(poll.ballots) % self.window)
+        return len(poll.ballots) % self.window == 0 and len(last) == 1 and None not in last
 
 
 @dataclass(frozen=True, kw_only=True)
