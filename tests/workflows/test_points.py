@@ -105,7 +105,18 @@ def test_a_step_on_another_server_does_not_get_the_main_key(server, monkeypatch)
 
 @pytest.mark.parametrize(
     "settings",
-    [{"sandbox": "unconfined"}, {"exemplars": "a.csv"}, {"store": "x"}, {"trust_workflow": 1}, {"strategy": "a.py"}],
+    [
+        {"sandbox": "unconfined"},
+        {"exemplars": "a.csv"},
+        {"store": "x"},
+        {"trust_workflow": 1},
+        {"strategy": "a.py"},
+        {"policy": "a.py"},
+        {"policy": "os:system"},
+        {"allocator": "a.py"},
+        {"signal": "a.py"},
+        {"cheap": "a.yaml"},
+    ],
 )
 def test_even_a_trusted_point_names_no_file_and_opens_no_sandbox(settings):
     for values in ({"settings": settings}, {"steps": {"solve": {"settings": settings}}}):

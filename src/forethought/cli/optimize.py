@@ -13,10 +13,11 @@ from forethought.cli.output import plain, print_json
 
 Several = list[str] | None
 
-_OF_A_STEP = ("strategy", "draw", "branches", "prompt", "system", "num_fewshot", "exemplars", "task", "trust_workflow")
+_OF_A_STEP = ("strategy", "draw", "branches", "prompt", "system", "num_fewshot", "exemplars", "task")
+_NOT_SAVED = ("trust_workflow", "allocator", "signal", "cheap", "route_threshold")
 
 
-@with_settings(without=_OF_A_STEP)
+@with_settings(without=(*_OF_A_STEP, *_NOT_SAVED))
 def optimize(
     workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="A Python file, which is run, or model-solve.")],
     *,

@@ -1,5 +1,6 @@
 """A saved workflow: one point of a frontier, as a YAML file. Reading one runs nothing and reaches nothing."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +20,7 @@ PRICES = ("input_price", "output_price")
 OF_A_MODEL = (*MODEL_SETTINGS, *PRICES)
 # Numbers and switches can name no file, host or sandbox, so a step may set any of them. Of the rest it may set these.
 _TEXTS = {*MODEL_SETTINGS, "strategy", "draw", "stop", "stop_regex", "search", "propose", "judge"}
+_BUILT_IN_POLICY = re.compile(r"[\w-]+(:\w+=[\w.=, ]+)?")  # any other policy is Python code
 
 Reasoning = Literal["none", "chain", "plan"]
 
@@ -36,6 +38,8 @@ def portable(name: str, value: object) -> bool:
     """Whether a setting is one that a step, and so a file from anyone, may give."""
     if name == "trust_workflow" or (name == "strategy" and is_path(value)):
         return False
+    if name == "policy" and isinstance(value, str):
+        return bool(_BUILT_IN_POLICY.fullmatch(value))
     return name in _TEXTS or value is None or isinstance(value, int | float)
 
 

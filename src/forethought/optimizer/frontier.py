@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, pstdev
+from functools import cache
+from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from forethought.optimizer.bench import Measure
 from forethought.optimizer.journal import Trial
@@ -25,7 +28,7 @@ def scores(measures: Sequence[Measure]) -> list[float]:
 def means(measures: Sequence[Measure]) -> Objectives:
     """An example that could not be scored is left out of quality, and still counts in cost and latency."""
     quality = fmean(scores(measures) or [0.0])
-    return Objectives(quality, fmean(m.cost for m in measures), fmean(m.latency for m in measures))
+    return Objectives(quality, fmean([m.cost for m in measures]), fmean([m.latency for m in measures]))
 
 
 def beats(a: Objectives, b: Objectives) -> bool:
@@ -44,25 +47,33 @@ def frontier(trials: Sequence[Trial], floor: float | None = None) -> list[Trial]
     return [found[point] for point in sorted(kept, key=lambda point: (-point.quality, point.cost))]
 
 
-def projected(measures: Sequence[Measure], trials: Sequence[Trial]) -> Objectives:
-    """What the whole split would give, allowing for how hard and long its first examples were for complete trials."""
-    own = means(measures)
-    others = [(means(t.measures), means(t.measures[: len(measures)])) for t in trials if t.status == "complete"]
-    if not others:
-        return own
+def projections(trials: Sequence[Trial]) -> list[Objectives]:
+    """What each would give on the whole split, allowing for how hard and how long its first examples are."""
+    complete = [(trial.measures, means(trial.measures)) for trial in trials if trial.status == "complete"]
 
-    def scale(axis: int) -> float:
-        return fmean(whole[axis] / first[axis] if first[axis] else 1.0 for whole, first in others)
+    @cache
+    def allowance(count: int) -> tuple[float, float, float]:
+        pairs = [(whole, means(measures[:count])) for measures, whole in complete]
+        cost, latency = (fmean([a[axis] / b[axis] if b[axis] else 1.0 for a, b in pairs]) for axis in (1, 2))
+        return fmean([a.quality - b.quality for a, b in pairs]), cost, latency
 
-    shift = fmean(whole.quality - first.quality for whole, first in others)
-    return Objectives(own.quality + shift, own.cost * scale(1), own.latency * scale(2))
+    found = []
+    for trial in trials:
+        own, (shift, dearer, slower) = means(trial.measures), allowance(len(trial.measures))
+        found.append(Objectives(own.quality + shift, own.cost * dearer, own.latency * slower))
+    return found
 
 
-def is_weak(measures: Sequence[Measure], trials: Sequence[Trial], floor: float | None) -> bool:
+def is_weak(candidate: Trial, trials: Sequence[Trial], floor: float | None) -> bool:
     """Whether a candidate, given the benefit of the doubt, would still miss the floor or be beaten."""
-    complete = [trial.measures for trial in trials if trial.status == "complete"]
-    spread = fmean(pstdev(scores(whole)) for whole in complete)
-    error = spread * math.sqrt(1 / len(measures) - 1 / len(complete[0]))
-    hope = projected(measures, trials)
+    complete = [trial for trial in trials if trial.status == "complete"]
+    *rivals, hope = projections([*complete, candidate.model_copy(update={"status": "dropped"})])
+    spread = deviation([*complete, candidate])
+    error = spread * math.sqrt(1 / len(candidate.measures) - 1 / len(complete[0].measures))
     hope = hope._replace(quality=hope.quality + OPTIMISM * error)
-    return hope.quality < (floor or 0) or any(beats(means(whole), hope) for whole in complete)
+    return hope.quality < (floor or 0) or any(beats(rival, hope) for rival in rivals)
+
+
+def deviation(trials: Sequence[Trial]) -> float:
+    """Of all their scores."""
+    return float(np.std([score for trial in trials for score in scores(trial.measures)]))

@@ -20,6 +20,7 @@ from forethought.optimizer import plan
 from forethought.optimizer.bench import Bench
 from forethought.optimizer.journal import NAME, open_journal, write
 from forethought.optimizer.meter import Amount, Meter, cost_unit, require_prices
+from forethought.optimizer.notes import notes
 from forethought.optimizer.outputs import REPORT, Outputs
 from forethought.optimizer.plan import Location
 from forethought.optimizer.search import Search
@@ -28,7 +29,6 @@ from forethought.store import INCIDENTAL, Store
 from forethought.strategies.workflow import Workflow
 from forethought.strategies.workflow.definition import ModelChoice
 from forethought.strategies.workflow.loading import LOADING
-from forethought.strategies.workflow.steps import NOT_INHERITED
 
 CONCURRENCY = 8
 
@@ -88,12 +88,11 @@ def optimize(
         {"limit": limit, "trials": trials, "max_total_tokens": max_total_tokens, "concurrency": concurrency},
         {"min_quality": min_quality, "max_cost": max_cost, "max_seconds": max_seconds},
     )
-    if unused := [name for name in ("strategy", *NOT_INHERITED) if settings.get(name) is not None]:
-        raise InputError(f"{unused[0]} belongs to a step. Give it in .step(), or as a choice in .search().")
     meter = Meter(Amount(max_total_tokens or math.inf, max_cost or math.inf, max_seconds or math.inf))
     follower, effort = _follower or Follower(), plan.preset_of(preset)
     given = None if model is None or isinstance(model, str | os.PathLike) else model
     base = resolve({**settings, "model": None if given else model})
+    plan.check_settings(base)
     loaded = plan.load(workflow)
     splits, evaluator = plan.examples_for(loaded.workflow, base, data, data_dir, effort.examples, limit)
     if min_quality and evaluator.top and min_quality > evaluator.top:
@@ -154,7 +153,7 @@ def _conduct(
                 follower.note(f"{len(journal.trials)} trials are kept in {folder}. The same command continues.")
         raise
     summary = {"status": status, **outputs.summary(), "report": str(folder / REPORT) if journal.trials else None}
-    summary["notes"] = _notes(search, summary)
+    summary["notes"] = list(notes(search, summary))
     if journal.trials:
         save()
         outputs.write(summary | {"spent": journal.spent})
@@ -169,37 +168,6 @@ def _conduct(
     return Optimization(
         status=status, frontier=summary["frontier"], original=summary["original"], report=report, summary=summary
     )
-
-
-def _notes(search: Search, summary: Mapping[str, Any]) -> list[str]:
-    journal, splits, trials = search.journal, search.splits, summary["trials"]
-    errors = [trial["validation"]["first_error"] for trial in trials if trial["validation"]["first_error"]]
-    unscored = sum(
-        m.score is None for ms in [*(t.measures for t in journal.trials), *journal.tests.values()] for m in ms
-    )
-    found = journal.demonstrations or {}
-    bare = [name for name in found if search.space.wanted[name] and not found[name]]
-    again = "Test is scored once, so to search further add --force; stored samples are reused."
-    said = {
-        "The cap is reached before test is scored. A call starts only if the cap has room for all its max_tokens. "
-        "The same command continues, with the cap afresh.": summary["status"] == "capped",
-        f"The search ended after {len(trials)} trials, to leave room under the cap for the test. {again}": (
-            journal.ended == "cap"
-        ),
-        f"This search ended after {len(trials)} trials. {again}": journal.ended == "trials"
-        and len(trials) < search.trials,
-        f"No version reached a quality of {search.floor} on validation.": trials and not summary["frontier"],
-        f"No training trace scored well enough to be a demonstration for: {', '.join(bare)}.": bare,
-        f"{splits.repeated} examples were left out of train or validation, since a later split has them too.": (
-            splits.repeated
-        ),
-        f"The evaluator gave no score {unscored} times. Those outputs are left out of quality.": unscored,
-        f"In {len(errors)} trials the workflow failed on some examples, which score 0. {''.join(errors[:1])}": errors,
-        "No model has prices, and some have no known size, so cost is in tokens, whichever model spends them.": (
-            search.bench.unit == "tokens" and len({settings.model for settings in search.space.models}) > 1
-        ),
-    }
-    return [text for text, applies in said.items() if applies]
 
 
 def _listed(values: Sequence[Any]) -> Sequence[Any]:

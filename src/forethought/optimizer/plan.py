@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from forethought.config import trust
+from forethought.config.points import portable
 from forethought.errors import InputError, suggest
 from forethought.optimizer.examples import Splits, from_loader, from_task
 from forethought.optimizer.scoring import Evaluator, evaluator_of, of_task
@@ -19,6 +20,7 @@ from forethought.settings import Settings
 from forethought.strategies.workflow import SHIPPED, Workflow
 from forethought.strategies.workflow.definition import ModelChoice, question_parameter
 from forethought.strategies.workflow.loading import Loaded, load_source
+from forethought.strategies.workflow.steps import NOT_INHERITED
 from forethought.tasks import load_task
 from forethought.tasks.benchmarks import find_benchmark
 
@@ -52,6 +54,15 @@ def check_numbers(counts: Mapping[str, Any], amounts: Mapping[str, Any]) -> None
     for name, value in amounts.items():
         if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
             raise InputError(f"{name} cannot be {value!r}: it should be a number above 0.")
+
+
+def check_settings(base: Settings) -> None:
+    """A point could not hold these, so it would not do what was measured."""
+    for name, value in base.model_dump(exclude_defaults=True).items():
+        if name in ("strategy", *NOT_INHERITED):
+            raise InputError(f"{name} belongs to a step. Give it in .step(), or as a choice in .search().")
+        if name not in ("store", "sandbox") and not portable(name, value):
+            raise InputError(f"A saved workflow cannot hold {name} {value!r}. Optimise without it.")
 
 
 def load(workflow: Workflow | Location) -> Loaded:

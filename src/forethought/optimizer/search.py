@@ -64,7 +64,7 @@ class Search:
             journal.ended = "space"
         else:
             try:
-                journal.trials.append(self._try(genome, self._for_the_test()))
+                journal.trials.append(self._try(genome, self.for_the_test()))
             except BudgetSpent:
                 if len(journal.trials) == 1 or not self.bench.meter.spent.tokens:
                     raise  # ending now would only close the search to a larger cap
@@ -86,11 +86,11 @@ class Search:
             trial.measures += [attempt.measure for attempt in self.bench.run(self.workflow, setups, rung, held)]
             if 2 * len(scores(trial.measures)) < len(trial.measures) or all(m.error for m in trial.measures):
                 trial.status = "failed"
-            elif trials and len(trial.measures) < len(examples) and is_weak(trial.measures, trials, self.floor):
+            elif trials and len(trial.measures) < len(examples) and is_weak(trial, trials, self.floor):
                 trial.status = "dropped"
         return trial
 
-    def _for_the_test(self) -> Amount:
+    def for_the_test(self) -> Amount:
         """What testing would take: the original, the frontier, and one more like the dearest, which may yet join."""
         meter, trials = self.bench.meter, self.journal.trials
         if meter.caps == NO_CAP:

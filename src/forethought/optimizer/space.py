@@ -1,5 +1,6 @@
 """The search space: for each step a model, a strategy, a reasoning style and a number of demonstrations."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ from forethought.strategies.workflow.steps import settings_of, takes_demonstrati
 # A choice for each knob, by its position among the knob's options. Position 0 is the step as it was written.
 Genome = Mapping[str, int]
 
+KNOBS = ("model", "strategy", "reasoning", "demonstrations")
 SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "stop", "stop_regex")
 VOTE_TEMPERATURE = 0.7
 DEMONSTRATIONS, MOST_DEMONSTRATIONS = (2, 4), 16
@@ -72,15 +74,32 @@ class Space:
     def setups(self, genome: Genome) -> dict[str, Setup]:
         return {name: self._setup(step, genome) for name, step in self._workflow.steps.items()}
 
-    def identity(self, genome: Genome) -> str:
-        """The same for genomes that differ only in knobs without effect, such as those of a step that is left out."""
-        return repr(self.setups(genome))
+    @property
+    def leanest(self) -> Genome:
+        """The workflow without its optional steps."""
+        return {knob: options.index(None) for knob, options in self.knobs.items() if None in options}
+
+    def identity(self, genome: Genome) -> tuple[tuple[str, int], ...]:
+        """Its changes, without those that have no effect, such as the style of a step that is left out."""
+        kept = {}
+        for name, step in self._workflow.steps.items():
+            positions = [genome.get(f"{name}.{what}", 0) for what in KNOBS]
+            model, strategy, _, count = self._options(step, genome)
+            if model is None:
+                positions[1:] = 0, 0, 0
+            else:
+                usable = takes_demonstrations(strategy or step.original.settings) * len(
+                    self.demonstrations.get(name, ())
+                )
+                positions[3] = bisect_left(self.knobs[f"{name}.demonstrations"], min(count, usable))
+            kept |= {f"{name}.{what}": position for what, position in zip(KNOBS, positions, strict=True) if position}
+        return tuple(kept.items())
+
+    def _options(self, step: Step, genome: Genome) -> list[Any]:
+        return [self.knobs[knob][genome.get(knob, 0)] for knob in (f"{step.name}.{what}" for what in KNOBS)]
 
     def _setup(self, step: Step, genome: Genome) -> Setup:
-        model, strategy, style, count = (
-            self.knobs[knob][genome.get(knob, 0)]
-            for knob in (f"{step.name}.{what}" for what in ("model", "strategy", "reasoning", "demonstrations"))
-        )
+        model, strategy, style, count = self._options(step, genome)
         if model is None:
             return Setup(skip=True)
         settings = with_model(step.original.settings, model)

@@ -19,7 +19,7 @@ from forethought.strategies.workflow.definition import Reply, Step
 Build = Callable[[Settings, ModelInfo, Sequence[Exemplar] | None], Strategy]
 
 # These shape one strategy and its prompt, so a step has them only if it gives them itself.
-NOT_INHERITED = ("branches", "draw", "prompt", "system", "num_fewshot", "exemplars")
+NOT_INHERITED = ("branches", "draw", "prompt", "system", "num_fewshot", "exemplars", "task")
 
 # Reasoning is a call of its own, so that the reply which the workflow's code reads keeps its form.
 _FIRST = {
