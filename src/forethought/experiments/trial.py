@@ -29,9 +29,10 @@ class Trial:
         self._allocator: Allocator = heuristic_for(settings)
         if settings.allocator:
             self._allocator = load_allocator(settings.allocator, settings.signal)
-        self.policy = vote_policy(settings, self._allocator)
+        policy = vote_policy(settings, self._allocator)
         self._pools, self._settings, self._shuffles = pools, settings, shuffles
-        self._kinds = _kinds(pools, settings.draw, self.policy)
+        self._kinds = _kinds(pools, settings.draw, policy)
+        self.policy = policy.for_draws(self._kinds)
         self._parts = [self._prepare(pool) for pool in pools]
         self._cases = list(chain(*self._parts))
         if not self._cases:
@@ -92,8 +93,8 @@ class Trial:
         most = self.policy.most
         counts = sorted({min(count, most) for count in (1, 3, *(2**power for power in range(2, 13)))})
         families: dict[str, dict[float, Policy]] = {
-            Margin.name: {threshold: Margin(most=most, threshold=threshold) for threshold in THRESHOLDS},
-            Beta.name: {threshold: Beta(most=most, threshold=threshold) for threshold in THRESHOLDS},
+            Margin.name: {t: Margin(most=most, threshold=t).for_draws(self._kinds) for t in THRESHOLDS},
+            Beta.name: {t: Beta(most=most, threshold=t) for t in THRESHOLDS},
             Esc.name: {window: Esc(most=most, window=window) for window in WINDOWS},
             Fixed.name: {count: Fixed(most=count) for count in counts},
         }
@@ -108,6 +109,4 @@ def _kinds(pools: Sequence[Pool], draw: str | None, policy: Policy) -> Sequence[
     if draw and draw not in (*held, *MIXES):
         raise InputError(f"No pool holds {draw!r} samples. {suggest(draw, held or MIXES)}")
     name = draw or (policy.draw if policy.draw in (*held, *MIXES) or not held else held[0])
-    kinds = MIXES.get(name, [name])
-    policy.check_draws(kinds)
-    return kinds
+    return MIXES.get(name, [name])

@@ -26,7 +26,7 @@ _OPTIONS = {
     "keep": Field(gt=0, le=1),
     "threshold": Field(gt=0.5, lt=1),
     "measure": Field(),
-    "by_length": Field(),
+    "plain": Field(),
 }
 _HEURISTIC = ("default_branches", "entropy_threshold", "kl_divergence_threshold", "confidence_threshold")
 
@@ -35,9 +35,7 @@ def policy_for(settings: Settings, allocator: Allocator | None = None) -> Policy
     """The policy of the adaptive strategy."""
     spec = settings.policy or (Allocated.name if settings.allocate_only else Margin.name)
     if settings.allocate_only and spec != Allocated.name:
-        raise InputError(
-            f"allocate_only is a policy itself, so it cannot go with {spec!r}. Drop one of the two."
-        )
+        raise InputError(f"allocate_only is a policy itself, so it cannot go with {spec!r}. Drop one of the two.")
     limits: dict[str, Any] = {
         "most": settings.most_branches,
         "least": settings.min_branches,

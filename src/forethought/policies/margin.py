@@ -4,7 +4,8 @@ docs/policies.md gives the evidence for each term, and benchmarks/pools.py tunes
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from forethought.policies.ballots import Ballot, Poll
@@ -17,6 +18,7 @@ TERSE, RAMBLING = 200, 4000
 USUAL = (110, 10_000)
 # A branch this many times the mean length, and beyond this many tokens, is cut.
 RUNAWAY, NEVER_CUT = 4, 1024
+SHARPNESS = 2  # the power of its mean token probability that a vote weighs
 COINCIDENCE = 0.1  # the chance that two wrong answers are the same
 HOPE = 0.2  # where a sample is less likely than this to be right, fewer are tried
 
@@ -30,7 +32,11 @@ class Margin(Policy):
     usual: float = 1.7
     unusual: float = 2.3
     dissent: float = 1.5  # added for the square root of the runner-up's votes
-    by_length: bool = True
+    plain: bool = False  # short of a calibration, every vote counts alike, whatever its length or its confidence
+
+    def for_draws(self, kinds: Sequence[str]) -> Policy:
+        """A program's length and confidence cannot be compared with a chain's."""
+        return replace(self, plain=True) if len(kinds) > 1 else self
 
     @cached_property
     def _scale(self) -> float:
@@ -40,9 +46,13 @@ class Margin(Policy):
         if ballot.trust is not None:
             # The log of the factor by which this vote raises the odds of its answer.
             return math.log1p(ballot.trust / max(1 - ballot.trust, 1e-3) / COINCIDENCE) + 1e-9
-        if not (self.by_length and ballot.tokens and ballot.kind == "cot"):
+        if self.plain:
             return 1.0
-        return min(max(ballot.tokens / TERSE, 0.25) ** 2, 1.0, RAMBLING / ballot.tokens)
+        brevity = min(RAMBLING / (ballot.tokens or 1), 1.0)
+        if ballot.logprob is not None:
+            return brevity * math.exp(SHARPNESS * min(max(ballot.logprob, -10), 0))
+        terse = ballot.kind == "cot" and 0 < ballot.tokens < TERSE
+        return math.pow(max(ballot.tokens / TERSE, 0.25), 1.5) if terse else brevity
 
     def decide(self, poll: Poll) -> More | Stop:
         drawn, success = len(poll.ballots), poll.prior.success
@@ -54,7 +64,7 @@ class Margin(Policy):
         first, second = poll.top_two
         unit = sum(poll.weights.values()) / sum(poll.votes.values()) if first else 1.0
         length = poll.tokens / drawn if drawn else 0
-        odd = self.by_length and length and not USUAL[0] <= length <= USUAL[1]
+        odd = not self.plain and length and not USUAL[0] <= length <= USUAL[1]
         lead = (first - second) / unit
         wanted = self._scale * ((self.unusual if odd else self.usual) + self.dissent * math.sqrt(second / unit))
 

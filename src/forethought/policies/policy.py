@@ -48,8 +48,9 @@ class Policy(ABC):
     @abstractmethod
     def decide(self, poll: Poll) -> More | Stop: ...
 
-    def check_draws(self, kinds: Sequence[str]) -> None:  # noqa: B027
-        """Refuse kinds of sample that it cannot work with."""
+    def for_draws(self, kinds: Sequence[str]) -> "Policy":
+        """Itself, suited to these kinds of sample. It refuses those that it cannot work with."""
+        return self
 
     def weigh(self, ballot: Ballot) -> float:
         return 1.0

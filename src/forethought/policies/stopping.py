@@ -83,9 +83,10 @@ class Agreement(Policy):
     name = "agreement"
     draw = "mixed"
 
-    def check_draws(self, kinds: Sequence[str]) -> None:
+    def for_draws(self, kinds: Sequence[str]) -> Policy:
         if len({kind in PROGRAMS for kind in kinds}) < 2:
             raise InputError("The policy agreement needs both chains and programs. Give it --draw mixed.")
+        return self
 
     def decide(self, poll: Poll) -> More | Stop:
         return Stop("agreed") if _agreed(poll) else More(2 - len(poll.ballots) % 2)

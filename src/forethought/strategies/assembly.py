@@ -34,7 +34,6 @@ def build_vote(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar
     for name in ("draw", "policy"):
         if settings.strategy not in VOTES and (given := getattr(settings, name)) not in (None, kind):
             notes.append(f"{name} applies to vote and adaptive only, so strategy {kind} ignores {given!r}.")
-    policy.check_draws([draw.kind for draw in draws])
     if policy.reads_certainty and info.identity.get("backend") == "http":
         raise InputError(f"{policy.name} needs each token's top 20 log-probabilities. Use the local or vllm backend.")
 
@@ -55,6 +54,7 @@ def build_vote(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar
     elif policy.adapts:
         notes.append("This backend gives no prefill signals, so the number of branches follows from agreement alone.")
     name = "vote" if settings.strategy == "adaptive" and settings.branches else settings.strategy
+    policy = policy.for_draws([draw.kind for draw in draws])
     return Vote(name, draws, policy, reading, tuple(notes), allocator, prompt_id)
 
 
