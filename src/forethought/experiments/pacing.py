@@ -13,7 +13,9 @@ from forethought.settings import Settings
 from forethought.strategies import Vote
 from forethought.tasks import Task
 
-THRESHOLDS = (0.6, 0.87, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.9995, 0.9999)
+# The first passes have a low maximum, because any threshold that takes a second sample pursues dissent a long way.
+MAXIMA = (1, 3, 5, 8)
+THRESHOLDS = (0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.9995, 0.9999)
 
 
 def cap_for(run_tokens: int | None, max_total_tokens: int | None) -> int | None:
@@ -37,23 +39,30 @@ def run_within(lab: Lab, task: Task, settings: Settings, tokens: int) -> Outcome
 
     earlier = {run.id for run in lab.store.runs()}
     passes: list[Outcome] = []
-    best, cost = THRESHOLDS[0], 0
-    for threshold in THRESHOLDS:
-        passes.append(lab.run(lab.prepare(task, settings.changed(settle_threshold=threshold))))
+    best, cost = 0, 0
+    for number, step in enumerate(_ladder(settings)):
+        passes.append(lab.run(lab.prepare(task, step)))
         usage = sum((result.usage for result in lab.store.results(passes[-1].run.id)), Usage())
         before, cost = cost, usage.prompt_tokens + usage.generated_tokens
         if passes[-1].cap or cost > tokens:
             break
-        best = threshold
+        best = number
         # The next pass is expected to add what this one did. The first one's prompts are not paid for again.
         if cost + (cost - before if before else usage.generated_tokens) > tokens:
             break
 
-    kept = passes[THRESHOLDS.index(best)]
+    kept = passes[best]
     for outcome in passes:
-        if outcome is not kept and outcome.run.id not in earlier:
+        if outcome.run.id not in (kept.run.id, *earlier):
             lab.store.delete(outcome.run.id)
     if len(passes) == 1 and not kept.cap and cost > tokens:  # its samples were stored, so the cap let it through
         raise InputError(f"Even the least sure run takes {cost:,} tokens. Raise run_tokens, or lower limit.")
     spent, drawn = sum((each.spent for each in passes), Usage()), sum(each.new_samples for each in passes)
     return replace(kept, spent=spent, new_samples=drawn, reused_samples=passes[0].reused_samples)
+
+
+def _ladder(settings: Settings) -> list[Settings]:
+    least, most = settings.min_branches, settings.most_branches
+    maxima = sorted({max(count, least) for count in MAXIMA if count < most})
+    narrow = [settings.changed(settle_threshold=THRESHOLDS[0], max_branches=count) for count in maxima]
+    return narrow + [settings.changed(settle_threshold=threshold) for threshold in THRESHOLDS]

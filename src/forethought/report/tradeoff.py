@@ -23,6 +23,8 @@ def draw_tradeoff(curves: Mapping[str, Sequence[Point]], title: str, form: str) 
         for axes, (cost, label) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
             for (name, points), colour, marker in zip(curves.items(), cycle(COLOURS), cycle(MARKERS), strict=False):
                 look: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 3.5}
+                if cost == "mean_rounds":  # they do not rise with a dial, so a line would zigzag
+                    look["linestyle"] = ""
                 if len(points) == 1:
                     look = {"color": "black", "marker": "*", "markersize": 10, "linestyle": "", "zorder": 3}
                 axes.plot([p[cost] for p in points], [p["accuracy"] for p in points], label=name, **look)
