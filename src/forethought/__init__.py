@@ -14,11 +14,30 @@ if TYPE_CHECKING:
     from forethought.strategies.workflow import Workflow
 
 # This is the whole public interface. Each name is imported when first used, so that the command starts quickly.
-__all__ = ["Answer", "BackendError", "ForethoughtError", "InputError", "Reasoner", "evaluate", "run_program"]
-__all__ += ["Ask", "Puzzle", "Workflow", "optimize"]
+__all__ = [
+    "Answer",
+    "Ask",
+    "BackendError",
+    "ForethoughtError",
+    "InputError",
+    "Puzzle",
+    "Reasoner",
+    "Workflow",
+    "evaluate",
+    "optimize",
+    "run_program",
+]
 
-_HOMES = {"Answer": "records", "Reasoner": "reasoner", "evaluate": "experiments", "run_program": "sandbox"}
-_HOMES |= {"Workflow": "strategies.workflow", "optimize": "optimizer", "Ask": "strategies.tree", "Puzzle": "strategies.tree"}
+_HOMES = {
+    "Answer": "records",
+    "Ask": "strategies.tree",
+    "Puzzle": "strategies.tree",
+    "Reasoner": "reasoner",
+    "Workflow": "strategies.workflow",
+    "evaluate": "experiments",
+    "optimize": "optimizer",
+    "run_program": "sandbox",
+}
 
 
 def __getattr__(name: str) -> Any:
