@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -13,25 +14,29 @@ from forethought.server.access import check_access
 from forethought.server.completions import Completion
 from forethought.server.refusals import Refusal, json_response
 from forethought.server.service import Service
+from forethought.strategies.tree import groups_of
 
 _PAGE_HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"}
 
 
 def build_app(service: Service, key: str | None = None) -> FastAPI:
-    async def guard(request: Request) -> None:
-        check_access(request, key)
-
     # The interactive documentation would load its scripts from another site.
     app = FastAPI(openapi_url=None, exception_handlers={Refusal: _refused, HTTPException: _unknown_route})
-    guarded = APIRouter(dependencies=[Depends(guard)])
     created = int(time.time())
 
     def card(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": created, "owned_by": "forethought"}
 
-    @guarded.post("/v1/chat/completions")
-    async def completions() -> Response:
+    async def guard(request: Request) -> None:
+        check_access(request, key)
+
+    async def completions(request: Request) -> Response:
+        check_access(request, key)
         return Completion(service)
+
+    # A bare route, since resolving dependencies is a large part of what the server would add to a request.
+    app.add_route("/v1/chat/completions", completions, ["POST"])
+    guarded = APIRouter(dependencies=[Depends(guard)])
 
     @guarded.get("/v1/models")
     async def models() -> Response:
@@ -44,9 +49,11 @@ def build_app(service: Service, key: str | None = None) -> FastAPI:
 
     @guarded.get("/traces/{trace_id}")
     async def trace(trace_id: str) -> Response:
-        if (result := service.traces.get(trace_id.removeprefix("chatcmpl-"))) is None:
+        result = service.traces.get(trace_id.removeprefix("chatcmpl-"))
+        if result is None or result.answer is None:
             message = "There is no such trace. Only the latest are kept, and only while the server runs."
             raise Refusal(404, "trace_not_found", message)
+        result = replace(result, groups=tuple(await groups_of(result.answer)))
         return Response(await asyncio.to_thread(problem_page, result), headers=_PAGE_HEADERS, media_type="text/html")
 
     @guarded.get("/metrics")

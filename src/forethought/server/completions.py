@@ -11,12 +11,14 @@ from starlette.types import Receive, Scope, Send
 
 from forethought.records import Answer
 from forethought.server.chat import Chat, read_chat
+from forethought.server.offers import Plan
 from forethought.server.refusals import Refusal, as_refusal, json_response
 from forethought.server.replies import Reply, event
 from forethought.server.service import Service
 
 KEEP_ALIVE = 10.0  # seconds of silence in a stream, which proxies and clients would otherwise take for a failure
 BODY_TIMEOUT = 60.0
+LONG_BODY = 2**14  # bytes from which counting the tokens would hold other requests up
 DISCONNECTED = 499  # nginx's status for a client that left; it is only ever counted
 
 _STREAM_HEADERS = [
@@ -40,7 +42,9 @@ class Completion(Response):
             body = await _read_body(request, service.limits.body)
             service.admit()
             try:
-                await self._answer(request, read_chat(body), send)
+                chat, make = read_chat(body), service.offers.plan
+                plan = make(chat) if len(body) < LONG_BODY else await asyncio.to_thread(make, chat)
+                await self._answer(request, chat, plan, send)
             finally:
                 service.release()
         except ClientDisconnect:
@@ -54,9 +58,8 @@ class Completion(Response):
                 await refusal.response()(scope, receive, send)
         service.metrics.requests.labels(status).inc()
 
-    async def _answer(self, request: Request, chat: Chat, send: Send) -> None:
+    async def _answer(self, request: Request, chat: Chat, plan: Plan, send: Send) -> None:
         service, trace_id = self._service, secrets.token_hex(16)
-        plan = await asyncio.to_thread(service.offers.plan, chat)
         trace_url = f"{request.base_url}traces/{trace_id}"
         reply = Reply(plan, service.models.main, chat.model or plan.name, trace_id, trace_url)
         job = service.start(plan, trace_id, reply if chat.stream and reply.live else None)
@@ -85,8 +88,8 @@ class Completion(Response):
             with suppress(TimeoutError):
                 async with asyncio.timeout(KEEP_ALIVE):
                     await reply.grew.wait()
-            events = reply.new_events() if reply.grew.is_set() else ": working\n\n"
-            await _write(send, events)
+            if events := reply.new_events() if reply.grew.is_set() else ": working\n\n":
+                await _write(send, events)
 
 
 def _outcome(job: asyncio.Task[Answer]) -> Answer:

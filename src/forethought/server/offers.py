@@ -21,7 +21,7 @@ from forethought.server.free_form import Kind, Plain, kind_of
 from forethought.server.refusals import Refusal
 from forethought.settings import Settings
 from forethought.strategies import Strategy, build_strategy, check_strategy
-from forethought.strategies.assembly import MIXES, VOTES
+from forethought.strategies.assembly import DRAWS, MIXES, VOTES
 from forethought.strategies.tree import is_tree
 from forethought.strategies.tree.baselines import BASELINES
 from forethought.tasks import load_exemplars
@@ -69,15 +69,23 @@ def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings
     if puzzles and "strategy" not in settings.model_fields_set:
         settings = settings.changed(strategy="tree")
     for strategy in (settings.strategy, *(("tree", *BASELINES) if puzzles else ALWAYS_OFFERED), Plain.name, *extra):
-        # A count and a draw would turn "cot" into a vote, or be ignored with a note.
-        unset = {} if strategy.lower() in (settings.strategy.lower(), *VOTES) else {"branches": None, "draw": None}
-        offer = settings.changed(strategy=strategy, **unset)
+        offer = _for_strategy(settings, strategy)
         name = Path(strategy).stem.lower() if is_path(strategy) else offer.strategy
         if name == DEFAULT or table.setdefault(name, offer).strategy != offer.strategy:
             raise InputError(f"Two offers would be named {name!r}. Rename the workflow's file.")
         if offer.strategy != Plain.name:
             check_strategy(offer)
     return table
+
+
+def _for_strategy(settings: Settings, strategy: str) -> Settings:
+    """The operator's settings, without those that would make another strategy something else than its name says."""
+    unset: list[str] = []
+    if strategy.lower() != settings.strategy.lower():
+        unset += [] if strategy.lower() in VOTES else ["branches", "draw", "policy"]
+        if settings.strategy == "route" or strategy.lower() in DRAWS:  # a route's is fitted to its cheap model
+            unset.append("allocator")
+    return settings.changed(strategy=strategy, **dict.fromkeys(unset))
 
 
 def _poses_puzzles(settings: Settings) -> bool:
@@ -114,7 +122,6 @@ class Offers:
         raise Refusal(404, "model_not_found", f"{message} The server's operator adds others with --offer.", param)
 
     def plan(self, chat: Chat) -> Plan:
-        """This may block: it can start the sandbox, and it counts the prompt's tokens."""
         name, implied = self.find(chat.model)
         if chat.strategy:
             name, implied = self.find(chat.strategy, "strategy")

@@ -89,7 +89,8 @@ class Reply:
 
     def _final(self, answer: Answer) -> dict[str, str]:
         parts = _split(self._opening + answer.reasoning)
-        if answer.value is not None and not self._plan.verbatim:
+        in_words = all(branch.kind in ("cot", "direct") for branch in answer.branches)  # so read from this text
+        if answer.value is not None and not (in_words or self._plan.verbatim):
             parts["content"] = _stating(parts["content"], answer.value)
         return parts
 

@@ -13,7 +13,6 @@ from forethought.server.offers import Limits, Offers, Plan
 from forethought.server.refusals import Refusal
 from forethought.server.traces import Traces
 from forethought.store import Result
-from forethought.strategies.tree import groups_of
 
 
 class Service:
@@ -59,9 +58,10 @@ class Service:
         answer, seconds = replace(answer, usage=run.usage), time.perf_counter() - started
         self.metrics.seconds.labels(plan.name).observe(seconds)
         self.metrics.branches.labels(plan.name).observe(answer.num_branches)
-        groups = tuple(await groups_of(answer))
-        result = Result(id=trace_id, question=_transcript(plan.question), answer=answer, groups=groups)
-        self.traces.add(replace(result, usage=run.usage, spent=run.spent, reused=run.reused, seconds=seconds))
+        asked = _transcript(plan.question)
+        self.traces.add(
+            Result(id=trace_id, question=asked, answer=answer, usage=run.usage, reused=run.reused, seconds=seconds)
+        )
         return answer
 
 
