@@ -106,7 +106,7 @@ class Lab:
     def prepare(self, task: Task, settings: Settings) -> Experiment:
         experiment = prepare(task, self._limits.problems, settings, self._model)
         self._say(*self._model.info.notes, *experiment.strategy.notes)
-        if all(problem.gold is None for problem in task.problems):
+        if all(problem.gold is None for problem in experiment.task.problems):
             self._say(f"{task.source} has no gold answers, so nothing is scored. To name them, use --answer-column.")
         return experiment
 
