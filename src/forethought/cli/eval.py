@@ -1,6 +1,7 @@
 """`forethought eval`: one strategy on a benchmark or a file."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,9 @@ def evaluate(
     source: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],
     *,
     output: Annotated[Path | None, typer.Option(help="Also write the run here: .json, .csv or .jsonl.")] = None,
+    run_tokens: Annotated[
+        int | None, typer.Option(help="A budget, prompts included: adaptive is as sure as it can be within it.")
+    ] = None,
     job: Job,
     store: StorePath = None,
     as_json: Json = False,
@@ -27,11 +31,13 @@ def evaluate(
     from forethought.config import resolve
     from forethought.experiments.evaluation import destination_for
     from forethought.experiments.export import write_json
+    from forethought.experiments.pacing import cap_for, run_within
     from forethought.experiments.summary import outcome_overview
     from forethought.strategies import check_strategy
 
     chosen = resolve({**settings, "store": store})
     check_strategy(chosen)
+    job = replace(job, max_total_tokens=cap_for(run_tokens, job.max_total_tokens))
     destination = destination_for(output, chosen, source)
     problems = job.load(source)
     with job.lab(chosen) as lab:
@@ -39,7 +45,7 @@ def evaluate(
         if job.dry_run:
             show_estimate(lab.estimate([experiment]), as_json)
             return
-        outcome = lab.run(experiment)
+        outcome = run_within(lab, problems, chosen, run_tokens) if run_tokens else lab.run(experiment)
         overview = outcome_overview(lab.store, outcome)
         if destination:
             destination.write(lab.store, overview)

@@ -9,6 +9,7 @@ from typing import Any
 from forethought.config import resolve
 from forethought.experiments.export import Destination
 from forethought.experiments.lab import Lab, Limits, Workers
+from forethought.experiments.pacing import cap_for, run_within
 from forethought.experiments.progress import Observer
 from forethought.experiments.summary import outcome_overview, row
 from forethought.model import Model, Usage
@@ -49,6 +50,7 @@ def evaluate(
     limit: int | None = None,
     max_total_tokens: int | None = None,
     max_cost: float | None = None,
+    run_tokens: int | None = None,
     output: Location | None = None,
     dry_run: bool = False,
     workers: int | None = None,
@@ -63,14 +65,14 @@ def evaluate(
     given = None if model is None or isinstance(model, str | os.PathLike) else model
     chosen = resolve({**settings, "model": None if given else model})
     check_strategy(chosen)
-    limits, observer = Limits(limit, max_total_tokens, max_cost), Observer()
+    limits, observer = Limits(limit, cap_for(run_tokens, max_total_tokens), max_cost), Observer()
     destination = destination_for(output, chosen, task_or_file)
     task = load_task(os.fspath(task_or_file), **source)
     with Lab(chosen, limits, observer, given, dry=dry_run, workers=Workers(workers, ray_address)) as lab:
         experiment = lab.prepare(task, chosen)
         if dry_run:
             return Evaluation(status="estimated", estimate=asdict(lab.estimate([experiment])))
-        outcome = lab.run(experiment)
+        outcome = run_within(lab, task, chosen, run_tokens) if run_tokens else lab.run(experiment)
         overview = outcome_overview(lab.store, outcome)
         if destination:
             destination.write(lab.store, overview)
