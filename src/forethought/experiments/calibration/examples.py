@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+LARGEST = 1e15  # of a signal
 ORDERS = 100  # shuffles of a problem's samples
 RELIABLY = 0.9  # the share of those in which a vote must be right
 
@@ -80,6 +81,8 @@ def examples_of(problems: Sequence[Recorded], most: int | None = None, seed: int
     problems = [problem for problem, _ in drawn]
     features = [of_question(problem.question, problem.prefill) for problem in problems]
     names = tuple(name for name in features[0] if all(name in row for row in features))
+    if vast := [name for name in names if any(abs(row[name]) > LARGEST for row in features)]:
+        raise InputError(f"The signal {vast[0]} goes beyond {LARGEST:g}, too far to fit on. Take its logarithm.")
     alike = len({len(problem.prefill.hidden) for problem in problems}) == 1
     samples = np.array([len(ballots) for _, ballots in drawn])
     votes = np.full((len(drawn), samples.max()), np.nan)

@@ -25,7 +25,7 @@ class Joined:
 
 @dataclass(frozen=True)
 class Finder:
-    """A source is a pool file, a stored run, or a task, which stands for its latest widest vote."""
+    """A source is a pool file, a stored run, or a task, which stands for its largest vote."""
 
     store: Store
     note: Callable[[str], None]
@@ -99,11 +99,9 @@ class Finder:
     def _latest_vote(self, task: str) -> StoredRun:
         votes = [run for run in self.store.runs() if run.task == task and _is_vote(run) and run.done]
         votes = [run for run in votes if self.model in (None, run.model)]
-        votes = [
-            run
-            for run in votes
-            if not _subject(run).conflict(_subject(votes[0])) and _width(run) >= (self.branches or 1)
-        ]
+        votes = [run for run in votes if _width(run) > 1] or votes
+        alike = [run for run in votes if not _subject(run).conflict(_subject(votes[0]))]
+        votes = [run for run in alike if _width(run) >= (self.branches or 1)]
         if not votes:
             model = f" --model {self.model}" if self.model else ""
             raise InputError(
@@ -111,7 +109,7 @@ class Finder:
                 f"Run `forethought eval {task}{model} --branches {self.branches or 16}` first."
             )
         exact = [run for run in votes if _width(run) == self.branches]
-        return exact[0] if exact else max(votes, key=_width)
+        return exact[0] if exact else max(votes, key=lambda run: run.done * _width(run))
 
     def _dump(self, joined: Joined, vote: StoredRun | None) -> StoredRun | None:
         named = [self.store.find(ref) for ref in self.signals_runs]
