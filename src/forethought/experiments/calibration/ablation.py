@@ -8,7 +8,7 @@ import numpy as np
 from forethought.experiments.calibration import statistics
 from forethought.experiments.calibration.examples import Examples, Floats, Integers, Mask
 from forethought.experiments.calibration.fitting import Recipe, fit_examples
-from forethought.experiments.calibration.statistics import Data, auroc, brier, mean, reliability
+from forethought.experiments.calibration.statistics import Data, auroc, brier, mean, reliability, sums
 from forethought.policies.allocation import Heuristic
 from forethought.policies.ballots import Allocator, Prior
 from forethought.report.statistics import spearman
@@ -138,7 +138,7 @@ def ballot_rows(examples: Examples, predicted: Predictions) -> list[Data]:
     for kind, ballots in by_kind.items():
         chances, right, owners = np.array(ballots).T
         present, problems = np.unique(owners.astype(int), return_inverse=True)
-        errors, sizes = np.bincount(problems, brier(chances, right)), np.bincount(problems).astype(float)
+        errors, sizes = sums(problems, brier(chances, right)), sums(problems)
         ranking = auroc(chances, right, predicted.folds[present][problems], problems)
         rows.append(
             {

@@ -53,7 +53,7 @@ class Examples:
 
     @property
     def complete(self) -> Mask:
-        return self.samples == self.most
+        return np.equal(self.samples, self.most)
 
     @property
     def needed(self) -> Floats:

@@ -91,7 +91,7 @@ def _frontier(figure: Figure, study: Data) -> None:
     lows, highs = zip(*(row["accuracy"]["interval"] or [math.nan] * 2 for row in fixed), strict=True)
     axes.fill_between(costs, lows, highs, color=GREY, alpha=0.15, linewidth=0)
     for number, row in enumerate(study["allocators"]):
-        look = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+        look: Data = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
         cost = row["mean_tokens" if timed else "mean_branches"]
         axes.plot(cost, row["accuracy"]["value"], linestyle="", markersize=7, fillstyle="none", **look)
         axes.lines[-1].set_label(row["name"][-20:])

@@ -47,6 +47,11 @@ class Figure:
         return [float(expit(logit(self.value) + side)) for side in (-half, half)]
 
 
+def sums(groups: Integers, values: Floats | None = None) -> Floats:
+    """For each group, the sum of its values, or else its size."""
+    return np.bincount(groups, values).astype(float)
+
+
 def ratio(tops: Floats, bottoms: Floats, *, share: bool = False, counted: int = 1) -> Figure:
     """One sum over another, from each problem's part in them. A pair is `counted` by both its problems."""
     top, bottom = tops.sum() / counted, bottoms.sum() / counted
@@ -66,7 +71,7 @@ def auroc(scores: Floats, rates: Floats, folds: Integers | None = None, problems
     """
     problems = np.arange(len(scores)) if problems is None else problems
     together = _pairs(scores, rates, np.zeros_like(problems) if folds is None else folds)
-    won, played = (np.bincount(problems, part) for part in together - _pairs(scores, rates, problems))
+    won, played = (sums(problems, part) for part in together - _pairs(scores, rates, problems))
     return ratio(won, played, share=True, counted=2)
 
 
@@ -77,7 +82,7 @@ def _pairs(scores: Floats, right: Floats, groups: Integers) -> Floats:
     levels = np.unique(groups * len(scores) + ranks, return_inverse=True)[1]
 
     def below_and_all(weights: Floats) -> tuple[Floats, Floats]:
-        at_level, in_group = np.bincount(levels, weights), np.bincount(groups, weights)
+        at_level, in_group = sums(levels, weights), sums(groups, weights)
         earlier_groups = in_group.cumsum() - in_group
         return (at_level.cumsum() - at_level / 2)[levels] - earlier_groups[groups], in_group[groups]
 
@@ -104,7 +109,7 @@ def reliability(scores: Floats, rates: Floats, problems: Integers | None = None)
     for band in np.unique(bands):
         rows = bands == band
         owners = np.unique(problems[rows], return_inverse=True)[1]
-        rate = ratio(np.bincount(owners, rates[rows]), np.bincount(owners).astype(float), share=True)
+        rate = ratio(sums(owners, rates[rows]), sums(owners), share=True)
         curve.append({"score": float(scores[rows].mean()), "problems": len(rate.without), **rate.to_dict()})
     return curve
 
