@@ -12,6 +12,7 @@ from forethought import InputError, Reasoner, optimize
 from forethought.config import resolve
 from forethought.config.points import Demonstration, Point, Setup
 from forethought.optimizer.changes import inspect_point
+from forethought.optimizer.plan import PRESETS
 from tests.backends.faulty_server import FaultyServer
 from tests.support import ScriptedModel
 from tests.workflows import sums
@@ -48,6 +49,16 @@ def test_a_point_sets_style_demonstrations_and_sampling_and_flags_override_the_s
     assert final.prompt.messages[1].content == "The answer is 2."
     assert "Add them up." in final.prompt.messages[-1].content
     assert (final.sampling.max_tokens, final.sampling.temperature) == (77, 0.5)
+
+
+@pytest.mark.parametrize("choice", PRESETS["heavy"].strategies, ids=str)
+def test_every_strategy_that_the_optimiser_tries_works_as_a_step(choice):
+    def script(request):
+        return "ans = 4\n" if "```" in request.prompt.prefix else "The answer is 4."
+
+    settings = {"strategy": choice} if isinstance(choice, str) else choice
+    with Reasoner(ScriptedModel(script), strategy=point(steps={"solve": {"settings": settings}})) as reasoner:
+        assert reasoner.solve("2 + 2?").value == "4"
 
 
 def test_code_runs_only_with_consent_and_inspecting_runs_none():

@@ -82,7 +82,7 @@ def examples_for(
         evaluator = evaluator_of(workflow, base)
         splits = from_loader(workflow, base.seed)
     else:
-        name, folder = os.fspath(data), data_dir and os.fspath(data_dir)
+        name, folder = os.fspath(data), Path(data_dir) if data_dir else None
         task, benchmark = load_task(name, data_dir=folder), find_benchmark(name)
         trains = benchmark is not None and "train" in benchmark.splits
         training = load_task(name, data_dir=folder, split="train") if trains else None

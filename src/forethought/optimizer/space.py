@@ -81,7 +81,7 @@ class Space:
 
     def identity(self, genome: Genome) -> tuple[tuple[str, int], ...]:
         """Its changes, without those that have no effect, such as the style of a step that is left out."""
-        kept = {}
+        kept: dict[str, int] = {}
         for name, step in self._workflow.steps.items():
             positions = [genome.get(f"{name}.{what}", 0) for what in KNOBS]
             model, strategy, _, count = self._options(step, genome)

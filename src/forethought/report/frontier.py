@@ -54,7 +54,7 @@ def draw(summary: Data) -> dict[str, bytes]:
         figure = Figure((8.8, 3.7), layout="constrained")
         left, right = figure.subplots(1, 2, sharey=True)
         for axes, axis, label in (
-            (left, "cost", f"Cost an example ({summary['cost_unit']})"),
+            (left, "cost", f"Cost per example ({summary['cost_unit']})"),
             (right, "latency", "Latency (seconds)"),
         ):
             _panel(axes, summary, split, axis)
@@ -88,8 +88,8 @@ def _panel(axes: Axes, summary: Data, split: str, axis: str) -> None:
                 if interval := entry[split]["quality_interval"]:
                     axes.vlines(place[0], *interval, color=look["color"], linewidth=1, alpha=0.4)
                 if look is not _ORIGINAL:
-                    name = entry["name"].removeprefix("point-")
-                    axes.annotate(name, place, xytext=(4, 3), textcoords="offset points", size=7, color=look["color"])
+                    name, by = entry["name"].removeprefix("point-"), (4, -9 if look is _CONTROL else 3)
+                    axes.annotate(name, place, xytext=by, textcoords="offset points", size=7, color=look["color"])
     if xs and 0 < 8 * min(xs) < max(xs):
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(xs) < 150 * min(xs) else (1,)))

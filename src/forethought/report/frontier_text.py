@@ -1,6 +1,7 @@
 """A search's summary as a table of words, the same in the terminal and on the page."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 Data = Mapping[str, Any]
@@ -12,7 +13,7 @@ def split_shown(summary: Data) -> str:
 
 
 def amount(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 100 else format(Decimal(f"{value:.3g}"), "f")
 
 
 def table(summary: Data) -> list[list[str]]:

@@ -98,7 +98,8 @@ class Execution:
             return reply_of(answer_of(Branch("", None, "skipped"), Usage()), "")
         index = self._repeats[step.name, prompt]
         self._repeats[step.name, prompt] += 1
-        self.calls.append(call := {"step": step.name, "prompt": prompt})
+        call: dict[str, Any] = {"step": step.name, "prompt": prompt}
+        self.calls.append(call)
         try:
             run = self._open_run(performer.settings)
             reply = await performer(run, prompt, self._history, index)
