@@ -39,7 +39,7 @@ class Trial:
             raise InputError(f"No problem can be replayed. {' '.join(self.notes())} Give another pool.")
 
     def _prepare(self, pool: Pool) -> list[Case]:
-        unseen = [problem for problem in pool.problems if not was_fitted_on(self._allocator, problem.question)]
+        unseen = [p for p in pool.problems if not was_fitted_on(self._allocator, p.question or p.id)]
         if self.policy.reads_certainty and not any(b.certainty for problem in pool.problems for b in problem.ballots):
             raise InputError(f"{pool.name} has no token confidences, which {self.policy.name} needs. Choose another.")
         if self.policy.tokens and not any(b.tokens for problem in pool.problems for b in problem.ballots):
@@ -49,7 +49,7 @@ class Trial:
 
     def notes(self) -> list[str]:
         problems, cases, most = [p for pool in self._pools for p in pool.problems], self._cases, self.policy.most
-        seen = sum(was_fitted_on(self._allocator, problem.question) for problem in problems)
+        seen = sum(was_fitted_on(self._allocator, problem.question or problem.id) for problem in problems)
         counts = {
             "are left out, since the allocator was fitted on them.": seen,
             f"are left out: they have no gold answer, or no {' or no '.join(self._kinds)} sample.": (

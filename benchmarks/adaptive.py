@@ -1,0 +1,188 @@
+"""Compares policies on the recording that record.py makes, at half the tokens of a vote of 16 chains.
+
+Usage: python benchmarks/adaptive.py [--recording FILE] [--output FILE.json] [--live --data-dir DATA]
+
+Every allocator is cross-validated by problem. A policy meets the budget exactly by mixing two settings at random. Ours
+mixes the two neighbouring thresholds, which needs no gold answer; each rival gets its best pair in hindsight. The
+figure is written beside the output. `--live` then runs the vote and our policy on the task's last 30 problems, which
+no fit has seen, and continues from the output if it is run again.
+"""
+
+import argparse
+import asyncio
+import json
+import sys
+import time
+from dataclasses import replace
+from itertools import pairwise, product
+from pathlib import Path
+
+from record import FULL, RECORDING, SETTINGS
+
+from forethought.backends import open_model
+from forethought.cli.tables import difference
+from forethought.experiments.calibration import fit, folds
+from forethought.experiments.pools import read_pool
+from forethought.experiments.replay import Replayed, interval, prepare, replay, summarise
+from forethought.policies.deepconf import DeepConf, DeepConfOnline
+from forethought.policies.margin import Margin
+from forethought.policies.stopping import Agreement, Beta, Esc, Fixed
+from forethought.report.metrics import compare_outcomes
+from forethought.report.tradeoff import draw_tradeoff
+from forethought.run import Run, together
+from forethought.settings import validate
+from forethought.strategies.assembly import build_vote
+from forethought.tasks import load_task
+
+MOST, LIVE_PROBLEMS = FULL["cot"], 30
+DRAWS = {"cot": ("cot",), "mixed": ("cot", "pal")}
+# The controls calibrate the votes too, but "constant" knows nothing of the question and "length" only its length.
+METHODS = (None, "constant", "length", "linear", "probe")
+HEADLINE = ("probe", "cot")  # named before any recording was made
+THRESHOLDS = (0.51, 0.8, 0.87, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.997, 0.9999)
+CAPS = (2, 4, 6, 8, 10, 12, 16)
+RIVALS = {
+    "beta": ("cot", [Beta(most=most, threshold=t) for most, t in product(CAPS, (0.7, 0.8, 0.85, 0.9, 0.95, 0.99))]),
+    "fixed": ("cot", [Fixed(most=most) for most in range(1, MOST + 1)]),
+    "esc": ("cot", [Esc(most=most, window=window) for most, window in product(CAPS, (2, 3, 5))]),
+    "deepconf": (
+        "cot",
+        [DeepConf(most=n, keep=k, measure=m) for n, k, m in product(CAPS, (0.1, 0.5, 0.9, 1), ("mean", "lowest"))],
+    ),
+    "deepconf-online": (
+        "cot",
+        [DeepConfOnline(most=n, keep=k, warmup=w) for n, k, w in product((8, 16), (0.1, 0.9), (2, 4, 8))],
+    ),
+    "agreement": ("mixed", [Agreement(most=most) for most in CAPS]),
+}
+
+
+def label(method, draw):
+    return f"margin, {method or 'uncalibrated'}, {draw}"
+
+
+def tokens(found):
+    return found["tokens"].mean()
+
+
+def mix(cheap, dear, budget):
+    share = (budget - tokens(cheap)) / (tokens(dear) - tokens(cheap))
+    return Replayed((1 - share) * cheap.figures + share * dear.figures, {})
+
+
+def at_budget(pairs, settings, budget):
+    """The most accurate mixture of any of the pairs, or else the last setting that is under the budget."""
+    mixes = [mix(a, b, budget) for a, b in pairs if tokens(a) <= budget < tokens(b)]
+    under = [found for found in settings if tokens(found) <= budget]
+    return max(mixes, key=lambda found: found["correct"].mean(), default=under[-1] if under else None)
+
+
+def cross_validated(problems, full, method, shuffles):
+    """For each draw, the full problems in their order, each under an allocator that was fitted without it."""
+    fold = dict(zip((problem.id for problem in problems), folds(problems), strict=True))
+    fits = {f: method and fit([p for p in problems if fold[p.id] != f], method) for f in set(fold.values())}
+    return {
+        draw: [case for problem in full for case in prepare([problem], kinds, fits[fold[problem.id]], shuffles)]
+        for draw, kinds in DRAWS.items()
+    }
+
+
+def compare(problems, shuffles):
+    full = [problem for problem in problems if len(problem.ballots) >= sum(FULL.values())]
+    if len(full) < 20:
+        sys.exit(f"The recording has {len(full)} problems in full, too few to compare. Run record.py for longer.")
+    cases = {method: cross_validated(problems, full, method, shuffles) for method in METHODS}
+    plain = cases[None]["cot"]
+    vote = replay(plain, Fixed(most=MOST))
+    budget, rows, curves = tokens(vote) / 2, {}, {}
+    for method, draw in product(METHODS, DRAWS):
+        dial = [Margin(most=MOST, threshold=threshold).for_draws(DRAWS[draw]) for threshold in THRESHOLDS]
+        found = [replay(cases[method][draw], policy) for policy in dial]
+        rows[label(method, draw)], curves[label(method, draw)] = at_budget(pairwise(found), found, budget), found
+    for name, (draw, grid) in RIVALS.items():
+        found = sorted((replay(cases[None][draw], policy) for policy in grid), key=lambda f: f["correct"].mean())
+        rows[name] = at_budget(product(found, found), found, budget)
+        best = [f for place, f in enumerate(found) if all(tokens(f) < tokens(other) for other in found[place + 1 :])]
+        curves[name] = best
+
+    def versus(found, other):
+        gain = found["correct"] - rows[other]["correct"]
+        return {"difference": gain.mean(), "interval": interval(plain, gain)}
+
+    control = label("constant", "cot")
+    table = {
+        name: summarise(plain, found, vote)
+        | {"versus_beta": versus(found, "beta"), "versus_control": versus(found, control)}
+        for name, found in rows.items()
+        if found
+    }
+    shown = (label(*HEADLINE), label(None, "cot"), control, "beta", "fixed", "deepconf", "agreement")
+    affordable = [t for t, found in zip(THRESHOLDS, curves[shown[0]], strict=True) if tokens(found) <= budget]
+    summary = {"problems": len(full), "fitted_on": len(problems), "threshold": affordable[-1], "at_half": table}
+    return summary, {name: [summarise(plain, found) for found in curves[name]] for name in shown}
+
+
+async def live(pool, task, threshold, results, save):
+    """All the problems are asked at once, and nothing comes from a store."""
+    problems = task.problems[-LIVE_PROBLEMS:]
+    asked = {problem.id for problem in problems}
+    allocator = fit([problem for problem in pool.problems if problem.id not in asked], HEADLINE[0])
+    settings = validate(SETTINGS | {"model": pool.model, "draw": HEADLINE[1]})
+    model = open_model(settings)
+    model.load()
+    votes = {
+        "adaptive": replace(build_vote(settings.changed(settle_threshold=threshold), model.info), allocator=allocator),
+        "vote": build_vote(settings.changed(branches=MOST), model.info),
+    }
+    for name, vote in votes.items():
+        if name not in results:
+            started = time.monotonic()
+            answers = await together(vote(Run(model, seed=settings.seed), problem.question) for problem in problems)
+            seconds = time.monotonic() - started
+            outcomes = {
+                problem.id: ((await task.score(problem, answer.value)).correct, answer.usage.generated_tokens)
+                for problem, answer in zip(problems, answers, strict=True)
+            }
+            results[name] = {"seconds": seconds, "outcomes": outcomes}
+            save()
+    await model.aclose()
+    results["paired"] = compare_outcomes(results["adaptive"]["outcomes"], results["vote"]["outcomes"])
+    save()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--recording", type=Path, default=RECORDING)
+    parser.add_argument("--output", type=Path, default=RECORDING.with_name("adaptive.json"))
+    parser.add_argument("--shuffles", type=int, default=20)
+    parser.add_argument("--live", action="store_true")
+    parser.add_argument("--task", default="gsm8k")
+    parser.add_argument("--data-dir")
+    options = parser.parse_args()
+
+    if not options.recording.exists():
+        sys.exit(f"There is no recording at {options.recording}. Make one with benchmarks/record.py.")
+    pool = read_pool(options.recording)
+    summary, curves = compare(pool.problems, options.shuffles)
+    earlier = json.loads(options.output.read_text()).get("live", {}) if options.output.exists() else {}
+    basis = {name: summary[name] for name in ("fitted_on", "problems", "threshold")}
+    summary["live"] = earlier if earlier.get("basis") == basis else {"basis": basis}
+
+    def save():
+        options.output.write_text(json.dumps({"version": 1, "model": pool.model, **summary}) + "\n")
+
+    save()
+    title = f"{pool.name}: {summary['problems']} problems"
+    options.output.with_suffix(".png").write_bytes(draw_tradeoff(curves, title, "png"))
+    for name, row in summary["at_half"].items():
+        gaps = (f"{difference(row[f'versus_{who}'])} on {who}" for who in ("vote", "beta", "control"))
+        print(f"{name:28}{row['accuracy']:6.1%} {row['mean_tokens']:6.0f} tokens", *gaps, sep="  ")
+    if options.live:
+        task = load_task(options.task, data_dir=options.data_dir)
+        asyncio.run(live(pool, task, summary["threshold"], summary["live"], save))
+        seconds = {name: round(summary["live"][name]["seconds"]) for name in ("adaptive", "vote")}
+        print(json.dumps({"seconds": seconds, "adaptive minus vote": summary["live"]["paired"]}, indent=2))
+
+
+if __name__ == "__main__":
+    main()
