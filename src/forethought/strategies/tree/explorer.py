@@ -1,6 +1,7 @@
 """Grows the tree. Every search is a way of choosing which nodes to hand to `Explorer.expand`."""
 
 import inspect
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -88,7 +89,7 @@ class Explorer:
             return self._dropped(parent, step, str(error) or type(error).__name__)
         if state is None:
             return self._dropped(parent, step, "not a legal step")
-        child = self._add(parent, step.strip(), state)
+        child = self._add(parent, textwrap.dedent(step).strip(), state)
         # A state that is reached sooner than before has more steps left, so it is not the same.
         if (twin := self._seen.get(state)) and twin.depth <= child.depth:
             child.status, child.note = "merged", f"the same as node {twin.id}"

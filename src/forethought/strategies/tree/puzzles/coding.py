@@ -39,7 +39,7 @@ class Challenge(Builtin[Draft]):
 
     def __init__(self, question: Question, settings: Settings, exemplars: Sequence[Exemplar] | None) -> None:
         self._settings, self._stub = settings, find_stub(question.text)
-        self._examples = find_examples(question.text, self._stub and self._stub.name)
+        self._examples = find_examples(question.text, self._stub.name if self._stub else None)
         self.goal = f"Challenge:\n{_FENCE}{question.text}\n```" if self._stub else f"Challenge:\n{question.text}"
         shots = pick_exemplars(exemplars, "general", settings.num_fewshot) if exemplars else []
         self._problem = "\n\n".join([*map(_worked, shots), self.goal])

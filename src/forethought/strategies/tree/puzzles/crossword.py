@@ -15,15 +15,42 @@ SLOTS = {
 
 _CLUE = re.compile(r"(?i)([hv][1-5])\b[.:)]?\s*(\S.*)")
 _ENTRY = re.compile(r"(?i)\W*([hv][1-5])\b\W*((?:[a-z] ){4}[a-z]|[a-z]+)\b")
-_ROW = re.compile(r"(?im)^\W*(?:h?[1-5]\W+)?((?:[a-z_] ?){4}[a-z_])[ *|]*$")
+_ROW = re.compile(r"(?im)^\W*(?:h?[1-5]\W+|[a-e][.)] )?((?:[a-z_] ?){4}[a-z_])[ *|]*$")
 
-_PROPOSE = """\
-This is a 5 by 5 crossword. h1 to h5 are its rows and v1 to v5 its columns. Every word has five letters.
+_RULES = "In a 5 by 5 crossword, h1 to h5 are the rows and v1 to v5 the columns. Every word has five letters."
+_PROPOSE = f"{_RULES} For unfinished entries, list words that fit both the clue and the letters, the surest first."
+_AT_ONCE = f"{_RULES} Give the five rows, one word to a line."
+_REASONED = f"{_RULES} Think of a word for each clue, and then give the five rows."
+_EXAMPLE = {
+    "h1": ("The organ that pumps blood", "heart"),
+    "h2": ("A glowing coal", "ember"),
+    "h3": ("To mistreat", "abuse"),
+    "h4": ("Sticky gum from a pine", "resin"),
+    "h5": ("A fashion; a general direction", "trend"),
+    "v1": ("Courage; the core", "heart"),
+    "v2": ("What is left of a fire", "ember"),
+    "v3": ("Insulting talk", "abuse"),
+    "v4": ("Amber was once this", "resin"),
+    "v5": ("To tend; to become popular", "trend"),
+}
+_CLUES = "Clues:\n" + "".join(f"{slot}. {clue}\n" for slot, (clue, _) in _EXAMPLE.items())
+_WORDS = "Words:\n" + "".join(f"{slot}. {word}\n" for slot, (_, word) in _EXAMPLE.items())
+_ROWS = "Rows:\n" + "".join(f"{word}\n" for slot, (_, word) in _EXAMPLE.items() if slot.startswith("h"))
+_LISTED = """\
+Clues:
+h2. A glowing coal; _ _ _ _ _
+h4. Sticky gum from a pine; _ _ _ _ _
+v1. A large wild cat; t _ _ _ _
+v3. To put off till later; _ _ l _ _
+v5. A baker's loaf; _ _ _ _ d
+Five-letter words:
+v5. bread
+h2. ember
+v1. tiger
+v3. delay
+h4. resin
 
-{clues}
-
-List up to {count} words for unfinished entries that fit both the clue and the letters, the surest first.
-Write one to a line, as in "h2. plant"."""
+"""
 _JUDGE = "Is there a five-letter word with this meaning and these letters? Say sure, likely or impossible."
 _VERDICTS = """\
 A seat with a back; c h a _ r: sure, chair
@@ -34,9 +61,6 @@ An old coin of Venice; d _ _ a _: likely
 To move on hands and knees; _ r _ w _: sure, crawl
 A young dog; _ _ z k _: impossible
 """
-_SOLVE = "This is a 5 by 5 crossword. h1 to h5 are its rows and v1 to v5 its columns.\n\n{clues}\n\n{how}"
-_AT_ONCE = "Give the five rows, one five-letter word to a line."
-_REASONED = 'Think of a five-letter word for each clue. Then write "Rows:" and the five rows, one word to a line.'
 
 
 class Crossword(Builtin[str]):
@@ -46,14 +70,15 @@ class Crossword(Builtin[str]):
 
     def __init__(self, text: str) -> None:
         self.clues = read_clues(text)
-        self.goal = _SOLVE.format(clues=write_clues(list(self.clues.values())), how="Fill it in.")
+        self.goal = f"{_RULES}\n\n{write_clues(list(self.clues.values()))}"
 
     def start(self) -> str:
         return BLANK * SIZE**2
 
     def propose(self, state: str, count: int) -> Ask:
-        clues = "\n".join(f"{slot}. {clue}; {' '.join(state[SLOTS[slot]])}" for slot, clue in self.clues.items())
-        return Ask(_PROPOSE.format(clues=clues, count=count), "Words:\n", 16 * count)
+        left = {slot: state[cells] for slot, cells in SLOTS.items() if BLANK in state[cells]}
+        clues = "".join(f"{slot}. {self.clues[slot]}; {' '.join(word)}\n" for slot, word in left.items())
+        return Ask(_PROPOSE, f"{_LISTED}Clues:\n{clues}Five-letter words:\n", 16 * count, ("Clues:",), greedy=count > 1)
 
     def apply(self, state: str, step: str) -> str:
         if not (match := _ENTRY.match(step)):
@@ -82,8 +107,11 @@ class Crossword(Builtin[str]):
         return " ".join(state[start : start + SIZE] for start in range(0, SIZE**2, SIZE)).upper()
 
     def attempt(self, *, reasoned: bool) -> Ask:
-        request = _SOLVE.format(clues=write_clues(list(self.clues.values())), how=_REASONED if reasoned else _AT_ONCE)
-        return Ask(request, "Words:\n" if reasoned else "Rows:\n", 256 if reasoned else 64, wants="the rest")
+        clues, ending = f"Clues:\n{write_clues(list(self.clues.values()))}\n", r"(?:.++\n){5}"
+        if reasoned:
+            opening = f"{_CLUES}{_WORDS}{_ROWS}\n{clues}Words:\n"
+            return Ask(_REASONED, opening, 160, ("Clues:",), f"Rows:\n{ending}", wants="the words and then the rows")
+        return Ask(_AT_ONCE, f"{_CLUES}{_ROWS}\n{clues}Rows:\n", 64, ("Clues:",), ending, wants="the five rows")
 
     def read(self, reply: str) -> str:
         """The five lines after "Rows:", or else the last five. A line that is not five letters is a blank row."""

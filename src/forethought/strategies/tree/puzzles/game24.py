@@ -83,7 +83,8 @@ class Game24(Builtin[Table]):
         examples, lead = (prompts.CHAINS, "\n") if reasoned else (prompts.ANSWERS, "\nAnswer:")
         opening = f"{examples}Numbers: {self.show(self.start())}{lead}"
         wants = "the steps and the line of the answer" if reasoned else "the expression"
-        return Ask(prompts.SOLVE, opening, 112 if reasoned else 40, ("Numbers",), r"Answer:.*\n", wants=wants)
+        ending = r"Answer:.*\n|(?:.++\n){4}" if reasoned else r"\S *\n"  # a chain of more than three steps is lost
+        return Ask(prompts.SOLVE, opening, 96 if reasoned else 40, ("Numbers",), ending, wants=wants)
 
     def read(self, reply: str) -> Table:
         """A chain whose steps are legal and reach 24 has solved the puzzle, whatever it then states."""
@@ -91,7 +92,7 @@ class Game24(Builtin[Table]):
         for line in lines_of(reply):
             with suppress(ValueError):
                 state = self.apply(state, line)
-        if state.numbers == (TARGET,):
+        if state.numbers == (Fraction(TARGET),):
             return state
         if not (expression := stated_expression(reply)):
             raise ValueError("no expression")

@@ -39,7 +39,7 @@ def find_stub(text: str) -> Stub | None:
         return None
     if not all(isinstance(node, ast.Pass | ast.Expr | ast.Import | ast.ImportFrom) for node in function.body):
         return None
-    lines, start = text.split("\n"), min(node.lineno for node in (function, *function.decorator_list)) - 1
+    lines, start = text.split("\n"), min([function.lineno, *(node.lineno for node in function.decorator_list)]) - 1
     return Stub(function.name, "\n".join(lines[:start]), "\n".join(lines[: function.end_lineno]))
 
 
