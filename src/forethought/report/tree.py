@@ -59,7 +59,7 @@ def facts(node: Node) -> str:
         f"→ {state}" if state and len(state) < 30 and state not in node["step"] and "\n" not in state else None,
         None if node["value"] is None else f"value {node['value']:.2f}",
         f"{node['tokens']:,} token{'s' * (node['tokens'] != 1)}" if node["tokens"] else None,
-        None if node["status"] in ("expanded", "open") else ": ".join(filter(None, [node["status"], node["note"]])),
+        {"expanded": None, "open": None, "dropped": f"dropped: {node['note']}"}.get(node["status"], node["status"]),
     ]
     return _NOT_XML.sub("", " · ".join(filter(None, parts)))
 
