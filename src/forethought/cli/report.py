@@ -35,12 +35,14 @@ def report(
         raise InputError("--format is the format of the exported figures. Name a folder for them with --figures.")
     output, errors = output.expanduser().absolute(), console(stderr=True)
     with Store(store, create=False) as opened:
-        if not (stored := opened.runs()):
-            problem = "has no runs" if opened.path.exists() else "does not exist"
+        if not (stored := [run for run in opened.runs() if run.strategy != "signals"]):
+            problem = "has no runs with answers" if opened.path.exists() else "does not exist"
             raise InputError(
                 f"The store {opened.path} {problem}. Run `forethought eval`, or name another with --store."
             )
         chosen = [opened.find(ref) for ref in runs] if runs else sorted(stored, key=lambda run: run.created)
+        if dumps := [run for run in chosen if run.strategy == "signals"]:
+            raise InputError(f"Run {dumps[0].id} holds signals and no answers. `forethought calibrate` reports on it.")
         chosen = list({run.id: run for run in chosen}.values())
         with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
             task = progress.add_task("Writing", total=sum(run.done for run in chosen))
