@@ -10,8 +10,7 @@ import typer
 
 from forethought.cli.options import Json, StorePath, with_settings
 from forethought.cli.output import plain, print_json
-
-Several = list[str] | None
+from forethought.cli.sweep import Several, _items
 
 _OF_A_STEP = ("strategy", "draw", "branches", "prompt", "system", "num_fewshot", "exemplars", "task")
 _NOT_SAVED = ("trust_workflow", "allocator", "signal", "cheap", "route_threshold")
@@ -105,7 +104,3 @@ def inspect(
         f"It would {n['action']}: {'trusted' if n['trusted'] else 'needs --trust-workflow'}." for n in found["needs"]
     ]
     print(plain("\n".join([*lines, "", *(needs or ["It runs no code of its own, and names no server."])])))
-
-
-def _items(given: Several) -> list[str]:
-    return [item.strip() for text in given or () for item in text.split(",") if item.strip()]

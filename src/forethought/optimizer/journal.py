@@ -1,6 +1,5 @@
 """A search so far, as one JSON file. It is rewritten after every trial, so a kill loses at most the trial in hand."""
 
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from forethought.config.points import Demonstration
 from forethought.errors import InputError
 from forethought.optimizer.bench import Measure
+from forethought.report import writing
 
 NAME = "search.json"
 
@@ -47,12 +47,4 @@ def open_journal(folder: Path, fingerprint: Mapping[str, str], force: bool) -> J
 
 
 def write(path: Path, content: str | bytes) -> None:
-    """An earlier file stays whole until the new one is."""
-    partial = path.with_name(f".{secrets.token_hex(4)}.partial")
-    try:
-        partial.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    writing.write(path, [content.encode(errors="replace") if isinstance(content, str) else content])
