@@ -174,3 +174,14 @@ def test_only_the_latest_traces_are_kept(bounds):
     for name in "abcd":
         traces.add(Result(id=name, question="ten chars."))
     assert [name for name in "abcd" if traces.get(name)] == ["c", "d"]
+
+
+def test_a_stream_with_nothing_to_say_is_kept_alive(serve, monkeypatch):
+    monkeypatch.setattr("forethought.server.completions.KEEP_ALIVE", 0.01)
+    response = serve(ScriptedModel(lambda request: None)).send("POST", PATH, ASKED | {"stream": True}).getresponse()
+    assert [response.readline()[:5] for _ in range(3)] == [b"data:", b"\n", b": wor"]
+
+
+def test_a_long_request_is_answered_like_any_other(serve):
+    reply = serve(ScriptedModel(lambda request: "The answer is 42.")).ask("Some words. " * 5000 + "What is 6 times 7?")
+    assert reply.forethought["answer"] == "42"

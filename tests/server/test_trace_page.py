@@ -18,3 +18,10 @@ def test_the_trace_url_opens_the_branches_and_text_stays_text(serve, browser):  
     expect(page.locator(".branch").first).to_contain_text(MARKUP)
     expect(page.locator(".vote").first).to_have_text("42 (2 votes)")
     assert (page.locator("img").count(), page.evaluate("window.hit"), errors) == (0, None, [])
+
+
+def test_a_workflows_page_shows_each_step(serve):
+    served = serve(ScriptedModel([f"Let p be the product. {MARKUP}", "The answer is 42."]))
+    page = served.fetch("GET", f"/traces/{served.ask('What is 6 times 7?', 'model-solve').id}").text
+    assert "<pre>Let p be the product. &lt;/script&gt;" in page
+    assert MARKUP not in page

@@ -21,8 +21,9 @@ def problem_page(result: Result) -> bytes:
     environment.filters["sha256"] = lambda source: base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
     page = environment.get_template("single.html").render(
         id=result.id,
+        steps=result.answer.trace.get("steps", ()) if result.answer else (),
         block=payload.finish()["0"],
         style=(assets / "page.css").read_text("utf-8"),
         script="\n".join((assets / name).read_text("utf-8") for name in (*sorted(shared), _OWN_SCRIPT)),
     )
-    return page.encode()
+    return page.encode(errors="replace")

@@ -5,4 +5,6 @@ const opened = await new Response(new Blob([packed]).stream().pipeThrough(new De
 const whole = problemBody(opened.problems[0], opened.shapes);
 whole.style.paddingInline = "0";
 for (const mark of whole.querySelectorAll(".badge.ungraded")) mark.remove(); // there is no gold answer to grade by
-document.getElementById("problems").append(whole);
+const main = document.getElementById("problems");
+main.style.minHeight = "0";
+main.append(whole);
