@@ -1,6 +1,6 @@
 """Compares policies on the recording that record.py makes, at half the tokens of a vote of 16 chains.
 
-Usage: python benchmarks/adaptive.py [--recording FILE] [--output FILE.json] [--live --data-dir DATA]
+Usage: python benchmarks/adaptive.py [--recording FILE] [--output FILE.json] [--data-dir DATA] [--live]
 
 Every allocator is cross-validated by problem. A policy meets the budget exactly by mixing two settings at random. Ours
 mixes the two neighbouring thresholds, which needs no gold answer; each rival gets its best pair in hindsight. The
@@ -162,7 +162,9 @@ def main():
 
     if not options.recording.exists():
         sys.exit(f"There is no recording at {options.recording}. Make one with benchmarks/record.py.")
-    pool = read_pool(options.recording)
+    pool, task = read_pool(options.recording), load_task(options.task, data_dir=options.data_dir)
+    texts = {problem.id: problem.question.text for problem in task.problems}  # the controls read their length
+    pool = replace(pool, problems=tuple(replace(problem, question=texts[problem.id]) for problem in pool.problems))
     summary, curves = compare(pool.problems, options.shuffles)
     earlier = json.loads(options.output.read_text()).get("live", {}) if options.output.exists() else {}
     basis = {name: summary[name] for name in ("fitted_on", "problems", "threshold")}
@@ -178,7 +180,6 @@ def main():
         gaps = (f"{difference(row[f'versus_{who}'])} on {who}" for who in ("vote", "beta", "control"))
         print(f"{name:28}{row['accuracy']:6.1%} {row['mean_tokens']:6.0f} tokens", *gaps, sep="  ")
     if options.live:
-        task = load_task(options.task, data_dir=options.data_dir)
         asyncio.run(live(pool, task, summary["threshold"], summary["live"], save))
         seconds = {name: round(summary["live"][name]["seconds"]) for name in ("adaptive", "vote")}
         print(json.dumps({"seconds": seconds, "adaptive minus vote": summary["live"]["paired"]}, indent=2))

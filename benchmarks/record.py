@@ -4,6 +4,7 @@ Usage: python benchmarks/record.py --data-dir DATA [--store STORE] [--full 300] 
 
 The first `--full` problems get 16 chains and 8 programs, and the others one chain. The file grows problem by problem
 and is usable at any time. Run again, the script continues from it, and reuses whatever samples the store holds.
+Problems are named by id, without their text.
 """
 
 import argparse
@@ -51,7 +52,7 @@ async def record(run, draws, counts, task, problem):
         figures = branch.generated_tokens, branch.mean_logprob, certainty(sample.confidence.top20)
         ballots.append(Ballot(written[vote], branch.kind, *figures))
     prompts = {branch.kind: sample.prompt_tokens for branch, sample in drawn}
-    return Recorded(problem.id, question.text, problem.gold, tuple(ballots), prefill, prompts)
+    return Recorded(problem.id, "", problem.gold, tuple(ballots), prefill, prompts)
 
 
 async def fill(options, task, settings, model, store):

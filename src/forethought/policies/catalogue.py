@@ -48,7 +48,7 @@ def policy_for(settings: Settings, allocator: Allocator | None = None) -> Policy
         if is_plugin(spec):
             return Custom(**limits, spec=spec, own=load_policy(spec))
         raise InputError(f"Unknown policy {name!r}. {suggest(name, POLICIES)}")
-    shared = {"threshold": settings.settle_threshold, "default": settings.default_branches}
+    shared: dict[str, Any] = {"threshold": settings.settle_threshold, "default": settings.default_branches}
     own = {field.name for field in fields(kind)}
     return kind(**limits, **{name: shared[name] for name in own & shared.keys()} | _options(kind, own, typed))
 
@@ -60,9 +60,9 @@ def _options(kind: type[Policy], own: set[str], typed: str) -> dict[str, Any]:
         if name not in known:
             advice = suggest(name, known) if known else "It takes none."
             raise InputError(f"The policy {kind.name} has no option {name!r}. {advice}")
-        adapter: TypeAdapter[Any] = TypeAdapter(Annotated[get_type_hints(kind)[name], _OPTIONS[name]])
+        allowed: Any = Annotated[get_type_hints(kind)[name], _OPTIONS[name]]
         try:
-            options[name] = adapter.validate_python(value)
+            options[name] = TypeAdapter(allowed).validate_python(value)
         except ValidationError as error:
             problem = error.errors()[0]["msg"].replace("Input should", "it should")
             raise InputError(f"{name} of the policy {kind.name} cannot be {value!r}: {problem}.") from None
