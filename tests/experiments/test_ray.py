@@ -110,7 +110,21 @@ def test_the_command_joins_by_address_and_continues_a_run_begun_without_ray(addr
     assert len(server.delivered) == 30 * 4
 
 
-async def test_a_replica_streams_aborts_fails_and_is_replaced_a_limited_number_of_times(address, monkeypatch):
+async def test_a_second_model_opens_on_the_workers_too(address, server):
+    models = ReplicatedModels(Settings(), Unsure(), 1, None, print)
+    try:
+        second = models(Settings(base_url=server.url, model="doubler"))
+        [stream] = second.stream([Request(Prompt((Message("user", "What is twice 4?"),)), Sampling(10), 7)])
+        assert (await stream.result()).text.strip() == "Draw 7. The answer is 8."
+        assert isinstance(second, type(models.main))
+        with pytest.raises(InputError, match="Unknown model"):
+            models._pool.open(Settings(model="not a model"))
+    finally:
+        await models.aclose()
+        models.close()
+
+
+async def test_a_replica_streams_aborts_fails_and_is_replaced_only_so_often(address, monkeypatch, capsys):
     def script(request):
         if request.seed == 4:
             os.kill(os.getpid(), signal.SIGKILL)
@@ -146,6 +160,7 @@ async def test_a_replica_streams_aborts_fails_and_is_replaced_a_limited_number_o
                 await (stream or start(0)[0]).result()
             assert failure.value.fatal
         assert ["Another is starting" in note for note in notes[1:]] == [True, False]
+        assert capsys.readouterr().out == ""
     finally:
         await models.aclose()
         models.close()

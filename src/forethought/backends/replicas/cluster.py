@@ -10,7 +10,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, worker
 
 from forethought.errors import BackendError, InputError
 from forethought.settings import Settings
@@ -33,7 +33,8 @@ def connected(address: str | None) -> Iterator[None]:
     elif address != "auto":
         _reach(options["address"])
     try:
-        with _privately():
+        # Ray would print news of lost workers on standard output, in the way of the JSON. The pool reports them.
+        with _privately(), patch.object(worker, "listen_error_messages"):
             ray.init(**options)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(
