@@ -60,7 +60,10 @@ class Store:
 
     def prefill(self, key: str) -> Prefill | None:
         rows = self._db.execute("SELECT record FROM prefills WHERE key = ?", [key])
-        return Prefill(**json.loads(rows[0][0])) if rows else None
+        if not rows:
+            return None
+        prefill = Prefill(**json.loads(rows[0][0]))
+        return replace(prefill, labels=tuple(prefill.labels), hidden=tuple(prefill.hidden))
 
     def put_prefill(self, key: str, prefill: Prefill) -> None:
         self._db.execute("INSERT OR IGNORE INTO prefills VALUES (?, ?)", (key, codec.dump(prefill)))
