@@ -95,6 +95,12 @@ def test_the_latest_signals_are_exported_as_csv_and_parquet(tmp_path):
         text_of("runs", "show", "latest:signals:other")
 
 
+def test_a_report_leaves_signals_out(train):
+    assert len(json_of("report", "--output", "report.html")["runs"]) == 1
+    with pytest.raises(InputError, match="signals"):
+        text_of("report", "latest:signals", "--output", "report.html")
+
+
 def test_signals_reads_a_real_model(unseen, tmp_path):
     flags = ["--model", SMALL_MODEL, "--limit", 2, "--top-k", 7, "--content-steps", 2, "--output", "s.parquet"]
     signals = json_of("signals", unseen, *flags)["results"][0]["signals"]

@@ -58,14 +58,19 @@ def _auroc(figure: Figure, study: Data) -> None:
 
 
 def _signals(figure: Figure, study: Data) -> None:
-    rows = [row for place, row in enumerate(study["signals"]) if place < STRONGEST or row["name"] == LENGTH]
+    distinct: dict[object, Data] = {}  # signals that rank the problems alike, such as entropy and KL, share a panel
+    for row in study["signals"]:
+        correlation = row["spearman_success"]["value"]
+        distinct.setdefault(round(abs(correlation), 9) if correlation and row["name"] != LENGTH else row["name"], row)
+    rows = [row for place, row in enumerate(distinct.values()) if place < STRONGEST or row["name"] == LENGTH]
     rates = [problem["success_rate"] for problem in study["results"]]
     for axes, row in zip(_panels(figure, len(rows)), rows, strict=True):
         values = [problem["signals"][row["name"]] for problem in study["results"]]
         axes.scatter(values, rates, s=5, color=GREY, alpha=min(8 / len(rates) ** 0.6, 1), linewidths=0, rasterized=True)
         _curve(axes, row["curve"])
         axes.set_title(row["name"])
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
+        axes.ticklabel_format(axis="x", useOffset=False)
     figure.supylabel("Success rate", size="medium")
 
 
