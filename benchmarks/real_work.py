@@ -58,7 +58,8 @@ def vllm_generate(options):
     from vllm import LLM, SamplingParams
 
     # With its default blocks of 128 tokens, each branch would compute most of its question again.
-    llm = LLM(options.model, enforce_eager=True, max_model_len=2048, enable_prefix_caching=True, block_size=32)
+    tuned = {"enable_prefix_caching": True, "block_size": 32, "dtype": options.rival_dtype}
+    llm = LLM(options.model, enforce_eager=True, max_model_len=2048, **tuned)
     llm.generate("Warm up.", SamplingParams(n=4, max_tokens=4), use_tqdm=False)
     prompts = [{"prompt_token_ids": tokens} for _, tokens in json.loads(options.requests.read_text())]
     start = time.perf_counter()
@@ -71,7 +72,7 @@ def two_prefill(options):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     network, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(options.model),
+        AutoModelForCausalLM.from_pretrained(options.model, dtype=options.rival_dtype),
         AutoTokenizer.from_pretrained(options.model),
     )
     network.generate(torch.tensor([[1, 2, 3]]), max_new_tokens=2)
@@ -103,6 +104,7 @@ def main():
     parser.add_argument("--subset", type=int, default=2, help="how many problems two-prefill runs")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=("forethought", "two-prefill"))
     parser.add_argument("--vllm-python", default=sys.executable, help="an interpreter that has vLLM")
+    parser.add_argument("--rival-dtype", default="bfloat16", help="float32 is faster on a CPU without BF16")
     parser.add_argument("--output", type=Path)
     parser.add_argument("--only", help=argparse.SUPPRESS)
     parser.add_argument("--requests", type=Path, help=argparse.SUPPRESS)
@@ -127,7 +129,8 @@ def main():
         for rival in found
         if name.startswith("forethought") and not rival.startswith("forethought")
     }
-    text = json.dumps({"problems": options.problems, "subset": options.subset, "ratios": ratios, **found}, indent=2)
+    setting = {name: getattr(options, name) for name in ("problems", "subset", "rival_dtype")}
+    text = json.dumps({**setting, "ratios": ratios, **found}, indent=2)
     print(text)
     if options.output:
         options.output.write_text(text + "\n")

@@ -18,7 +18,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "config": (Path, "A YAML file of settings. Flags override it."),
     "model": (str, "A hub id, a folder, an entry of the settings file, or with --base-url the server's model name."),
     "backend": (str, "local (the default), vllm, or http (implied by --base-url)."),
-    "strategy": (str, "adaptive (the default), vote, tree, route, or one branch of a draw: cot, pal and so on."),
+    "strategy": (str, "adaptive (the default), vote, tree, route, model-solve, a workflow's file, or a draw's name."),
     "trust_workflow": (bool, "Let a saved workflow, given as --strategy FILE, run its code and reach its servers."),
     "draw": (str, "What a vote samples: cot (the default), pal, pot, mixed, calculator, least-to-most(-pal)."),
     "branches": (int, "A fixed number of branches to vote."),
