@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import openai
 import pytest
 
-from forethought.errors import BackendError
+from forethought.errors import BackendError, InputError
 from forethought.model import Message, Sample
 from tests.backends.faulty_server import FaultyServer
 from tests.server.conftest import until
@@ -53,6 +53,7 @@ def test_the_model_or_a_field_picks_the_strategy(serve):
         ("CoT", {}, "cot"),
         ("forethought", {"strategy": "direct"}, "direct"),
         ("vote", {"branches": 5}, "vote-5"),
+        ("adaptive", {}, "adaptive-1..16"),
         ("adaptive", {"max_branches": 6}, "adaptive-1..6"),
     ]:
         assert served.ask(SUM, model, **fields).forethought["strategy"] == label
@@ -147,6 +148,53 @@ def test_a_program_runs_only_if_it_is_offered_and_its_result_is_in_the_text(serv
     assert not model.requests
     reply = serve(model, offer=["pal"]).ask(SUM, "vote-2", draw="pal")
     assert reply.choices[0].message.content.endswith("```\n\nThe answer is 42.")
+
+
+def saved(path, **point):
+    path.write_text(json.dumps({"format": "forethought-workflow", "workflow": "model-solve", **point}))
+    return str(path)
+
+
+def test_only_the_operator_opens_a_program_draw_and_a_files_name_does_not(serve, tmp_path):
+    model = always("def solution():\n    return 6 * 7\n")
+    with pytest.raises(openai.BadRequestError, match="not offered"):
+        serve(model, offer=[saved(tmp_path / "pal.yaml")]).ask(SUM, "vote", draw="pal")
+    assert serve(model, draw="mixed").ask(SUM, "vote-2", draw="mixed").forethought["strategy"] == "vote-cot+pal-2"
+
+
+def test_an_offered_point_keeps_its_settings_and_its_notes_are_for_the_operator(serve, tmp_path):
+    steps = {"model": {"skip": True}, "solve": {"settings": {"strategy": "adaptive"}}}
+    path = saved(
+        tmp_path / "best.yaml", settings={"model": "private", "policy": "fixed", "max_branches": 9}, steps=steps
+    )
+    served = serve(always("The answer is 42."), offer=[path])
+    reply = served.ask(SUM, "best").forethought
+    assert (reply["answer_distribution"], reply["notes"]) == ({"42": 9}, [])
+    assert "measured with private" in served.service.offers.notes[-1]
+
+
+def test_a_fault_in_a_workflows_code_is_the_servers_and_a_long_prompt_is_the_clients(serve, tmp_path, caplog):
+    path = tmp_path / "flow.py"
+    path.write_text(
+        "import forethought\n"
+        "flow = forethought.Workflow('flow')\n"
+        "say = flow.step('say', '{text}')\n"
+        "@flow.main\n"
+        "def main(text):\n"
+        "    raise KeyError(f'private {say(text=text)}')\n"
+    )
+    served = serve(ScriptedModel(["42", InputError("The prompt is too long.")]), offer=[str(path)])
+    with pytest.raises(openai.InternalServerError) as caught:
+        served.ask(SUM, "flow")
+    assert "private" not in str(caught.value)
+    assert "private 42" in caplog.text
+    with pytest.raises(openai.BadRequestError, match="too long"):
+        served.ask(SUM, "flow")
+
+
+def test_a_tree_that_takes_no_step_says_why(serve):
+    reply = serve(always(Sample("First we", "length", 5, 2))).ask(SUM, "tree")
+    assert reply.choices[0].message.content == reply.forethought["no_answer_reason"]
 
 
 def test_a_workflow_is_offered_by_name_and_never_by_path(serve, tmp_path):

@@ -3,9 +3,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from openai import OpenAI
 
+from tests.backends.faulty_server import FaultyServer
+from tests.server.test_chat import saved
 from tests.support import SMALL_MODEL, forethought
 
 
@@ -37,3 +40,11 @@ def test_an_open_address_without_a_key_exits_2_before_any_model_is_looked_for():
     done = forethought("serve", "--host", "0.0.0.0", "--model", "./none", env={"FORETHOUGHT_API_KEY": ""})
     assert (done.returncode, done.stdout) == (2, "")
     assert "FORETHOUGHT_API_KEY" in done.stderr
+
+
+def test_a_step_on_a_model_that_does_not_exist_exits_2_at_the_start(tmp_path):
+    path = saved(tmp_path / "best.yaml", steps={"solve": {"settings": {"backend": "local", "model": "./none"}}})
+    with closing(FaultyServer()) as remote:
+        done = forethought("serve", "--base-url", remote.url, "--model", "m", "--port", 0, "--offer", path, timeout=60)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "./none" in done.stderr

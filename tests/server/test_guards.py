@@ -68,6 +68,13 @@ def test_a_bad_request_is_refused_before_a_token_is_spent(strict, fields, status
     assert len(strict.model.requests) == before
 
 
+@pytest.mark.parametrize("model", ["adaptive", "vote", "plain"])
+def test_the_limits_hold_for_a_request_that_asks_for_nothing(serve, model):
+    served = serve(ScriptedModel(lambda request: f"The answer is {request.seed}."), limits=Limits(tokens=9, branches=3))
+    served.ask("What is 6 times 7?", model)
+    assert [request.sampling.max_tokens for request in served.model.requests] == [9] * (1 if model == "plain" else 3)
+
+
 def test_no_setting_outside_the_allow_list_can_be_given(strict):
     for name in Settings.model_fields.keys() - {*SETTINGS, "model", "strategy", "seed"} | {"config"}:
         response = strict.fetch("POST", PATH, ASKED | {name: "x"})

@@ -45,7 +45,8 @@ def serve(
         cache = resources.enter_context(Store(chosen.store)) if chosen.store else None
         models = Models(chosen)
         offers = Offers(table, models.main, limits, free_form=free_form)
-        models.main.load()
+        for model in (models.main, *map(models, offers.steps)):
+            model.load()
         for text in (*models.main.info.notes, *offers.notes):
             note(text)
         server = Server(Service(offers, models, limits, cache), key)

@@ -14,16 +14,17 @@ from typing import Any
 
 from forethought.config.points import is_path
 from forethought.errors import InputError, suggest
-from forethought.model import Model
+from forethought.model import Model, ModelInfo
 from forethought.records import Question
 from forethought.server.chat import Chat
 from forethought.server.free_form import Kind, Plain, kind_of
 from forethought.server.refusals import Refusal
-from forethought.settings import Settings
+from forethought.settings import Settings, validate
 from forethought.strategies import Strategy, build_strategy, check_strategy
 from forethought.strategies.assembly import DRAWS, MIXES, VOTES
 from forethought.strategies.tree import is_tree
 from forethought.strategies.tree.baselines import BASELINES
+from forethought.strategies.workflow.strategy import WorkflowStrategy
 from forethought.tasks import load_exemplars
 
 # None of these runs a program that the model wrote.
@@ -80,12 +81,27 @@ def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings
 
 def _for_strategy(settings: Settings, strategy: str) -> Settings:
     """The operator's settings, without those that would make another strategy something else than its name says."""
-    unset: list[str] = []
-    if strategy.lower() != settings.strategy.lower():
-        unset += [] if strategy.lower() in VOTES else ["branches", "draw", "policy"]
-        if settings.strategy == "route" or strategy.lower() in DRAWS:  # a route's is fitted to its cheap model
-            unset.append("allocator")
-    return settings.changed(strategy=strategy, **dict.fromkeys(unset))
+    name, dropped = strategy.lower(), set[str]()
+    if name != settings.strategy.lower():
+        if name != "vote":
+            dropped.add("branches")
+        if name not in VOTES:
+            dropped |= {"draw", "policy"}
+        if settings.strategy == "route" or name in DRAWS:  # a route's is fitted to its cheap model
+            dropped.add("allocator")
+    # Left out rather than set to `None`, which would override a saved workflow's own.
+    return validate(settings.model_dump(exclude_unset=True, exclude=dropped) | {"strategy": strategy})
+
+
+def _capped(offer: Settings, limits: Limits, info: ModelInfo) -> Settings:
+    """A request that asks for nothing keeps to the limits too, unless the operator chose its counts or its file."""
+    if is_path(offer.strategy):
+        return offer
+    if offer.max_tokens is None and limits.tokens < info.sampling.max_tokens:
+        offer = offer.changed(max_tokens=limits.tokens)
+    if offer.max_branches is None and limits.branches and limits.branches < offer.most_branches:
+        offer = offer.changed(max_branches=max(limits.branches, offer.min_branches))
+    return offer
 
 
 def _poses_puzzles(settings: Settings) -> bool:
@@ -95,19 +111,28 @@ def _poses_puzzles(settings: Settings) -> bool:
 
 class Offers:
     def __init__(self, table: dict[str, Settings], model: Model, limits: Limits, *, free_form: bool = True) -> None:
-        self._table, self._model, self._limits = table, model, limits
+        self._table = {name: _capped(offer, limits, model.info) for name, offer in table.items()}
+        self._model, self._limits = model, limits
         self.default, own = next(iter(table.items()))
         self._own, self._free_form = own, free_form and not _poses_puzzles(own)
         self._branch_limit = limits.branches or max(own.max_branches or BRANCH_LIMIT, own.branches or 0)
         self._exemplars = load_exemplars(own.exemplars) if own.exemplars else None
         self._strategy = lru_cache(maxsize=256)(self._build)
-        self.notes = self._strategy(self.default, ()).notes
-        for name in table.keys() - ALWAYS_OFFERED:
-            self._strategy(name, ())  # what the operator named must work, and fails now if it does not
+        # By strategy and not by name, since a workflow's file may be called pal.yaml.
+        self._draws = {*(offer.strategy for offer in table.values()), *MIXES.get(own.draw or "", [own.draw])}
+        # What the operator named must work, and fails now if it does not.
+        self._named = [self._strategy(name, ()) for name in table if name == self.default or name not in ALWAYS_OFFERED]
+        self.notes = list(dict.fromkeys(note for strategy in self._named for note in strategy.notes))
 
     @property
     def names(self) -> list[str]:
         return list(self._table)
+
+    @property
+    def steps(self) -> list[Settings]:
+        """The settings of each step of the operator's workflows, which may name other models."""
+        flows = [strategy for strategy in self._named if isinstance(strategy, WorkflowStrategy)]
+        return [step.settings for flow in flows for step in flow.performers.values() if not step.setup.skip]
 
     def find(self, asked: str | None, param: str = "model") -> tuple[str, dict[str, Any]]:
         """The offer that a name stands for, and the settings that it implies."""
@@ -140,7 +165,9 @@ class Offers:
             kind = "short"
         else:
             kind = kind_of(question.text)
-        if_run = [*strategy.notes, *[_WARMED] * warmed, *[_PROBED] * (kind == "unclear")]
+        told = self.notes if verbatim else ()  # to the operator, whose files they may name
+        if_run = [note for note in strategy.notes if note not in told]
+        if_run += [*[_WARMED] * warmed, *[_PROBED] * (kind == "unclear")]
         plan = Plan(name, question, strategy, plain, kind, self._seed(chat), notes, if_run, verbatim)
         self._check_length(plan)
         return plan
@@ -156,7 +183,7 @@ class Offers:
         for name, limit in limits.items():
             if values.get(name, 0) > limit:
                 raise Refusal(400, "limit_exceeded", f"{name} is above this server's limit of {limit:,}.", name)
-        if (draw := values.get("draw")) and not {*MIXES.get(draw, [draw])} <= {*self._table, self._own.draw}:
+        if (draw := values.get("draw")) and not {*MIXES.get(draw, [draw])} <= self._draws:
             raise Refusal(400, "invalid_value", f"The draw {reprlib.repr(draw)} is not offered here.", "draw")
         if self._own.max_tokens and values.get("max_tokens", 0) > self._own.max_tokens:
             values["max_tokens"] = self._own.max_tokens

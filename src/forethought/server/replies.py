@@ -92,6 +92,8 @@ class Reply:
         in_words = all(branch.kind in ("cot", "direct") for branch in answer.branches)  # so read from this text
         if answer.value is not None and not (in_words or self._plan.verbatim):
             parts["content"] = _stating(parts["content"], answer.value)
+        elif "tree" in answer.trace and not (parts["content"] or self._plan.verbatim):  # it took no step
+            parts["content"] = answer.no_answer_reason or ""
         return parts
 
     def _vote(self, answer: Answer) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from forethought.backends import Models
+from forethought.errors import InputError
 from forethought.records import Answer, Question
 from forethought.run import Run, SampleCache, Watcher
 from forethought.server.free_form import has_short_answer
@@ -53,6 +54,11 @@ class Service:
             answer = await plan.first(run, plan.question)
             if plan.kind == "unclear" and has_short_answer(plan.question.text, answer.branches[0]):
                 answer = await plan.strategy(run, plan.question)
+        except InputError as error:
+            if plan.verbatim and not isinstance(error.__cause__, InputError | None):
+                # The operator's own code raised it. That is no fault of the client's, and its words may hold secrets.
+                raise RuntimeError(error) from error
+            raise
         finally:
             self.metrics.spend(plan.name, run.spent)
         answer, seconds = replace(answer, usage=run.usage), time.perf_counter() - started
