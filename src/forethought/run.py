@@ -153,8 +153,7 @@ class Run:
             keys = {index: f"{stem}.{self._seed}.{index}" for index in indices}
         prefixes = {index: f"{key}{PREFIX}{cut.name}" for index, key in keys.items()} if cut else {}
         stored = self._cache.samples([*keys.values(), *prefixes.values()]) if self._cache else {}
-        keys |= {index: key for index, key in prefixes.items() if key in stored}
-        samples = {index: stored[key] for index, key in keys.items() if key in stored}
+        samples = {index: stored[key] for index, key in (*keys.items(), *prefixes.items()) if key in stored}
         for run in (self, *self._line):
             run.reused += len(samples)
         wanted = {index: Request(prompt, sampling, _seed(seeds, index)) for index in indices if index not in samples}
@@ -167,18 +166,19 @@ class Run:
 
         def arrived(index: int, sample: Sample, aborted: bool = False) -> bool:
             """Returns whether there is anything to read: a whole sample, or one that was cut on purpose."""
-            samples[index] = sample
-            place = cut.position(sample) if cut else None
-            if sample.finish != "cancelled" or index not in wanted:
-                keep(index, keys[index])
-            elif not aborted:
+            samples[index], new, whole = sample, index in wanted, sample.finish != "cancelled"
+            if new and not (whole or aborted):
                 return False
-            elif place is None:  # a server's count can fall short of the one made from its chunks
-                place = sample.generated_tokens
+            place = cut.position(sample) if cut else None
+            if whole:
+                keep(index, keys[index])
+            else:
+                self.keys.append(keys[index])  # as if it had ended first, so that the keys do not depend on timing
+                if place is None:  # a stored prefix, or a server's count fell short of the one made from its chunks
+                    place = sample.generated_tokens
             if place is not None:
-                samples[index] = _prefix(sample, place, spent=index in wanted)
-                if index in wanted:
-                    keep(index, prefixes[index])
+                samples[index] = _prefix(sample, place, spent=new)
+                keep(index, prefixes[index])
             reading[index] = asyncio.ensure_future(read(index, samples[index]))
             return True
 

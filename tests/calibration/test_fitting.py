@@ -14,7 +14,7 @@ from forethought.experiments.calibration import METHODS, Recipe, fit, learners
 from forethought.experiments.calibration.join import Joined
 from forethought.experiments.calibration.study import Plan, Study
 from forethought.model import Prefill
-from forethought.policies.allocation import Learned, load_allocator
+from forethought.policies.allocation import load_allocator
 from forethought.policies.ballots import Ballot
 from forethought.policies.fitted import Subject
 
@@ -96,7 +96,7 @@ def test_a_transfer_leaves_out_what_was_fitted_on_and_shows_a_signal_that_fails(
     assert notes == ["7 problems were fitted on, and are left out of the figures."]
     assert study["rows"]["single"]["brier"]["value"] > study["rows"]["constant"]["brier"]["value"]
     with pytest.raises(InputError, match="were fitted on"):
-        study_of(TRAINING, others={"mine": Learned(fit(TRAINING, "constant"), {})})
+        study_of(TRAINING, others={"mine": fit(TRAINING, "constant")})
 
 
 @pytest.mark.parametrize("values", ["0000", "1111", "0101"])

@@ -158,6 +158,48 @@ def test_an_allocator_is_scored_on_another_task(train, unseen):
         text_of("calibrate", "train", "--test", "unseen")
 
 
+def test_replay_refuses_an_allocator_of_another_model(train, unseen):
+    text_of("calibrate", "train", "--method", "single", "--output", "a.json")
+    evaluate(unseen, Halting(), branches=6)
+    assert json_of("replay", "latest", "--allocator", "a.json")["problems"] == 10
+    evaluate(unseen, Halting("other"), branches=6)
+    with pytest.raises(InputError, match="model halting, not other"):
+        text_of("replay", "latest", "--allocator", "a.json")
+
+
+def test_a_plugged_in_policy_reads_the_model_s_signals_and_plugged_in_ones(tmp_path, unseen):
+    (tmp_path / "rule.py").write_text(
+        "def policy(poll):\n"
+        "    return int(1 + 2 * poll.signals['odd'] + (poll.signals['entropy_next'] > 1)) - len(poll.ballots)"
+    )
+    rows = list(evaluate(unseen, Halting(), policy="rule.py", signal="mine.py:odd").results())
+    assert [(row["signals"]["odd"], row["num_branches"]) for row in rows] == [(0, 1), (1, 4)] * 5
+    evaluate(unseen, Halting(), branches=4)
+    assert json_of("replay", "latest", "--policy", "rule.py", "--signal", "mine.py:odd")["mean_branches"] == 2.5
+
+
+@pytest.mark.parametrize("plugin", ["allocator", "signal"])
+def test_an_edited_allocator_or_signal_is_another_run(tmp_path, unseen, plugin):
+    runs = []
+    for count in (1, 2, 2):
+        (tmp_path / "edited.py").write_text(f"def {plugin}(question, prefill): return {count}")
+        runs.append(evaluate(unseen, Halting(), limit=1, **{plugin: "edited.py"}).run_id)
+    assert runs[0] != runs[1] == runs[2]
+
+
+def test_an_edited_cheap_model_is_another_run_and_no_route_is_estimated(tmp_path, unseen, monkeypatch):
+    monkeypatch.setattr(backends, "open_model", lambda settings: Halting())
+    routing, runs = {"strategy": "route", "cheap": "cheap.yaml", "allocator": "mine.py", "limit": 1}, []
+    for temperature in (0.5, 0.9):
+        (tmp_path / "cheap.yaml").write_text(f"model: halting\ntemperature: {temperature}\n")
+        runs.append(evaluate(unseen, Halting("main"), **routing).run_id)
+    assert runs[0] != runs[1]
+    evaluate(unseen, Halting("main"), temperature=0.3, limit=1)
+    (tmp_path / "cheap.yaml").write_text("model: halting\ntemperature: 0.3\n")
+    with pytest.raises(InputError, match="can be estimated"):  # the main model's samples are not the cheap one's
+        evaluate(unseen, Halting("main"), dry_run=True, **routing)
+
+
 def test_a_plugged_in_signal_is_fitted_on_and_then_required(train):
     fitting = ["--signal", "mine.py:odd", "--method", "single", "--feature", "odd", "--output", "a.json"]
     assert rows_of(json_of("calibrate", "train", *fitting, "--allocator", "mine.py"))["mine.py"]["mean_branches"] == 3

@@ -75,6 +75,20 @@ def test_a_pruned_sample_is_resumed_as_a_prefix_and_never_passes_for_a_whole_one
     assert solve(unused, policy=PRUNING) == first
 
 
+@pytest.mark.parametrize("pace", [1, 99])
+def test_resuming_a_pruned_run_keeps_what_each_problem_cost(tmp_path, pace):
+    task = write_sums(tmp_path / "sums.jsonl", 2)
+    first, again = (list(evaluate(task, Writer(pace), policy=PRUNING).results()) for _ in range(2))
+    assert "cut" in [branch["abstained"] for row in first for branch in row["branches"]]
+    assert again == first
+
+
+def test_the_tokens_of_an_attempt_that_broke_off_do_not_count_towards_a_cut():
+    passed = Cut(limit=10).watch()
+    chunks = Chunk("", 8), Chunk("", 0, anew=True), Chunk("", 10), Chunk("", 1)
+    assert list(map(passed, chunks)) == [False, False, False, True]
+
+
 @pytest.mark.parametrize(
     "settings",
     [

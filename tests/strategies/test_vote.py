@@ -1,8 +1,6 @@
 import asyncio
 from itertools import cycle
 
-import pytest
-
 from forethought import Reasoner
 from forethought.model import Sample
 from forethought.policies import Heuristic
@@ -35,6 +33,15 @@ def test_a_leader_that_cannot_be_caught_ends_the_vote():
 def test_without_signals_nothing_is_allocated():
     assert solve([7])[0].allocated is None
     assert solve([7], allocate_only=True)[0].num_branches == 3
+
+
+def test_without_signals_a_default_count_that_is_set_is_the_first_round():
+    assert len(solve([7], default_branches=5)[1].rounds[0]) == 5
+
+
+def test_a_policy_that_only_weighs_stops_as_a_fixed_vote_does():
+    with Reasoner(ScriptedModel(lambda _: "The answer is 7."), branches=4, policy="margin") as reasoner:
+        assert (reasoner.solve("How many?").stop_reason, reasoner.notes) == ("fixed", ())
 
 
 def test_the_heuristic_sizes_the_first_round_only_for_those_who_set_it():

@@ -71,6 +71,7 @@ async def estimate(experiments: Sequence[Experiment], model: Model, store: Store
     history = [run for run in store.runs() if run.identity == model.info.identity]
     expected, most, basis, stored = _Need(), _Need(), [], 0
     for experiment in experiments:
+        _vote(experiment)  # refused even if it looks stored, since other strategies may ask other models
         questions = [problem.question for problem in experiment.problems]
         unsolved = [question for question in questions if not await _is_stored(experiment, question, model, store)]
         stored += len(questions) - len(unsolved)
@@ -94,7 +95,7 @@ async def estimate(experiments: Sequence[Experiment], model: Model, store: Store
 def _vote(experiment: Experiment) -> Vote:
     if not isinstance(experiment.strategy, Vote):
         raise InputError(
-            f"What {experiment.strategy.name} asks depends on the replies, so it cannot be estimated. "
+            f"Only votes and single branches can be estimated, and {experiment.strategy.name} is neither. "
             "Run it with a small --limit, or under --max-total-tokens."
         )
     return experiment.strategy

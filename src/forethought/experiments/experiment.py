@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from forethought.budget import Prices
 from forethought.model import Model
 from forethought.policies.allocation import refuse_seen
+from forethought.policies.plugins import source_id
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.store import INCIDENTAL, RunSpec
@@ -63,6 +64,8 @@ def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> 
     # Exemplars count by what they put in the prompts, not by the name of their file.
     chosen = settings.model_dump(mode="json", exclude={*INCIDENTAL, "exemplars"}, exclude_defaults=True)
     chosen["strategy"] = spec.strategy
+    if settings.signal:
+        chosen["signal"] += map(source_id, settings.signal)
     identity = json.dumps([task.name, spec.identity, chosen, openings, strategy.config], sort_keys=True)
     digest = hashlib.blake2b(identity.encode(), digest_size=16)
     for problem in task.problems:

@@ -5,7 +5,7 @@ import json
 import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TextIO
@@ -15,6 +15,8 @@ from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict, Field,
 from forethought.errors import InputError
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot
+from forethought.policies.features import Signals, with_signals
+from forethought.policies.fitted import Subject
 from forethought.store import Result, Store, StoredRun
 from forethought.tasks.tables import read_table
 
@@ -36,6 +38,9 @@ class Recorded:
     prefill: Prefill = field(default_factory=lambda: Prefill({}, 0))
     prompt_tokens: Mapping[str, int] = field(default_factory=dict)  # by kind
 
+    def with_signals(self, signals: Signals) -> "Recorded":
+        return replace(self, prefill=with_signals(self.question, self.prefill, signals)) if signals else self
+
 
 @dataclass(frozen=True, slots=True)
 class Pool:
@@ -43,6 +48,10 @@ class Pool:
     problems: tuple[Recorded, ...]
     model: str | None = None
     prompt: str | None = None  # the fingerprint of the first draw's prompt
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(model=self.model, prompt=self.prompt)
 
 
 def read_pool(source: str | Path, store: Path | None = None) -> Pool:

@@ -10,6 +10,8 @@ from forethought.experiments.pools import Pool
 from forethought.experiments.replay import Case, Replayed, prepare, replay, summarise
 from forethought.policies import Allocator, Fixed, Policy
 from forethought.policies.allocation import heuristic_for, load_allocator, was_fitted_on
+from forethought.policies.features import load_signals
+from forethought.policies.fitted import Fitted
 from forethought.policies.margin import Margin
 from forethought.policies.stopping import Beta, Esc
 from forethought.settings import Settings
@@ -28,7 +30,7 @@ class Trial:
             raise InputError(f"shuffles cannot be {shuffles}. Give 1 to {MOST_SHUFFLES:,}, or 0 for the stored order.")
         self._allocator: Allocator = heuristic_for(settings)
         if settings.allocator:
-            self._allocator = load_allocator(settings.allocator, settings.signal)
+            self._allocator = load_allocator(settings.allocator)
         policy = vote_policy(settings, self._allocator)
         self._pools, self._settings, self._shuffles = pools, settings, shuffles
         self._kinds = _kinds(pools, settings.draw, policy)
@@ -39,7 +41,10 @@ class Trial:
             raise InputError(f"No problem can be replayed. {' '.join(self.notes())} Give another pool.")
 
     def _prepare(self, pool: Pool) -> list[Case]:
-        unseen = [p for p in pool.problems if not was_fitted_on(self._allocator, p.question or p.id)]
+        if isinstance(self._allocator, Fitted):
+            self._allocator.check(str(self._settings.allocator), pool.subject)
+        own = load_signals(self._settings.signal)
+        unseen = [p.with_signals(own) for p in pool.problems if not was_fitted_on(self._allocator, p.question or p.id)]
         if self.policy.reads_certainty and not any(b.certainty for problem in pool.problems for b in problem.ballots):
             raise InputError(f"{pool.name} has no token confidences, which {self.policy.name} needs. Choose another.")
         if self.policy.tokens and not any(b.tokens for problem in pool.problems for b in problem.ballots):

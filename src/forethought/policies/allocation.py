@@ -9,9 +9,9 @@ from pathlib import Path
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prefill
 from forethought.policies.ballots import Allocator, Ballot, Prior
-from forethought.policies.features import Signals, load_signals, with_signals
+from forethought.policies.features import Signals, load_signals, wants_hidden
 from forethought.policies.fitted import Fitted, Subject, question_id, read_fitted
-from forethought.policies.plugins import load_object
+from forethought.policies.plugins import load_object, source_id
 from forethought.settings import Settings
 
 # A question at the thresholds gets the default count, and each step of this size in difficulty doubles it.
@@ -36,8 +36,6 @@ class Heuristic:
         ) / 3
 
     def __call__(self, signals: Mapping[str, float]) -> int:
-        if not self.can_read(signals):
-            return self.default
         return round(self.default * 2 ** min((self.difficulty(signals) - 1) / DOUBLING, 32))
 
     def can_read(self, signals: Iterable[str]) -> bool:
@@ -51,37 +49,17 @@ class Heuristic:
 
 
 @dataclass(frozen=True, slots=True)
-class Learned:
-    """A fitted file in use, with the code of any plug-in signals that it reads."""
-
-    fitted: Fitted
-    signals: Signals
-
-    @property
-    def reads_hidden(self) -> bool:
-        return self.fitted.reads_hidden or any(map(_reads_hidden, self.signals.values()))
-
-    def prior(self, question: str, prefill: Prefill) -> Prior:
-        return self.fitted.prior(question, with_signals(question, prefill, self.signals))
-
-    def trust(self, ballot: Ballot, prior: Prior) -> float | None:
-        return self.fitted.trust(ballot, prior)
-
-
-@dataclass(frozen=True, slots=True)
 class Plugged:
     """A function of the question and its prefill that gives a count, or a count and a success rate."""
 
     name: str
     function: Callable[[str, Prefill], object]
-    signals: Signals
 
     @property
     def reads_hidden(self) -> bool:
-        return any(map(_reads_hidden, (self.function, *self.signals.values())))
+        return wants_hidden(self.function)
 
     def prior(self, question: str, prefill: Prefill) -> Prior:
-        prefill = with_signals(question, prefill, self.signals)
         try:
             given = self.function(question, prefill)
         except Exception as error:
@@ -100,40 +78,43 @@ class Plugged:
         return None
 
 
-def _reads_hidden(function: object) -> bool:
-    return bool(getattr(function, "reads_hidden", False))
-
-
 def heuristic_for(settings: Settings) -> Heuristic:
     thresholds = settings.entropy_threshold, settings.kl_divergence_threshold, settings.confidence_threshold
     return Heuristic(*thresholds, settings.default_branches)
 
 
-def load_allocator(spec: str | Path, signals: Iterable[str] = ()) -> Learned | Plugged:
+def load_allocator(spec: str | Path) -> Fitted | Plugged:
     """A fitted file, or `FILE.py[:function]` or `module:function`. No model is checked."""
     name, path = str(spec), Path(spec).expanduser()
     if path.suffix != ".py" and (path.exists() or ":" not in path.name):
-        return Learned(read_fitted(path), load_signals(signals))
+        return read_fitted(path)
     if not callable(function := load_object(name, "allocator")):
         raise InputError(f"The allocator {name} is not a function. Define it as `def allocator(question, prefill)`.")
-    return Plugged(name, function, load_signals(signals))
+    return Plugged(name, function)
 
 
 def allocator_for(settings: Settings, info: ModelInfo, prompt_id: str) -> Allocator:
     """The one that the settings name, unless it was fitted to another model or prompt."""
     if settings.allocator is None:
         return heuristic_for(settings)
-    allocator = load_allocator(settings.allocator, settings.signal)
-    if isinstance(allocator, Learned):
-        if allocator.fitted.subject.model is None or allocator.fitted.subject.prompt is None:
+    allocator = load_allocator(settings.allocator)
+    if isinstance(allocator, Fitted):
+        if allocator.subject.model is None or allocator.subject.prompt is None:
             raise InputError(
                 f"The allocator {settings.allocator} was fitted on a pool that does not name its model and prompt, "
                 "so it serves only to replay. Fit one on a run of this model with `forethought calibrate`."
             )
-        allocator.fitted.check(settings.allocator, _subject(settings, info, prompt_id))
+        allocator.check(settings.allocator, _subject(settings, info, prompt_id))
     if allocator.reads_hidden and not info.gives_hidden:
         raise InputError(f"The allocator {settings.allocator} reads hidden states. Use the local backend.")
     return allocator
+
+
+def signals_for(settings: Settings, info: ModelInfo) -> Signals:
+    signals = load_signals(settings.signal)
+    if wants_hidden(*signals.values()) and not info.gives_hidden:
+        raise InputError("A signal of yours reads hidden states. Use the local backend.")
+    return signals
 
 
 def _subject(settings: Settings, info: ModelInfo, prompt_id: str) -> Subject:
@@ -143,14 +124,14 @@ def _subject(settings: Settings, info: ModelInfo, prompt_id: str) -> Subject:
 
 
 def allocator_id(allocator: Allocator | None) -> str | None:
-    """It changes when the allocator is fitted anew, so that their runs are told apart."""
-    if not isinstance(allocator, Learned):
-        return None
-    return hashlib.blake2b(allocator.fitted.model_dump_json().encode(), digest_size=8).hexdigest()
+    """It changes when the allocator is fitted anew or edited, so that their runs are told apart."""
+    if isinstance(allocator, Fitted):
+        return hashlib.blake2b(allocator.model_dump_json().encode(), digest_size=8).hexdigest()
+    return source_id(allocator.name) if isinstance(allocator, Plugged) else None
 
 
 def was_fitted_on(allocator: Allocator | None, question: str) -> bool:
-    return isinstance(allocator, Learned) and question_id(question) in allocator.fitted.seen
+    return isinstance(allocator, Fitted) and question_id(question) in allocator.seen
 
 
 def refuse_seen(allocator: Allocator | None, questions: Iterable[str]) -> None:

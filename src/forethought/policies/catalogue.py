@@ -40,6 +40,7 @@ def policy_for(settings: Settings, allocator: Allocator | None = None) -> Policy
         "most": settings.most_branches,
         "least": settings.min_branches,
         "tokens": settings.question_tokens,
+        "default": settings.default_branches,
         # The heuristic is not known to find hard questions, so it sizes the first round only for those who set it.
         "allocates": isinstance(allocator, Plugged) or any(name in settings.model_fields_set for name in _HEURISTIC),
     }
@@ -48,9 +49,10 @@ def policy_for(settings: Settings, allocator: Allocator | None = None) -> Policy
         if is_plugin(spec):
             return Custom(**limits, spec=spec, own=load_policy(spec))
         raise InputError(f"Unknown policy {name!r}. {suggest(name, POLICIES)}")
-    shared: dict[str, Any] = {"threshold": settings.settle_threshold, "default": settings.default_branches}
     own = {field.name for field in fields(kind)}
-    return kind(**limits, **{name: shared[name] for name in own & shared.keys()} | _options(kind, own, typed))
+    if "threshold" in own:
+        limits["threshold"] = settings.settle_threshold
+    return kind(**limits | _options(kind, own, typed))
 
 
 def _options(kind: type[Policy], own: set[str], typed: str) -> dict[str, Any]:

@@ -27,6 +27,13 @@ class Custom(Policy):
     def id(self) -> str:
         return f"{super().id or self.name}, {source_id(self.spec)}"
 
+    @property
+    def first_round(self) -> int:
+        try:
+            return super().first_round
+        except InputError:  # it may read signals, which only a question has
+            return self.least
+
     def decide(self, poll: Poll) -> More | Stop:
         count = self._call(getattr(self.own, "decide", self.own), poll)
         if not isinstance(count, Integral) or int(count) < 0:

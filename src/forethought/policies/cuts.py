@@ -37,7 +37,9 @@ class Cut:
         pending: list[float] = []
 
         def passed(chunk: Chunk) -> bool:
-            nonlocal tokens, sunk
+            nonlocal tokens, sunk, strides, pending
+            if chunk.anew:
+                tokens, sunk, strides, pending = 0, False, [], []
             tokens += chunk.tokens
             if self.floor is not None:
                 pending.extend(chunk.top20)

@@ -48,6 +48,10 @@ def load_signals(specs: Iterable[str]) -> Signals:
     return signals
 
 
+def wants_hidden(*plugins: object) -> bool:
+    return any(getattr(plugin, "reads_hidden", False) for plugin in plugins)
+
+
 def with_signals(question: str, prefill: Prefill, signals: Signals) -> Prefill:
     added = {}
     for name, function in signals.items():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from forethought.policies.ballots import Ballot, Poll
+from forethought.policies.ballots import Ballot, Poll, Prior
 from forethought.policies.cuts import Cut
 
 
@@ -35,6 +35,7 @@ class Policy(ABC):
     least: int = 1
     tokens: int | None = None  # the most that a question's branches may generate
     allocates: bool = False  # whether the first round is at least the prior's count
+    default: int = 3  # the count where the prior has none
 
     @property
     def varies(self) -> bool:
@@ -44,6 +45,12 @@ class Policy(ABC):
     def id(self) -> str | None:
         """What tells its runs apart, beyond the settings."""
         return f"{self.name}, allocating" if self.allocates else None
+
+    @property
+    def first_round(self) -> int:
+        """As far as is known without a question's signals."""
+        step = self.step(Poll(Prior(), {}))
+        return step.count if isinstance(step, More) else 1
 
     @abstractmethod
     def decide(self, poll: Poll) -> More | Stop: ...
@@ -61,9 +68,11 @@ class Policy(ABC):
     def step(self, poll: Poll) -> More | Stop:
         drawn, step = len(poll.ballots), self.decide(poll)
         if not drawn:
-            asked = poll.prior.branches if self.allocates else None
-            if (least := max(self.least, asked or 1)) > (step.count if isinstance(step, More) else 0):
+            asked = (poll.prior.branches or self.default) if self.allocates else 1
+            if (least := max(self.least, asked)) > (step.count if isinstance(step, More) else 0):
                 step = More(least)
+        if self.adapts and drawn >= self.least == self.most:
+            return Stop("fixed")
         if isinstance(step, Stop):
             return step
         if drawn >= self.most:

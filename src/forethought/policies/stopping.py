@@ -31,11 +31,8 @@ class Allocated(Policy):
 
     name = "allocated"
 
-    default: int = 3
-
     def decide(self, poll: Poll) -> More | Stop:
-        asked = self.default if poll.prior.branches is None else poll.prior.branches
-        left = min(asked, self.most) - len(poll.ballots)
+        left = min(poll.prior.branches or self.default, self.most) - len(poll.ballots)
         return More(left) if left > 0 else Stop("allocated")
 
 

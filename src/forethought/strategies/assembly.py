@@ -6,7 +6,9 @@ from dataclasses import replace
 from forethought.errors import InputError
 from forethought.model import ModelInfo
 from forethought.policies import Allocator, Fixed, Policy, policy_for
-from forethought.policies.allocation import allocator_for
+from forethought.policies.allocation import allocator_for, signals_for
+from forethought.policies.features import Signals
+from forethought.policies.stopping import Allocated
 from forethought.records import Exemplar
 from forethought.settings import Settings
 from forethought.strategies.calculator import Calculator
@@ -38,24 +40,26 @@ def build_vote(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar
         raise InputError(f"{policy.name} needs each token's top 20 log-probabilities. Use the local or vllm backend.")
 
     prompt_id, allocator = fingerprint(draws[0]), None
+    signals: Signals = {}
     if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
         policy = Fixed(most=len(draws), tokens=policy.tokens, reason="greedy")
         notes.append("At temperature 0 every branch would be the same, so no more are drawn than can differ.")
     elif policy.adapts:
-        allocator = allocator_for(settings, info, prompt_id)
+        allocator, signals = allocator_for(settings, info, prompt_id), signals_for(settings, info)
         policy = vote_policy(settings, allocator)
-    elif settings.allocator:
-        notes.append("The number of branches is fixed, so the allocator is not used.")
+    elif settings.allocator or settings.signal:
+        notes.append("The number of branches is fixed, so no allocator or signal of your own is used.")
 
     reading = None
     if info.signals == "free" or (info.signals == "extra" and policy.adapts):
         steps = settings.content_steps if settings.content_steps is not None else CONTENT_STEPS * policy.adapts
         reading = Reading(steps, settings.analysis_prompt)
-    elif policy.adapts:
-        notes.append("This backend gives no prefill signals, so the number of branches follows from agreement alone.")
+    elif policy.varies and not settings.allocator:
+        source = "default_branches" if isinstance(policy, Allocated) else "agreement alone"
+        notes.append(f"This backend gives no prefill signals, so the number of branches follows from {source}.")
     name = "vote" if settings.strategy == "adaptive" and settings.branches else settings.strategy
     policy = policy.for_draws([draw.kind for draw in draws])
-    return Vote(name, draws, policy, reading, tuple(notes), allocator, prompt_id)
+    return Vote(name, draws, policy, reading, tuple(notes), allocator, prompt_id, signals)
 
 
 def vote_policy(settings: Settings, allocator: Allocator | None = None) -> Policy:

@@ -1,5 +1,6 @@
 """Easy questions go to a cheaper model. Its own prefill decides which they are, so the main model never sees them."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Any
 from forethought.config import resolve
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prompt, Sampling
-from forethought.policies.allocation import Learned, allocator_for, allocator_id, load_allocator
-from forethought.policies.fitted import Subject
+from forethought.policies.allocation import allocator_for, allocator_id, load_allocator, signals_for
+from forethought.policies.fitted import Fitted, Subject
 from forethought.records import Answer, Exemplar, Question
 from forethought.run import Run
 from forethought.settings import MODEL_SETTINGS, Settings, validate
@@ -25,8 +26,9 @@ class Route:
 
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None) -> None:
         self._cheap, self._threshold, self._exemplars = cheap_settings(settings), settings.route_threshold, exemplars
-        self.allocator = load_allocator(self._cheap.allocator or "", self._cheap.signal)
-        self._main = build_vote(settings.changed(strategy="adaptive", allocator=None), info, exemplars)
+        self.allocator = load_allocator(self._cheap.allocator or "")
+        self._main = build_vote(settings.changed(strategy="adaptive", allocator=None, signal=()), info, exemplars)
+        self._file = _settings_file(settings)
         self._cheap_vote: Vote | None = None
         self.kinds, self.notes, self.first_round = self._main.kinds, self._main.notes, 1
 
@@ -37,6 +39,8 @@ class Route:
     @property
     def config(self) -> dict[str, Any]:
         routing = {"cheap_model": self._cheap.model, "allocator_id": allocator_id(self.allocator)}
+        if self._file:
+            routing["cheap_id"] = hashlib.blake2b(self._file.read_bytes(), digest_size=8).hexdigest()
         return self._main.config | {"adaptive_branching": True, "prompt_id": None} | routing
 
     def openings(self, question: Question) -> list[tuple[Prompt, Sampling]]:
@@ -61,7 +65,7 @@ class Route:
         if self._cheap_vote is None:
             vote = build_vote(self._cheap, info, self._exemplars)  # it has no allocator if its count is fixed
             allocator = vote.allocator or allocator_for(self._cheap, info, fingerprint(vote.draws[0]))
-            self._cheap_vote = replace(vote, allocator=allocator)
+            self._cheap_vote = replace(vote, allocator=allocator, signals=signals_for(self._cheap, info))
         return self._cheap_vote
 
 
@@ -70,7 +74,7 @@ def cheap_settings(settings: Settings) -> Settings:
     if settings.cheap is None:
         raise InputError("Strategy route needs a model for the easy questions. Name it with --cheap.")
     values = settings.model_dump(exclude_unset=True) | {"model": settings.cheap}
-    if Path(settings.cheap).suffix.lower() in (".yaml", ".yml"):
+    if _settings_file(settings):
         own = resolve({"config": settings.cheap}).model_dump(exclude_unset=True)
         values = {name: value for name, value in values.items() if name not in MODEL_SETTINGS} | own
     cheap = validate({"content_steps": CONTENT_STEPS} | values | {"strategy": "adaptive"})
@@ -78,6 +82,11 @@ def cheap_settings(settings: Settings) -> Settings:
         raise InputError(
             f"Strategy route needs an --allocator that is fitted to {cheap.model}. `forethought calibrate` makes one."
         )
-    if isinstance(allocator := load_allocator(cheap.allocator, cheap.signal), Learned):
-        allocator.fitted.check(cheap.allocator, Subject(model=cheap.model))
+    if isinstance(allocator := load_allocator(cheap.allocator), Fitted):
+        allocator.check(cheap.allocator, Subject(model=cheap.model))
     return cheap
+
+
+def _settings_file(settings: Settings) -> Path | None:
+    path = Path(settings.cheap or "")
+    return path.expanduser() if path.suffix.lower() in (".yaml", ".yml") else None

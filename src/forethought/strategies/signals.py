@@ -6,7 +6,8 @@ from typing import Any
 
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prompt, Sampling
-from forethought.policies.features import load_signals, with_signals
+from forethought.policies.allocation import signals_for
+from forethought.policies.features import with_signals
 from forethought.records import Answer, Exemplar, Question
 from forethought.run import Run
 from forethought.settings import Settings
@@ -30,7 +31,7 @@ class SignalDump:
         self._draw = DRAWS[kinds[0]](settings, info, exemplars)
         steps = CONTENT_STEPS if settings.content_steps is None else settings.content_steps
         self._reading, self._hidden = Reading(steps, settings.analysis_prompt), info.gives_hidden
-        self._signals = load_signals(settings.signal)
+        self._signals = signals_for(settings, info)
 
     @property
     def notes(self) -> tuple[str, ...]:

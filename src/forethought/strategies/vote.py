@@ -5,7 +5,7 @@ It is one loop with some draws and a policy; one chain of thought is a vote of o
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from forethought.answers import group, tally
@@ -14,6 +14,7 @@ from forethought.policies import Allocator, Ballot, More, Policy, Poll, Prior
 from forethought.policies.allocation import allocator_id
 from forethought.policies.ballots import certainty, trusted
 from forethought.policies.cuts import Cut
+from forethought.policies.features import Signals, wants_hidden, with_signals
 from forethought.policies.margin import Margin
 from forethought.records import Answer, Branch, Question
 from forethought.run import Run, together
@@ -44,6 +45,7 @@ class Vote:
     notes: tuple[str, ...] = ()
     allocator: Allocator | None = None
     prompt_id: str | None = None  # the first draw's fingerprint
+    signals: Signals = field(default_factory=dict)  # the user's own, which join the prefill's
 
     @property
     def kinds(self) -> set[str]:
@@ -63,8 +65,7 @@ class Vote:
 
     @property
     def first_round(self) -> int:
-        step = self.policy.step(Poll(Prior(), {}))
-        return step.count if isinstance(step, More) else 1
+        return self.policy.first_round
 
     @property
     def config(self) -> dict[str, Any]:
@@ -110,10 +111,11 @@ class Vote:
         )
 
     async def prefill(self, run: Run, question: Question) -> Prefill:
-        if self.reading is None:
-            return Prefill({}, 0)
-        hidden = self.allocator is not None and self.allocator.reads_hidden
-        return await run.prefill(self.reading.request(self.draws[0], question, hidden=hidden))
+        prefill = Prefill({}, 0)
+        if self.reading:
+            hidden = wants_hidden(self.allocator, *self.signals.values())
+            prefill = await run.prefill(self.reading.request(self.draws[0], question, hidden=hidden))
+        return with_signals(question.text, prefill, self.signals)
 
     async def _round(
         self, run: Run, question: Question, numbers: range, cut: Cut | None, branches: dict[int, Branch]

@@ -7,7 +7,7 @@ from pathlib import Path
 from forethought.errors import InputError
 from forethought.experiments.calibration.examples import identity
 from forethought.experiments.pools import Pool, Recorded, from_run, read_pool
-from forethought.policies.features import Signals, with_signals
+from forethought.policies.features import Signals
 from forethought.policies.fitted import Subject
 from forethought.store import Store, StoredRun
 from forethought.tasks.benchmarks import find_benchmark
@@ -50,15 +50,12 @@ class Finder:
             tuple(name for part in parts for name in part.names),
             tuple(run for part in parts for run in part.runs),
             parts[0].subject if all(part.subject.model for part in parts) else Subject(),
-            tuple(replace(p, prefill=with_signals(p.question, p.prefill, self.signals)) for p in read or kept),
+            tuple(problem.with_signals(self.signals) for problem in read or kept),
         )
 
     def _one(self, source: str) -> Joined:
         if isinstance(found := self._find(source), Pool):
-            vote, joined = (
-                None,
-                Joined((found.name,), (), Subject(model=found.model, prompt=found.prompt), found.problems),
-            )
+            vote, joined = None, Joined((found.name,), (), found.subject, found.problems)
         else:
             vote, joined = found, Joined((found.task,), (found.id,), _subject(found), self._problems(found))
         if (dump := self._dump(joined, vote)) is None:

@@ -13,7 +13,7 @@ from forethought.experiments.calibration.fitting import FEWEST, METHODS, Recipe,
 from forethought.experiments.calibration.join import Joined, refuse_unlike
 from forethought.experiments.calibration.statistics import FEWEST as FEWEST_FOR_INTERVALS
 from forethought.experiments.calibration.statistics import Data
-from forethought.policies.allocation import Learned, Plugged, heuristic_for
+from forethought.policies.allocation import heuristic_for
 from forethought.policies.ballots import Allocator
 from forethought.policies.fitted import Fitted
 from forethought.settings import Settings
@@ -27,7 +27,7 @@ class Plan:
     recipe: Recipe = field(default_factory=Recipe)
     branches: int | None = None  # use only so many of a problem's samples
     folds: int = 5
-    others: Mapping[str, Learned | Plugged] = field(default_factory=dict)  # ready allocators, to compare
+    others: Mapping[str, Allocator] = field(default_factory=dict)  # ready ones, to compare
 
 
 class Study:
@@ -98,9 +98,9 @@ class Study:
             refuse_unlike(self._joined.names[0], self._joined.subject, self._test.names[0], self._test.subject)
             seen |= set(map(identity, self._training.problems))
         for name, other in plan.others.items():
-            if isinstance(other, Learned):
-                other.fitted.check(name, reported.subject)
-                seen |= other.fitted.seen
+            if isinstance(other, Fitted):
+                other.check(name, reported.subject)
+                seen |= other.seen
         problems = [problem for problem in reported.problems if identity(problem) not in seen]
         if (left_out := len(reported.problems) - len(problems)) and len(problems) < FEWEST:
             raise InputError(f"{left_out:,} of these problems were fitted on, which leaves too few. Report on others.")
