@@ -1,21 +1,16 @@
 """The optimiser's report: the frontier as a figure, and as one HTML page that needs nothing else."""
 
-import base64
-import hashlib
 import io
-import warnings
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
 from forethought.report import frontier_text as text
-from forethought.report.figures import _STYLE, _STYLE_LOCK, COLOURS
+from forethought.report.figures import COLOURS, styled
+from forethought.report.templates import assets, environment
 
 Data = Mapping[str, Any]
 
@@ -27,21 +22,9 @@ _OTHER = {"color": "#b0b0b0", "marker": ".", "label": "Other complete trials"}
 
 def render(summary: Data) -> tuple[str, bytes]:
     """The page, and its figure as a PNG."""
-    pictures = draw(summary)
-    environment = Environment(
-        loader=PackageLoader(__package__, "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    sheet = "".join((files(__package__) / "assets" / name).read_text("utf-8") for name in ("page.css", "frontier.css"))
-    page = environment.get_template("frontier.html").render(
-        summary=summary,
-        text=text,
-        style=sheet,
-        style_digest=base64.b64encode(hashlib.sha256(sheet.encode()).digest()).decode(),
-        picture=base64.b64encode(pictures["svg"]).decode(),
+    pictures, template = draw(summary), environment().get_template("frontier.html")
+    page = template.render(
+        summary=summary, text=text, style=assets("page.css", "frontier.css"), picture=pictures["svg"]
     )
     return page, pictures["png"]
 
@@ -49,8 +32,7 @@ def render(summary: Data) -> tuple[str, bytes]:
 def draw(summary: Data) -> dict[str, bytes]:
     """Quality against cost and against latency: on test if all of it is scored, and otherwise on validation."""
     split, pictures = text.split_shown(summary), {}
-    with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with styled():
         figure = Figure((8.8, 3.7), layout="constrained")
         left, right = figure.subplots(1, 2, sharey=True)
         for axes, axis, label in (

@@ -1,21 +1,17 @@
 """Writes the report: one HTML file that needs nothing else, and its figures."""
 
-import base64
-import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from forethought.errors import InputError
 from forethought.report.figures import Picture, draw
 from forethought.report.metrics import outcomes, score, summarise_scores
 from forethought.report.payload import Payload
 from forethought.report.study import Measured, Study, arrange
+from forethought.report.templates import PROBLEM_SCRIPTS, assets, environment
 from forethought.report.writing import explained, write
 from forethought.store import Store, StoredRun
 
@@ -64,23 +60,14 @@ def _check(store: Store, output: Path, figures: Path | None, formats: Sequence[s
 def _render(
     studies: Sequence[Study], pictures: Mapping[str, list[Picture]], blocks: Mapping[str, Mapping[str, str]]
 ) -> Iterator[str]:
-    environment = Environment(
-        loader=PackageLoader(__package__, "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"at": _at, "number": _number, "base64": _base64, "digest": _digest}
-    assets = files(__package__) / "assets"
-    return environment.get_template("page.html").generate(
+    templates = environment()
+    templates.filters |= {"at": _at, "number": _number}
+    return templates.get_template("page.html").generate(
         studies=studies,
         pictures=pictures,
         blocks=blocks,
-        style=(assets / "page.css").read_text("utf-8"),
-        script="\n".join(
-            (assets / name).read_text("utf-8") for name in ("text.js", "problem.js", "tree.js", "list.js")
-        ),
+        style=assets("page.css"),
+        script=assets(*PROBLEM_SCRIPTS, "list.js"),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
 
@@ -109,12 +96,3 @@ def _at(value: Any, path: Sequence[str]) -> Any:
 
 def _number(value: Any, form: str = ",.0f", scale: float = 1) -> str:
     return "–" if value is None else format(value * scale, form).replace("-", "−")
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
-def _digest(source: str) -> str:
-    """What a Content-Security-Policy calls this script or style sheet."""
-    return "sha256-" + _base64(hashlib.sha256(source.encode()).digest())
