@@ -159,3 +159,9 @@ def test_a_real_model_proposes_legal_moves_and_judges_them_without_generating():
     values = [node["value"] for node in nodes(answer)[1:] if node["status"] in ("open", "pruned")]
     assert values and all(0 < value < 1 for value in values)
     assert answer.trace["tree"]["judge"] == "labels" and answer.usage.generated_tokens < 100
+
+
+@pytest.mark.parametrize(("expression", "right"), [("(1+2)*(3+5)", True), ("1+2)*(3+5", False)])
+def test_a_stated_expression_is_checked_as_it_will_be_given(expression, right):
+    game = Game24("1 2 3 5")
+    assert game.check(game.read(f"Answer: {expression}")) is right

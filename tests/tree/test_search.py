@@ -107,6 +107,18 @@ async def test_votes_choose_among_candidates():
     assert (answer.value, answer.stop_reason, answer.trace["verified"]) == ("cab", "finished", False)
 
 
+async def test_a_vote_that_is_split_to_fit_the_context_keeps_within_the_budget():
+    def script(request):
+        if "attempts" not in request.prompt.messages[0].content:
+            return "a\nb\nc\nd"
+        return Sample("1", "length", 3, request.sampling.max_tokens)
+
+    model = ScriptedModel(script, context_length=30)
+    answer = await searched(Spell(), model, judge="votes", search_tokens=12)
+    assert "2 attempts" in model.requests[1].prompt.messages[0].content
+    assert answer.usage.generated_tokens == 12
+
+
 async def test_independent_samples_give_a_step_each():
     model = Judging(["a\nz", "b", "a"])
     answer = await searched(Spell(), model, propose="samples", proposals=3, max_depth=1)

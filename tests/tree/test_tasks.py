@@ -57,6 +57,13 @@ def test_code_is_graded_by_hidden_tests_that_the_search_never_sees(tmp_path):
         assert not any("31337" in model.render(asked.prompt) for asked in [*model.requests, *model.prefills])
 
 
+@pytest.mark.parametrize("tests", ["assert double(3) == 6", "def test(): assert double(3) == 6\ntest()"])
+def test_a_file_of_your_own_is_graded_by_its_asserts(tmp_path, tests):
+    (path := tmp_path / "mine.json").write_text(json.dumps([{"question": STUB, "answer": tests}]))
+    model = coder("\n    return n * n")
+    assert evaluate(path, model, task="code", strategy="direct", store=tmp_path / "store").accuracy == 0
+
+
 def test_without_tests_the_model_judges_the_code():
     model = coder("print(1)", "print('hello')", verdict=lambda text: "sure" if "print('hello')" in text else "likely")
     with Reasoner(model, task="code", max_depth=1) as reasoner:
@@ -81,6 +88,7 @@ def test_the_model_writes_the_steps_of_solved_examples(tmp_path):
         "m = n\nreturn m * 2",
         "Here:\n```python\n    return n * 2\n```\nDone.",
         "```python\ndef double(n):\n    return n * K\nK = math.floor(2.5)\nprint(double(input()))\n```",
+        "```text\nAdd it to itself.\n```\nSo:\n```python\ndef double(n): return n + n\n```",
         "1. Add.\n```\ndef double(n): return n + n\n```\nUse:\n```python\ndouble(1)\n```",
     ],
 )
@@ -146,6 +154,8 @@ def test_a_crossword_takes_only_words_that_fit():
     [
         ("puzzle\n1 2 3 4\n1 2 3\n", {"task": "game24"}, "problem 1: '1 2 3' is not"),
         ("question,answer\nAdd.,return 1\n", {"task": "code"}, "has no assert"),
+        ("question,answer\nAdd.,def test(): assert add(1) == 2\n", {"task": "code"}, "no assert that would run"),
+        ("question,answer\nAdd.,['assert add(1) == 2']\n", {"task": "code"}, "no assert that would run"),
         ("Rank,Puzzles\n1,1 2 3 4\n", {"task": "code"}, "Drop --task"),
         ("Rank,Puzzles\n1,1 2 3 4\n", {"strategy": "pal"}, "has no strategy 'pal'"),
         ("question\nAdd.\n", {"task": "gam24"}, "Did you mean 'game24'"),

@@ -8,6 +8,7 @@ from forethought.strategies.tree.puzzles import WORDS, kind_of
 from forethought.strategies.tree.puzzles.arithmetic import TARGET, fault_in, read_numbers
 from forethought.strategies.tree.puzzles.coding import failure_of
 from forethought.strategies.tree.puzzles.crossword import SIZE, read_clues, shares_right, write_clues
+from forethought.strategies.tree.puzzles.source import runs_an_assert
 from forethought.tasks.columns import Row
 from forethought.tasks.layouts import Entries, Entry, level
 from forethought.tasks.task import Problem, Task
@@ -72,7 +73,10 @@ def _posed(problem: Problem, kind: str) -> Problem:
         read_clues(text)
         if gold and sum(map(str.isalpha, gold)) != SIZE**2:
             raise InputError("Its answer is not 25 letters. Give the five rows, as in 'AGEND MOTOR ARTSY SALLE SLEER'.")
-    elif gold and "assert" not in gold:
-        # Run as tests, a model solution would pass any code at all.
-        raise InputError("Its answer has no assert. Give its hidden tests there, or name them with --answer-column.")
+    elif gold and not runs_an_assert(gold):
+        # Run as tests, a model solution or an uncalled test function would pass any code at all.
+        raise InputError(
+            "Its answer has no assert that would run. Give its hidden tests there as assert lines, "
+            "or name them with --answer-column."
+        )
     return problem

@@ -97,7 +97,8 @@ class Votes(Judge):
         ask = Ask(request, "The most promising is attempt", VOTE_TOKENS, stop_regex=r"\d+", wants="the number")
         if not self._asker.fits(ask):
             half = len(nodes) // 2
-            await together(self(part) for part in (nodes[:half], nodes[half:]))
+            for part in (nodes[:half], nodes[half:]):  # in turn, or each would count on all the tokens that are left
+                await self(part)
             return
         (samples,) = await self._asker.samples([(ask, range(self._evaluations))])
         named = [int(found[0]) for sample in samples if (found := re.search(r"\d{1,4}", reply(sample)))]

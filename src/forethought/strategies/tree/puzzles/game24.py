@@ -62,7 +62,7 @@ class Game24(Builtin[Table]):
         return len(state.numbers) == 1
 
     def check(self, state: Table) -> bool:
-        return fault_in(state.sources[0], self.numbers) is None
+        return fault_in(self.answer(state) or "", self.numbers) is None
 
     def answer(self, state: Table) -> str | None:
         return state.sources[0][1:-1] if self.finished(state) else None

@@ -12,7 +12,7 @@ from itertools import pairwise
 LONGEST_EXAMPLE = 500  # characters
 MOST_EXAMPLES = 100
 
-_FENCED = re.compile(r"^[ \t]*```(?:py\w*)?[ \t]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+_FENCED = re.compile(r"^[ \t]*```([\w+-]*)[ \t]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
 _GIVES = re.compile(r"\s*(?:#\s*)?(?:==?>|==?|->|➞|→|should return|returns?)\s*(.+)")
 
 
@@ -54,10 +54,17 @@ def find_examples(text: str, name: str | None) -> list[str]:
     return list(found)
 
 
+def runs_an_assert(tests: str) -> bool:
+    """Whether this is Python that holds an assert, and does more than define functions that nothing calls."""
+    module, definition = parse(tests), ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+    run = [node for node in module.body if not isinstance(node, definition)] if module else []
+    return "assert" in tests and any(isinstance(n, ast.Assert | ast.Call) for node in run for n in ast.walk(node))
+
+
 def find_code(reply: str, stub: Stub | None) -> str:
     """The whole module that a reply gives, or completes. Raises `ValueError` if it gives none."""
     reply = reply.replace("\r\n", "\n")
-    blocks = [block for block in _FENCED.findall(reply) if block.strip()]
+    blocks = [block for language, block in _FENCED.findall(reply) if language[:2].lower() in ("", "py")]
     # A reply that was begun inside a fence has its code before the first one.
     for code in (reply.partition("```")[0], *(b for b in blocks if re.search(r"(?m)^\s*def ", b)), *blocks):
         if code.strip() and (module := _completed(code, stub) if stub else _alone(code)):
