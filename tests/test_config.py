@@ -94,3 +94,9 @@ def test_a_bad_file_names_the_cause(from_file, text, message):
 def test_an_unknown_keyword_suggests_the_near_match():
     with pytest.raises(InputError, match="Did you mean 'max_branches'"):
         resolve({"max_branchs": None})
+
+
+def test_entries_may_build_on_each_other_with_anchors(from_file):
+    text = "models:\n  a:\n    generation_params: &warm {<<: {top_k: 5, temperature: 0.1}, temperature: 0.9}\n"
+    settings = from_file(text + "  b: {<<: *warm, seed: 3}\n", model="b")
+    assert (settings.top_k, settings.temperature, settings.seed) == (5, 0.9, 3)

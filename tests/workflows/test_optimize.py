@@ -180,6 +180,7 @@ SCORER = 'flow.exact("total")'
         ((SCORER, ""), {}, "has no evaluator"),
         ((ROWS, "return rows"), {}, "three things"),
         ((ROWS, "return rows, None, rows[:-1] + [{}]"), {}, "Example 72 of test"),
+        (('"total": n + 1', '"total": float("nan")'), {}, "Example 1 of train has nothing in 'total'"),
         ((ROWS, "return rows, None, rows"), {}, "0 examples to choose by"),
         ((ROWS, "open('gone.json')"), {}, "flow.py, line 19: FileNotFoundError"),
         (("strategies=[]", "strategies=['vot']"), {}, "Did you mean 'vote'"),
@@ -217,3 +218,9 @@ def test_a_file_of_problems_can_stand_in_for_the_loader_and_controls_are_scored_
     assert result.summary["examples"] == {"train": 4, "validation": 8, "test": 12}
     assert cot["test"]["quality"] == vote["test"]["quality"] == 1
     assert vote["test"]["cost"] - cot["test"]["cost"] == 7 * 4
+
+
+def test_puzzles_are_refused_as_data_rather_than_scored_zero():
+    Path("own.csv").write_text("Rank,Puzzles\n" + "".join(f"{n},1 2 3 {n}\n" for n in range(1, 13)))
+    with pytest.raises(InputError, match="holds puzzles"):
+        optimize("model-solve", ScriptedModel([]), data="own.csv")

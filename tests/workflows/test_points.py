@@ -7,8 +7,10 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from forethought import InputError, Reasoner, optimize
+from forethought.cli import app
 from forethought.config import resolve
 from forethought.config.points import Demonstration, Point, Setup
 from forethought.optimizer.changes import inspect_point
@@ -166,3 +168,15 @@ def test_a_point_may_be_saved_again_by_a_windows_editor(encoding):
     clean = json.dumps(inspect_point(path))
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
     assert json.dumps(inspect_point(path)) == clean
+
+
+def test_aliases_cannot_make_a_small_point_a_huge_one():
+    step = {"demonstrations": [{"prompt": "1 + 1?", "reply": "2"}] * 500}
+    with pytest.raises(InputError, match="aliases make it far larger"):
+        inspect_point(Path(point(steps={f"step {n}": step for n in range(500)})))
+
+
+def test_inspecting_shows_the_settings_that_all_steps_share():
+    shared = {"model": "someone/huge", "min_branches": 4096, "base_url": "http://me:secret@localhost:9/v1"}
+    shown = CliRunner().invoke(app, ["inspect", point(settings=shared)]).stdout
+    assert "Settings: base_url http://localhost:9/v1, min_branches 4096, model someone/huge" in shown

@@ -155,3 +155,18 @@ def test_a_failure_of_the_model_is_not_hidden_by_the_function():
 def test_a_mistake_in_the_file_is_named(body, message):
     with pytest.raises(InputError, match=message):
         solve(own(body), ScriptedModel(lambda _: "1"))
+
+
+@pytest.mark.parametrize(("kind", "call"), [("def", "ask"), ("async def", "await ask")])
+def test_a_loop_that_retries_on_any_error_ends_when_the_model_fails(kind, call):
+    body = f"""
+@flow.main
+{kind} run(q):
+    for _ in range(100):
+        try: return {call}(text=q)
+        except Exception: pass
+    open("spun", "w").close()
+"""
+    with pytest.raises(BackendError, match="no credit"):
+        solve(own(body), ScriptedModel([BackendError("no credit", fatal=True)]))
+    assert not Path("spun").exists()

@@ -86,6 +86,8 @@ def inspect(
         print_json(found)
         return
     lines = [f"Workflow: {found['workflow']}"]
+    if shared := sorted(found["settings"].items()):
+        lines.append("Settings: " + ", ".join(f"{name} {value}" for name, value in shared))
     for split, figures in found["measured"].items():
         said = "quality {quality:g}, cost {cost:g} ({unit}), latency {latency:g} s, over {examples} examples"
         lines.append(f"On {split}: {said.format(**figures, unit=found['cost_unit'])}")

@@ -75,7 +75,7 @@ def _over_file(given: dict[str, Any], path: Path) -> dict[str, Any]:
     elif name and not (values | given).get("base_url") and _is_mistyped(name, models):
         raise InputError(f"{path} has no model {name!r}. {suggest(name, models)}")
     if is_code(values.get("strategy")) or "trust_workflow" in values:
-        raise InputError(f"{path} cannot name Python code to run, or set trust_workflow. Give that as a flag.")
+        raise InputError(f"{path} cannot name a .py strategy, or set trust_workflow. Give that as a flag.")
     for key in ("exemplars", "store", *(["strategy"] if is_path(values.get("strategy")) else [])):
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()

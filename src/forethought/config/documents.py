@@ -11,16 +11,32 @@ SIZE_LIMIT = 2**20
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
+    def construct_document(self, node: yaml.Node) -> Any:
+        _measure(node, {})
+        return super().construct_document(node)
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
+
+def _measure(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """A node's size with its aliases written out, which a few lines can make boundless.
+
+    It also refuses a repeated key, of which YAML would silently keep the last.
+    """
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value)
+    if node not in sizes:
+        parts = node.value
+        if isinstance(node, yaml.MappingNode):
+            parts, seen = [part for pair in node.value for part in pair], set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        sizes[node] = sum(1 + _measure(part, sizes) for part in parts)
+        if sizes[node] > 2 * SIZE_LIMIT:
+            raise yaml.MarkedYAMLError(
+                problem="its aliases make it far larger than 1 MiB", problem_mark=node.start_mark
+            )
+    return sizes[node]
 
 
 def read_bytes(path: Path, kind: str) -> bytes:

@@ -69,6 +69,12 @@ def public_url(url: str) -> str:
     return address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
 
 
+def public(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as they may be saved or shown."""
+    kept = {name: value for name, value in settings.items() if value is not None or name not in OF_A_MODEL}
+    return kept | ({"base_url": public_url(kept["base_url"])} if "base_url" in kept else {})
+
+
 StepSettings = Annotated[dict[str, Any], AfterValidator(step_settings)]
 
 

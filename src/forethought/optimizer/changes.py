@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from forethought.config import trust
-from forethought.config.points import OF_A_MODEL, Point, Setup, public_url, read_point, with_model
+from forethought.config.points import OF_A_MODEL, Point, Setup, public, public_url, read_point, with_model
 from forethought.errors import InputError
 
 
@@ -67,6 +67,7 @@ def inspect_point(path: Path) -> dict[str, Any]:
         "changes": in_brief(point),
         "cost_unit": point.cost_unit,
         "measured": {split: figures.model_dump() for split, figures in point.measured.items()},
+        "settings": public(point.settings),
         "steps": steps_of(point),
         "needs": [{"action": need, "trusted": trust.is_granted(need)} for need in needs],
     }

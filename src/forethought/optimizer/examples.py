@@ -1,5 +1,6 @@
 """A workflow's examples in three splits, with every mismatch of names found before a token is spent."""
 
+import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,11 @@ def from_loader(workflow: Workflow, seed: int) -> Splits:
 def from_task(workflow: Workflow, task: Task, training: Task | None, seed: int) -> Splits:
     """A task with no training split gives a random half of itself."""
     name = question_parameter(workflow)
+    if task.kind:
+        raise InputError(
+            f"{task.name} holds puzzles, whose answers cannot be read from a workflow's text. "
+            "Drop --data, and give the workflow a loader and an evaluator of its own."
+        )
 
     def examples(problems: Sequence[Problem]) -> list[Example]:
         graded = (problem for problem in problems if problem.gold is not None)
@@ -86,7 +92,8 @@ def _example(workflow: Workflow, row: Any, where: str) -> Example:
         _require([truth], fields, where, "the evaluator")
         if truth in inputs:
             raise InputError(f"The workflow takes {truth!r}, which it is scored against. Drop that parameter.")
-        if fields[truth] is None or not str(fields[truth]).strip():
+        gold = fields[truth]  # a data frame's empty cell is NaN
+        if gold is None or not str(gold).strip() or (isinstance(gold, float) and math.isnan(gold)):
             raise InputError(f"{where} has nothing in {truth!r}. Fill it in, or leave the example out.")
     elif scorer:
         wanted = [name for name, needed in parameters(scorer).items() if needed]

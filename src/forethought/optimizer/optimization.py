@@ -152,7 +152,8 @@ def _conduct(
                 save()
                 follower.note(f"{len(journal.trials)} trials are kept in {folder}. The same command continues.")
         raise
-    summary = {"status": status, **outputs.summary(), "report": str(folder / REPORT) if journal.trials else None}
+    report = folder / REPORT if journal.trials else None
+    summary = {"status": status, **outputs.summary(), "report": str(report) if report else None}
     summary["notes"] = list(notes(search, summary))
     if journal.trials:
         save()
@@ -164,7 +165,6 @@ def _conduct(
     summary |= {"spent": journal.spent or dict(meter.to_dict()), "this_command": dict(meter.to_dict())}
     for text in summary["notes"]:
         follower.note(text)
-    report = folder / REPORT if journal.trials else None
     return Optimization(
         status=status, frontier=summary["frontier"], original=summary["original"], report=report, summary=summary
     )

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from forethought.config import trust
-from forethought.config.points import OF_A_MODEL, Figures, Point, Setup, portable, public_url, with_model
+from forethought.config.points import OF_A_MODEL, Figures, Point, Setup, portable, public, with_model
 from forethought.optimizer.bench import Measure
 from forethought.optimizer.frontier import means, scores
 from forethought.report.statistics import Interval, mean_interval, tango, wilson
@@ -77,8 +77,8 @@ def point_of(
         """A step on another model than the main one says where that is."""
         if setup.skip:
             return setup
-        settings = _public(with_model(main, setup.settings))
-        if all(settings.get(name) == _public(shared).get(name) for name in OF_A_MODEL):
+        settings = public(with_model(main, setup.settings))
+        if all(settings.get(name) == public(shared).get(name) for name in OF_A_MODEL):
             settings = {name: value for name, value in settings.items() if name not in OF_A_MODEL}
         else:
             settings = {"base_url": None} | settings
@@ -89,15 +89,10 @@ def point_of(
         sha256=trust.digest(loaded.content) if loaded.code else None,
         cost_unit=unit,
         measured={split: _rounded(measures) for split, measures in measured.items() if measures},
-        settings=_public(shared),
+        settings=public(shared),
         steps={name: placed(setup) for name, setup in setups.items()},
         original={name: placed(setup) for name, setup in loaded.workflow.original.items()},
     )
-
-
-def _public(settings: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in settings.items() if value is not None or name not in OF_A_MODEL}
-    return kept | ({"base_url": public_url(kept["base_url"])} if "base_url" in kept else {})
 
 
 def _source(loaded: Loaded, folder: Path) -> str:

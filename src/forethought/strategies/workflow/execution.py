@@ -51,6 +51,9 @@ class Execution:
                 output = await asyncio.create_task(function(**inputs), context=context)
             else:
                 output = await in_thread(lambda: context.run(function, **inputs))
+        except asyncio.CancelledError:
+            if not self._fault or ((task := asyncio.current_task()) and task.cancelling()):
+                raise
         except Exception as error:
             raise self._fault or explained(error, f"Workflow {self._workflow.name}") from error
         finally:
@@ -85,12 +88,10 @@ class Execution:
         await asyncio.gather(*self._running, return_exceptions=True)
 
     async def _call(self, step: Step, prompt: str) -> Reply:
-        if self._over:
-            raise asyncio.CancelledError
-        if len(self._running) > CALL_LIMIT:
+        if len(self._running) > CALL_LIMIT and not self._fault:
             self._fault = InputError(f"Workflow {self._workflow.name} made over {CALL_LIMIT:,} calls. End its loop.")
-        if self._fault:
-            raise self._fault
+        if self._over or self._fault:
+            raise asyncio.CancelledError  # a loop that retries would catch the fault itself, for ever
         performer = self._performers.get(step.name)
         if performer is None or performer.step is not step:
             raise InputError(f"Step {step.name!r} is not one that {self._workflow.name} declared before it ran.")
