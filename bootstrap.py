@@ -1,7 +1,7 @@
 """Sets Forethought up in `.venv` beside this file, and runs it.
 
 python3 bootstrap.py solve "A question"    any forethought command
-python3 bootstrap.py test [PYTEST ARGS]    the tests
+python3 bootstrap.py test [PYTEST ARGS]    the tests; with no arguments, all of them in two processes
 """
 
 import hashlib
@@ -22,6 +22,7 @@ CPU_TORCH = (
     ["torch==2.13.0+cpu"],
     ["torch", "--index-url", "https://download.pytorch.org/whl/cpu", "--retries", "1"],
 )
+IN_PARALLEL = ("--numprocesses", "2", "--dist", "loadfile")
 
 
 def pip(*arguments: str, quiet: bool = False) -> bool:
@@ -53,7 +54,11 @@ def main(arguments: list[str]) -> int:
     set_up("[dev]" if testing else "")
     if testing:
         os.chdir(ROOT)
-    command = [str(PYTHON), "-m", *(["pytest", *arguments[1:]] if testing else ["forethought", *arguments])]
+    command = [
+        str(PYTHON),
+        "-m",
+        *(["pytest", *(arguments[1:] or IN_PARALLEL)] if testing else ["forethought", *arguments]),
+    ]
     # Replacing this process leaves Ctrl-C to the command itself. Windows cannot do that.
     return subprocess.call(command) if os.name == "nt" else os.execv(PYTHON, command)
 

@@ -25,7 +25,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def choose_dtype(device: torch.device, checkpoint: torch.dtype | None, *, kernels: bool = False) -> torch.dtype:
-    """The checkpoint's own, where the hardware or our kernels compute in it; otherwise float32, which holds it exactly."""
+    """The checkpoint's own, where the hardware or our kernels compute in it; else float32, which holds it all."""
     if checkpoint == torch.bfloat16:
         if device.type == "cuda":
             return checkpoint if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32

@@ -24,6 +24,7 @@ class Worker:
         self._live: set[Job] = set()
         self._report: Callable[[list[Update]], object] = lambda updates: None
         self._thread = threading.Thread(target=self._serve, name="forethought-engine", daemon=True)
+        self._threads = Threads()
         self._closed = False
 
     def load(self) -> Engine:
@@ -57,7 +58,6 @@ class Worker:
             self._thread.join()
 
     def _serve(self) -> None:
-        threads = Threads()
         while self._live or not self._closed or not self._orders.empty():
             orders = [] if self._live else [self._orders.get()]
             while not self._orders.empty():
@@ -67,12 +67,12 @@ class Worker:
                 self._obey(orders, updates)
                 if self._live:
                     self._send(updates)
-                    threads.fit()
+                    self._threads.fit()
                     self._step(updates)
             except Exception as error:
                 self._fail(error, updates)
             if not self._live:
-                threads.restore()
+                self._threads.restore()
             self._send(updates)
         self.engine = None
 

@@ -88,7 +88,7 @@ def _for_strategy(settings: Settings, strategy: str) -> Settings:
         if name not in VOTES:
             dropped |= {"draw", "policy"}
         if settings.strategy == "route" or name in DRAWS:  # a route's is fitted to its cheap model
-            dropped.add("allocator")
+            dropped |= {"allocator", "signal"}
     # Left out rather than set to `None`, which would override a saved workflow's own.
     return validate(settings.model_dump(exclude_unset=True, exclude=dropped) | {"strategy": strategy})
 
