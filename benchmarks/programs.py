@@ -8,6 +8,7 @@ Run again, it continues from the stored samples. `--split train` is for tuning p
 
 import argparse
 import json
+import re
 import sys
 from itertools import combinations
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 from forethought import evaluate
 from forethought.report.metrics import compare_outcomes
 from forethought.settings import DEFAULT_MODEL
+from forethought.tasks import load_task
 
 # Every method sees the same four worked examples. On training problems, chains did better with them than without.
 GREEDY = {name: {"strategy": name, "temperature": 0, "num_fewshot": 4} for name in ("direct", "cot", "pal", "pot")}
@@ -29,13 +31,28 @@ def measure(task, **settings):
     return {name: evaluation.metrics[name] for name in METRICS}, columns
 
 
+def outcomes(columns):
+    return dict(zip(columns["ids"], zip(columns["correct"], columns["tokens"], strict=True), strict=True))
+
+
 def differences(problems):
     """Each method minus each one before it, on the same problems."""
-    outcomes = {
-        method: dict(zip(columns["ids"], zip(columns["correct"], columns["tokens"], strict=True), strict=True))
-        for method, columns in problems.items()
+    found = {method: outcomes(columns) for method, columns in problems.items()}
+    return {f"{b} - {a}": compare_outcomes(found[b], found[a]) for a, b in combinations(found, 2)}
+
+
+def enlargement(problems, data_dir):
+    """GSM-Hard minus GSM8K, on the problems that were run in both forms. These have the same letters."""
+    letters = {
+        problem.id: re.sub("[^a-z]", "", problem.question.text.lower())
+        for task in problems
+        for problem in load_task(task, data_dir=data_dir).problems
     }
-    return {f"{b} - {a}": compare_outcomes(outcomes[b], outcomes[a]) for a, b in combinations(outcomes, 2)}
+
+    def by_letters(task, method):
+        return {letters[name]: outcome for name, outcome in outcomes(problems[task][method]).items()}
+
+    return {m: compare_outcomes(by_letters("gsm_hard", m), by_letters("gsm8k", m)) for m in problems["gsm_hard"]}
 
 
 def main():
@@ -65,6 +82,8 @@ def main():
             metrics, problems[task][method] = measure(task, **common, **methods[method])
             found["methods"][method] = methods[method] | metrics
             found["differences"] = differences(problems[task])
+            if task == "gsm_hard":
+                summary["gsm_hard - gsm8k"] = enlargement(problems, options.data_dir)
             options.output.write_text(
                 json.dumps({"version": 1, **summary, "problems": problems}, separators=(",", ":"))
             )
