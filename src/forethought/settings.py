@@ -118,7 +118,19 @@ class Settings(BaseModel):
             return value.lower()
         return str(value) if isinstance(value, Path) else value
 
-    @field_validator("backend", "device", "precision", "dtype", "draw", "sandbox", mode="before")
+    @field_validator(
+        "backend",
+        "device",
+        "precision",
+        "dtype",
+        "draw",
+        "sandbox",
+        "task",
+        "search",
+        "propose",
+        "judge",
+        mode="before",
+    )
     @classmethod
     def _in_any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
@@ -129,11 +141,6 @@ class Settings(BaseModel):
         if isinstance(value, bool):
             raise ValueError("it should be a number")
         return value
-
-    @field_validator("task", "search", "propose", "judge", mode="before")
-    @classmethod
-    def _a_word_in_any_case(cls, value: object) -> object:
-        return value.lower() if isinstance(value, str) else value
 
     @field_validator("stop", "signal", mode="before")
     @classmethod

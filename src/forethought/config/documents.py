@@ -39,15 +39,16 @@ def _measure(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
     return sizes[node]
 
 
-def read_bytes(path: Path, kind: str) -> bytes:
+def read_bytes(path: Path, kind: str, limit: int = SIZE_LIMIT) -> bytes:
     """`kind` is what the file should be, such as "settings file"."""
     try:
         with path.open("rb") as file:
-            content = file.read(SIZE_LIMIT + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
-    if len(content) > SIZE_LIMIT:
-        raise InputError(f"{path} is larger than a {kind} may be (1 MiB).")
+    if len(content) > limit:
+        article = "an" if kind[0] in "aeiou" else "a"
+        raise InputError(f"{path} is larger than {article} {kind} may be ({limit // 2**20} MiB).")
     return content
 
 

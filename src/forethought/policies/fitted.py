@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, ValidationError
 
+from forethought.config.documents import read_bytes
 from forethought.errors import InputError
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot, Prior
@@ -113,13 +114,7 @@ def read_fitted(path: Path) -> Fitted:
 
 
 def _read_json(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            content = file.read(SIZE_LIMIT + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the allocator {path}: {error.strerror}.") from None
-    if len(content) > SIZE_LIMIT:
-        raise InputError(f"{path} is larger than an allocator may be (32 MiB).")
+    content = read_bytes(path, "allocator", SIZE_LIMIT)
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
