@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Protocol, TypeVar
 
-from forethought.budget import Budget
+from forethought.budget import Budget, Prices, prices_of
 from forethought.errors import BackendError, InputError
 from forethought.model import (
     Chunk,
@@ -90,16 +90,19 @@ class Run:
         self._seed = seed
         self._cache = cache
         self._budget = budget or Budget()
+        self._prices: Prices | None = None  # of its model, where they may not be the budget's
         self._identity = json.dumps(dict(self.info.identity), sort_keys=True)
         self._charged: set[str] = set()  # prompts counted in `usage`
         self._paid: set[str] = set()  # prompts counted in `spent`
         self._others = others
         self._line: tuple[Run, ...] = ()  # its parent, its parent's parent and so on
 
-    def child(self, settings: Settings | None = None) -> "Run":
+    def child(self, settings: Settings | None = None, seed: int | None = None) -> "Run":
         """A part of this work that is counted by itself too. With `settings`, it runs on the model that they name."""
         model = self._others(settings) if settings and self._others else self._model
-        child = Run(model, seed=self._seed, cache=self._cache, budget=self._budget, others=self._others)
+        seed = self._seed if seed is None else seed
+        child = Run(model, seed=seed, cache=self._cache, budget=self._budget, others=self._others)
+        child._prices = prices_of(settings) if settings else self._prices
         child.keys, child._line = self.keys, (self, *self._line)
         if model is self._model:
             child._charged, child._paid = self._charged, self._paid
@@ -114,7 +117,7 @@ class Run:
         prefill = self._cache.prefill(key) if self._cache else None
         if prefill is None:
             most = Usage(self._room(request.prompt), request.content_steps)
-            async with self._budget.reserve(most):
+            async with self._budget.reserve(most, self._prices):
                 prefill = await self._model.prefill(request)
                 self._spend(self._prefill_cost(text, prefill, self._paid))
             if self._cache:
@@ -218,7 +221,7 @@ class Run:
             if not arrived(index, drawn[index], index in aborts):
                 raise BackendError("The model was closed before it had finished.", fatal=True)
 
-        async with self._budget.reserve(most):
+        async with self._budget.reserve(most, self._prices):
             streams = dict(zip(wanted, self._model.stream(list(wanted.values())), strict=True))
             if on_chunk or cut:
                 for index, stream in streams.items():
@@ -257,7 +260,7 @@ class Run:
     def _spend(self, usage: Usage) -> None:
         for run in (self, *self._line):
             run.spent += usage
-        self._budget.charge(usage)
+        self._budget.charge(usage, self._prices)
 
     def _cost(self, text: str, samples: Iterable[Sample], seen: set[str]) -> Usage:
         """What one round of samples costs, given the prompts that are `seen` and so already paid for."""

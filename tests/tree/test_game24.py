@@ -144,6 +144,8 @@ def test_baselines_are_checked_and_their_expressions_do_not_vote_together_for_be
     with Reasoner(ScriptedModel(replies[:1] * 2 + replies[:2]), task="game24", strategy="adaptive") as reasoner:
         answer = reasoner.solve("1 2 3 4")
     assert (answer.value, answer.num_branches, answer.stop_reason) == ("1*2*3*4", 4, "verified")
+    with Reasoner(ScriptedModel(replies), task="game24", strategy="vote", max_branches=3) as reasoner:
+        assert reasoner.solve("1 2 3 4").num_branches == 3
 
 
 def test_a_search_in_which_code_lists_the_moves_says_so():

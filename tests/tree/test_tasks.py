@@ -64,6 +64,14 @@ def test_a_file_of_your_own_is_graded_by_its_asserts(tmp_path, tests):
     assert evaluate(path, model, task="code", strategy="direct", store=tmp_path / "store").accuracy == 0
 
 
+@pytest.mark.parametrize(("sandbox", "accuracy"), [("kernel", 1), ("monty", 0)])
+def test_hidden_tests_run_in_the_chosen_sandbox(tmp_path, sandbox, accuracy):
+    tests = "import fractions\nassert double(fractions.Fraction(1, 2)) == 1"  # Monty lacks this module
+    (path := tmp_path / "mine.json").write_text(json.dumps([{"question": STUB, "answer": tests}]))
+    options = {"task": "code", "strategy": "direct", "sandbox": sandbox, "store": tmp_path / "store"}
+    assert evaluate(path, coder("\n    return n + n"), **options).accuracy == accuracy
+
+
 def test_without_tests_the_model_judges_the_code():
     model = coder("print(1)", "print('hello')", verdict=lambda text: "sure" if "print('hello')" in text else "likely")
     with Reasoner(model, task="code", max_depth=1) as reasoner:

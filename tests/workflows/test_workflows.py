@@ -93,6 +93,28 @@ flow.main(lambda question: vote(text=question))
     assert (answer.value, answer.distribution) == ("2", {"2": 2, "1": 1})
 
 
+def test_a_step_with_a_seed_of_its_own_draws_the_same_whatever_the_runs_seed():
+    body = """
+fixed = flow.step("fixed", "Again: {text}", seed=7)
+flow.main(lambda question: fixed(text=ask(text=question)))
+"""
+    models = [ScriptedModel(lambda _: "The answer is 4.") for _ in range(2)]
+    for seed, model in enumerate(models):
+        solve(own(body), model, seed=seed)
+    assert [a.seed == b.seed for a, b in zip(*(model.requests for model in models), strict=True)] == [False, True]
+
+
+def test_a_cap_in_money_counts_a_step_at_its_own_prices():
+    body = """
+dear = flow.step("dear", "{text}", input_price=0, output_price=1e4)
+flow.main(lambda question: dear(text=question))
+"""
+    Path("own.csv").write_text("question,answer\n" + "".join(f"Problem {n}?,4\n" for n in range(9)))
+    model = ScriptedModel(lambda _: "x " * 100)  # a unit of money a call
+    evaluate("own.csv", model, strategy=own(body), input_price=0, output_price=0, max_cost=3.5)
+    assert len(model.requests) == 3
+
+
 def test_latex_and_a_users_braces_are_text():
     body = r"""
 tex = flow.step("tex", r"{text} as \frac{a}{b} in \boxed{x}, {more}")

@@ -11,7 +11,7 @@ from importlib import metadata
 from typing import Any
 from urllib.parse import urlsplit
 
-from forethought.budget import Prices
+from forethought.budget import prices_of
 from forethought.model import Model
 from forethought.policies.allocation import refuse_seen
 from forethought.policies.plugins import source_id
@@ -39,7 +39,7 @@ class Experiment:
 
 
 def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> Experiment:
-    task = posed_as(task, settings.task)
+    task = posed_as(task, settings.task, settings.sandbox)
     settings = settings.changed(task=task.kind) if task.kind else settings
     exemplars = _exemplars(task, settings, model)
     strategy = build_strategy(settings, model.info, exemplars)
@@ -71,12 +71,6 @@ def prepare(task: Task, limit: int | None, settings: Settings, model: Model) -> 
     for problem in task.problems:
         digest.update(ascii(problem).encode())
     return Experiment(task, problems, strategy, settings.seed, digest.hexdigest(), spec)
-
-
-def prices_of(settings: Settings) -> Prices | None:
-    if settings.input_price is None or settings.output_price is None:
-        return None
-    return Prices(settings.input_price, settings.output_price)
 
 
 def _exemplars(task: Task, settings: Settings, model: Model) -> Sequence[Exemplar] | None:

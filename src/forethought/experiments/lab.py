@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from forethought.backends import Models
-from forethought.budget import Budget
+from forethought.budget import Budget, prices_of
 from forethought.errors import BackendError, InputError
 from forethought.experiments.estimate import Estimate, estimate
-from forethought.experiments.experiment import Experiment, prepare, prices_of
+from forethought.experiments.experiment import Experiment, prepare
 from forethought.experiments.progress import Observer
 from forethought.experiments.runner import Runner, describe
 from forethought.loop import Loop

@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from forethought.budget import total
 from forethought.config.points import Setup
 from forethought.errors import BudgetSpent, InputError
 from forethought.loop import Loop
 from forethought.model import Model
 from forethought.optimizer.examples import Example
-from forethought.optimizer.meter import Amount, CostUnit, Meter, Purpose, cost, money, total
+from forethought.optimizer.meter import Amount, CostUnit, Meter, Purpose, cost, money
 from forethought.optimizer.scoring import Evaluator
 from forethought.optimizer.timing import Clock, Pace, Timed
 from forethought.run import Run, SampleCache, together

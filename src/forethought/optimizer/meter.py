@@ -6,16 +6,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal, NamedTuple
 
-from forethought.budget import Budget
+from forethought.budget import FREE, Budget, Prices, prices_of, total
 from forethought.errors import InputError
-from forethought.experiments.experiment import prices_of
 from forethought.model import ModelInfo, Usage
 from forethought.settings import Settings
 
 Purpose = Literal["workflow", "judge"]
 CostUnit = Literal["money", "billion parameters × tokens", "tokens"]
-
-_COINS = 1e9  # to a unit of money, so that a budget in whole tokens can hold it
 
 
 class Amount(NamedTuple):
@@ -27,12 +24,8 @@ class Amount(NamedTuple):
 NO_CAP = Amount(math.inf, math.inf, math.inf)
 
 
-def total(usage: Usage) -> int:
-    return usage.prompt_tokens + usage.generated_tokens
-
-
 def money(settings: Settings, usage: Usage) -> float:
-    return prices.of(usage) if (prices := prices_of(settings)) else 0.0
+    return (prices_of(settings) or FREE).of(usage)
 
 
 def cost_unit(models: Sequence[tuple[Settings, ModelInfo]]) -> CostUnit:
@@ -74,10 +67,8 @@ class Meter:
 
     def hold(self, held: Amount) -> None:
         """Keep this much of each cap back from the work that follows."""
-        left = self.left(held)
-        self.tokens, self.coins = (
-            Budget(None if math.isinf(room) else math.floor(room)) for room in (left.tokens, left.money * _COINS)
-        )
+        tokens, money, _ = (None if math.isinf(room) else room for room in self.left(held))
+        self.room = Budget(None if tokens is None else math.floor(tokens), money, FREE)
 
     def budget(self, purpose: Purpose, settings: Settings) -> Budget:
         return _Share(self, purpose, settings)
@@ -91,21 +82,16 @@ class _Share(Budget):
     """The meter as one model sees it."""
 
     def __init__(self, meter: Meter, purpose: Purpose, settings: Settings) -> None:
-        super().__init__()
-        self.capped = meter.tokens.capped or meter.coins.capped
-        self._meter, self._purpose, self._settings = meter, purpose, settings
+        super().__init__(prices=prices_of(settings))
+        self.capped = meter.room.capped
+        self._meter, self._purpose = meter, purpose
 
-    def charge(self, usage: Usage) -> None:
-        meter = self._meter
-        meter.usage[self._purpose] += usage
-        meter.money += money(self._settings, usage)
-        meter.tokens.charge(usage)
-        meter.coins.charge(self._in_coins(usage))
+    def charge(self, usage: Usage, prices: Prices | None = None) -> None:
+        self._meter.usage[self._purpose] += usage
+        self._meter.money += (prices or self._prices).of(usage)
+        self._meter.room.charge(usage, prices or self._prices)
 
     @asynccontextmanager
-    async def reserve(self, most: Usage) -> AsyncIterator[None]:
-        async with self._meter.tokens.reserve(most), self._meter.coins.reserve(self._in_coins(most)):
+    async def reserve(self, most: Usage, prices: Prices | None = None) -> AsyncIterator[None]:
+        async with self._meter.room.reserve(most, prices or self._prices):
             yield
-
-    def _in_coins(self, usage: Usage) -> Usage:
-        return Usage(math.ceil(money(self._settings, usage) * _COINS))

@@ -1,9 +1,11 @@
 """Tasks whose questions are puzzles: their published layouts, and how an answer to each is scored."""
 
 from dataclasses import replace
+from functools import partial
 
 from forethought.answers import Verdict
 from forethought.errors import InputError
+from forethought.sandbox.running import Sandbox
 from forethought.strategies.tree.puzzles import WORDS, kind_of
 from forethought.strategies.tree.puzzles.arithmetic import TARGET, fault_in, read_numbers
 from forethought.strategies.tree.puzzles.coding import failure_of
@@ -11,7 +13,7 @@ from forethought.strategies.tree.puzzles.crossword import SIZE, read_clues, shar
 from forethought.strategies.tree.puzzles.source import runs_an_assert
 from forethought.tasks.columns import Row
 from forethought.tasks.layouts import Entries, Entry, level
-from forethought.tasks.task import Problem, Task
+from forethought.tasks.task import Problem, Scorer, Task
 
 TEST_SECONDS = 20.0  # for all the hidden tests of a problem
 
@@ -37,22 +39,24 @@ async def makes_24(value: str, gold: str, problem: Problem) -> Verdict:
     return Verdict(fault_in(value, read_numbers(problem.question.text)) is None)
 
 
-async def passes_tests(value: str, gold: str, problem: Problem) -> Verdict:
-    return Verdict(await failure_of(value, gold, timeout=TEST_SECONDS) is None)
+async def passes_tests(value: str, gold: str, problem: Problem, sandbox: Sandbox = "auto") -> Verdict:
+    return Verdict(await failure_of(value, gold, sandbox, TEST_SECONDS) is None)
 
 
 async def same_grid(value: str, gold: str, problem: Problem) -> Verdict:
     return Verdict(shares_right(value, gold)[0] == 1)
 
 
-SCORERS = {"game24": makes_24, "code": passes_tests, "crossword": same_grid}
-
-
-def posed_as(task: Task, name: str | None) -> Task:
+def posed_as(task: Task, name: str | None, sandbox: Sandbox) -> Task:
     """The task with its questions taken as puzzles of the kind that the `task` setting names."""
     kind = kind_of(name or task.kind)
+    scorers: dict[str, Scorer] = {
+        "game24": makes_24,
+        "code": partial(passes_tests, sandbox=sandbox),
+        "crossword": same_grid,
+    }
     if kind.name == (task.kind or WORDS.name):
-        return task
+        return replace(task, scorer=scorers.get(kind.name, task.scorer))
     if task.kind:
         raise InputError(f"{task.name} holds puzzles of the task {task.kind}, not {kind.name}. Drop --task.")
     problems = []
@@ -61,7 +65,7 @@ def posed_as(task: Task, name: str | None) -> Task:
             problems.append(_posed(problem, kind.name))
         except InputError as error:
             raise InputError(f"{task.source}, problem {problem.id}: {error}") from None
-    return replace(task, problems=problems, scorer=SCORERS[kind.name], kind=kind.name)
+    return replace(task, problems=problems, scorer=scorers[kind.name], kind=kind.name)
 
 
 def _posed(problem: Problem, kind: str) -> Problem:

@@ -9,6 +9,7 @@ from forethought.model import ModelInfo, Prompt, Sample, Sampling
 from forethought.records import Answer, Branch, Exemplar, Question
 from forethought.run import Run, together
 from forethought.settings import Settings
+from forethought.strategies.assembly import vote_policy
 from forethought.strategies.draw import mean_logprob
 from forethought.strategies.tree.asking import Asker, Wording, reply
 from forethought.strategies.tree.explorer import checked
@@ -16,7 +17,6 @@ from forethought.strategies.tree.puzzle import Builtin
 from forethought.strategies.tree.puzzles import Kind
 
 BASELINES = ("direct", "cot", "vote", "adaptive")
-VOTE_BRANCHES = 8
 
 Attempt = tuple[Branch, bool | None]  # and whether it passed the check
 
@@ -31,7 +31,7 @@ class Attempts:
         self.notes = kind.ignored(settings)
         self._wording, self._kind, self._exemplars = Wording(settings, info), kind, exemplars
         self._draw = (settings.draw or "cot") if self.name in ("vote", "adaptive") else self.name
-        self._most = settings.branches or {"vote": VOTE_BRANCHES, "adaptive": settings.most_branches}.get(self.name, 1)
+        self._most = vote_policy(settings).most
         self.first_round = settings.min_branches if self.name == "adaptive" else self._most
 
     @property

@@ -26,6 +26,7 @@ class WorkflowStrategy:
     label: str
     config: Mapping[str, Any]
     notes: tuple[str, ...]
+    seed: int  # of the settings. A server seeds each run afresh, which holds for every step that names no other.
     first_round: int = 1
 
     @property
@@ -37,7 +38,10 @@ class WorkflowStrategy:
         return ()
 
     async def __call__(self, run: Run, question: Question) -> Answer:
-        execution = Execution(self.workflow, self.performers, run.child, question.history)
+        def open_run(settings: Settings) -> Run:
+            return run.child(settings, None if settings.seed == self.seed else settings.seed)
+
+        execution = Execution(self.workflow, self.performers, open_run, question.history)
         answer = answer_in(await execution.run({self.parameter: with_choices(question)}), question.choices)
         return replace(answer, usage=run.usage, trace={**answer.trace, "steps": execution.calls})
 
@@ -62,6 +66,7 @@ def main_part(output: object) -> object:
 def build_workflow(settings: Settings, info: ModelInfo, build: Build) -> WorkflowStrategy:
     loaded = load_workflow(settings)
     workflow, point, label = loaded.workflow, loaded.point, loaded.workflow.name
+    seed = settings.seed
     if point:
         unset = point.settings.keys() - settings.model_fields_set - set(OF_A_MODEL)
         settings = settings.changed(**{name: point.settings[name] for name in unset})
@@ -75,7 +80,8 @@ def build_workflow(settings: Settings, info: ModelInfo, build: Build) -> Workflo
     setups = [setup.model_dump_json() for setup in loaded.setups.values()]
     digest = trust.digest(loaded.content + repr((setups, point and point.settings)).encode())
     notes = _notes(loaded, settings, bool(others))
-    return WorkflowStrategy(workflow, performers, question_parameter(workflow), label, {"workflow": digest}, notes)
+    parameter = question_parameter(workflow)
+    return WorkflowStrategy(workflow, performers, parameter, label, {"workflow": digest}, notes, seed)
 
 
 def _model(settings: Settings) -> list[object]:
@@ -91,5 +97,5 @@ def _notes(loaded: Loaded, settings: Settings, mixed: bool) -> tuple[str, ...]:
     if point and point.settings.get("model", settings.model) != settings.model:
         notes.append(f"This point was measured with {point.settings['model']}, and now runs on {settings.model}.")
     if mixed and settings.input_price is not None:
-        notes.append("Some steps run on another model. Money is still reckoned at the main model's prices.")
+        notes.append("Some steps run on another model. A cap counts their own prices, but the reported money does not.")
     return tuple(notes)
