@@ -85,7 +85,8 @@ async def fill(options, task, settings, model, store):
     try:
         for part, counts in ((problems[: options.full], FULL), (problems[options.full :], SINGLE)):
             queue = iter(part)
-            await together(work(queue, counts) for _ in range(model.info.concurrency // counts["cot"] + 1))
+            # Twice the branches that run at once, since each problem waits for its longest.
+            await together(work(queue, counts) for _ in range(2 * model.info.concurrency // counts["cot"]))
     finally:
         save()
         await model.aclose()
