@@ -35,7 +35,6 @@ SAVE_EVERY = 30  # seconds
 async def record(run, draws, counts, task, problem):
     question, chain = problem.question, draws["cot"]
     request = PrefillRequest(chain.prompt(question), question.text, chain.sampling, CONTENT_STEPS, hidden=True)
-    prefill = await run.prefill(request)
 
     async def draw_all(draw):
         async def read(index, sample):
@@ -43,7 +42,9 @@ async def record(run, draws, counts, task, problem):
 
         return await run.branches(draw.prompt(question), draw.sampling, range(counts[draw.kind]), read)
 
-    drawn = [pair for pairs in await together(draw_all(draws[kind]) for kind in counts) for pair in pairs]
+    # Queued together, so that the chains find the question still in the engine's cache.
+    prefill, *kinds = await together([run.prefill(request), *(draw_all(draws[kind]) for kind in counts)])
+    drawn = [pair for pairs in kinds for pair in pairs]
     written, ballots = {None: None}, []
     for vote, (branch, sample) in zip(await group([branch.value for branch, _ in drawn]), drawn, strict=True):
         if vote not in written:  # a vote is as right as its first branch, as in a run
