@@ -35,10 +35,13 @@ from forethought.strategies.assembly import build_vote
 from forethought.tasks import load_task
 
 MOST, LIVE_PROBLEMS = FULL["cot"], 30
+DEVELOPED_ON = 150  # the first problems, on which the form of the votes' weights was chosen
+FEWEST = 20
 DRAWS = {"cot": ("cot",), "mixed": ("cot", "pal")}
 # The controls calibrate the votes too, but "constant" knows nothing of the question and "length" only its length.
 METHODS = (None, "constant", "length", "linear", "probe")
 HEADLINE = ("probe", "cot")  # named before any recording was made
+CONTROL = "margin, constant, cot"
 THRESHOLDS = (0.51, 0.8, 0.87, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.997, 0.9999)
 CAPS = (2, 4, 6, 8, 10, 12, 16)
 RIVALS = {
@@ -87,20 +90,40 @@ def cross_validated(problems, full, method, shuffles):
     }
 
 
-def compare(problems, shuffles):
-    full = [problem for problem in problems if len(problem.ballots) >= sum(FULL.values())]
-    if len(full) < 20:
-        sys.exit(f"The recording has {len(full)} problems in full, too few to compare. Run record.py for longer.")
+def disguised(problem):
+    """With answers that are no numbers, so that nothing is learnt from their form."""
+    names = {value: f"answer_{n}" for n, value in enumerate({problem.gold, *(b.value for b in problem.ballots)})}
+    ballots = tuple(replace(b, value=b.value and names[b.value]) for b in problem.ballots)
+    return replace(problem, gold=names[problem.gold], ballots=ballots)
+
+
+def replay_all(problems, full, shuffles):
+    """The plain cases, and what each setting of our policy and of each rival makes of them."""
     cases = {method: cross_validated(problems, full, method, shuffles) for method in METHODS}
-    plain = cases[None]["cot"]
-    vote = replay(plain, Fixed(most=MOST))
-    budget, rows, curves = tokens(vote) / 2, {}, {}
-    for method, draw in product(METHODS, DRAWS):
-        dial = [Margin(most=MOST, threshold=threshold).for_draws(DRAWS[draw]) for threshold in THRESHOLDS]
-        found = [replay(cases[method][draw], policy) for policy in dial]
-        rows[label(method, draw)], curves[label(method, draw)] = at_budget(pairwise(found), found, budget), found
-    for name, (draw, grid) in RIVALS.items():
-        found = sorted((replay(cases[None][draw], policy) for policy in grid), key=lambda f: f["correct"].mean())
+
+    def dial(own, draw):
+        return [replay(own[draw], Margin(most=MOST, threshold=t).for_draws(DRAWS[draw])) for t in THRESHOLDS]
+
+    ours = {label(method, draw): dial(cases[method], draw) for method, draw in product(METHODS, DRAWS)}
+    blind = cross_validated([*map(disguised, problems)], [*map(disguised, full)], "constant", shuffles)
+    ours["margin, constant, cot, blind to an answer's form"] = dial(blind, "cot")
+    ours["our weights, fixed"] = [replay(cases["constant"]["cot"], Margin(most=n, least=n)) for n in range(1, MOST + 1)]
+    rivals = {name: [replay(cases[None][draw], policy) for policy in grid] for name, (draw, grid) in RIVALS.items()}
+    return cases[None]["cot"], ours, rivals
+
+
+def compare(plain, ours, rivals, part):
+    """The table and the curves for a part of the cases, which has its own budget and its own best rivals."""
+    plain = plain[part]
+    ours, rivals = (
+        {name: [Replayed(found.figures[part], {}) for found in group[name]] for name in group}
+        for group in (ours, rivals)
+    )
+    vote, curves = rivals["fixed"][-1], dict(ours)
+    budget = tokens(vote) / 2
+    rows = {name: at_budget(pairwise(found), found, budget) for name, found in ours.items()}
+    for name, grid in rivals.items():
+        found = sorted(grid, key=lambda f: f["correct"].mean())
         rows[name] = at_budget(product(found, found), found, budget)
         best = [f for place, f in enumerate(found) if all(tokens(f) < tokens(other) for other in found[place + 1 :])]
         curves[name] = best
@@ -109,17 +132,23 @@ def compare(problems, shuffles):
         gain = found["correct"] - rows[other]["correct"]
         return {"difference": gain.mean(), "interval": interval(plain, gain)}
 
-    control = label("constant", "cot")
     table = {
         name: summarise(plain, found, vote)
-        | {"versus_beta": versus(found, "beta"), "versus_control": versus(found, control)}
+        | {"versus_beta": versus(found, "beta"), "versus_control": versus(found, CONTROL)}
         for name, found in rows.items()
         if found
     }
-    shown = (label(*HEADLINE), label(None, "cot"), control, "beta", "fixed", "deepconf", "agreement")
-    affordable = [t for t, found in zip(THRESHOLDS, curves[shown[0]], strict=True) if tokens(found) <= budget]
-    summary = {"problems": len(full), "fitted_on": len(problems), "threshold": affordable[-1], "at_half": table}
+    shown = (label(*HEADLINE), label(None, "cot"), "beta", "fixed", "deepconf", "agreement")
+    affordable = [t for t, found in zip(THRESHOLDS, ours[shown[0]], strict=True) if tokens(found) <= budget]
+    summary = {"problems": len(plain), "vote": summarise(plain, vote), "threshold": affordable[-1], "at_half": table}
     return summary, {name: [summarise(plain, found) for found in curves[name]] for name in shown}
+
+
+def show(title, summary):
+    print(f"\n{title}: {summary['problems']} problems, on which the vote scores {summary['vote']['accuracy']:.1%}")
+    for name, row in summary["at_half"].items():
+        gaps = (f"{difference(row[f'versus_{who}'])} on {who}" for who in ("vote", "beta", "control"))
+        print(f"{name:50}{row['accuracy']:6.1%} {row['mean_tokens']:6.0f} tokens", *gaps, sep="  ")
 
 
 async def live(pool, task, threshold, results, save):
@@ -165,7 +194,16 @@ def main():
     pool, task = read_pool(options.recording), load_task(options.task, data_dir=options.data_dir)
     texts = {problem.id: problem.question.text for problem in task.problems}  # the controls read their length
     pool = replace(pool, problems=tuple(replace(problem, question=texts[problem.id]) for problem in pool.problems))
-    summary, curves = compare(pool.problems, options.shuffles)
+    full = [problem for problem in pool.problems if len(problem.ballots) >= sum(FULL.values())]
+    if len(full) < FEWEST:
+        sys.exit(f"The recording has {len(full)} problems in full, too few to compare. Run record.py for longer.")
+    replays = replay_all(pool.problems, full, options.shuffles)
+    summary, curves = compare(*replays, slice(None))
+    summary["fitted_on"] = len(pool.problems)
+    show("All", summary)
+    if len(full) >= DEVELOPED_ON + FEWEST:
+        summary["untouched"], _ = compare(*replays, slice(DEVELOPED_ON, None))
+        show("Not read while the policy was designed", summary["untouched"])
     earlier = json.loads(options.output.read_text()).get("live", {}) if options.output.exists() else {}
     basis = {name: summary[name] for name in ("fitted_on", "problems", "threshold")}
     summary["live"] = earlier if earlier.get("basis") == basis else {"basis": basis}
@@ -176,9 +214,6 @@ def main():
     save()
     title = f"{pool.name}: {summary['problems']} problems"
     options.output.with_suffix(".png").write_bytes(draw_tradeoff(curves, title, "png"))
-    for name, row in summary["at_half"].items():
-        gaps = (f"{difference(row[f'versus_{who}'])} on {who}" for who in ("vote", "beta", "control"))
-        print(f"{name:28}{row['accuracy']:6.1%} {row['mean_tokens']:6.0f} tokens", *gaps, sep="  ")
     if options.live:
         asyncio.run(live(pool, task, summary["threshold"], summary["live"], save))
         seconds = {name: round(summary["live"][name]["seconds"]) for name in ("adaptive", "vote")}

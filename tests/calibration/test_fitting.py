@@ -55,7 +55,7 @@ def test_our_trees_predict_what_lightgbm_does(monkeypatch):
 def test_trust_is_calibrated_on_new_problems_and_absent_where_it_was_not_fitted():
     fitted = fit(TRAINING, "linear")
     rows = [
-        (fitted.trust(ballot, prior), ballot.value == problem.gold)
+        (fitted.appraise(ballot, prior).trust, ballot.value == problem.gold)
         for problem, prior in zip(UNSEEN, priors(fitted), strict=True)
         for ballot in problem.ballots
     ]
@@ -63,8 +63,29 @@ def test_trust_is_calibrated_on_new_problems_and_absent_where_it_was_not_fitted(
     for low in (0, 0.25, 0.5, 0.75):
         band = (trust >= low) & (trust < low + 0.25)
         assert right[band].mean() == pytest.approx(trust[band].mean(), abs=0.06)
-    assert fitted.trust(Ballot("0", "pal", 9, -0.5), priors(fitted)[0]) is None
-    assert fitted.trust(Ballot("0", "cot", 9, None), priors(fitted)[0]) is None
+    for unknown in (Ballot("0", "pal", 9, -0.5), Ballot("0", "cot", 9, None)):
+        assert fitted.appraise(unknown, priors(fitted)[0]) == unknown
+
+
+def test_a_vote_is_weighed_against_its_own_questions_votes():
+    """Hard questions have long chains, yet within each the longer are right. Fractions and programs are wrong."""
+    rng, problems = np.random.default_rng(0), []
+    for number, problem in enumerate(TRAINING[:100]):
+        usual, rate = (400, 0.2) if number % 2 else (50, 0.8)
+        chains = [
+            Ballot("0" if right else rng.choice(["1", "2.5"]), "cot", int(usual * rng.uniform(1, 1.5) * 1.2**right))
+            for right in rng.random(8) < rate
+        ]
+        programs = [Ballot("0" if rng.random() < rate / 4 else "1", "pal") for _ in range(4)]
+        problems.append(replace(problem, gold="0", ballots=(*chains, *programs)))
+    fitted = fit(problems, "constant")
+    short, long, fraction, program = (
+        fitted.appraise(ballot, priors(fitted)[0])
+        for ballot in (Ballot("7", "cot", 100), Ballot("7", "cot", 150), Ballot("7.5", "cot", 100), Ballot("7", "pal"))
+    )
+    assert long.trust < short.trust
+    assert long.weight > short.weight > max(2 * program.weight, 4 * fraction.weight)
+    assert fit(problems[:10], "constant").appraise(Ballot("7", "cot", 100), priors(fitted)[0]).weight is None
 
 
 def test_the_ablation_finds_signals_that_are_there():

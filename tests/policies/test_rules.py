@@ -94,7 +94,7 @@ def test_dissent_and_a_higher_threshold_widen_the_margin():
 def test_terse_rambling_and_distrusted_votes_count_for_less():
     for weak, strong in ((votes("aa", 60), votes("b", 200)), (votes("aa", 15_000), votes("b", 5000))):
         assert play(Margin(most=3, least=3), weak + strong)[0] == "b"
-    assert play(Margin(most=3, least=3), votes("aa", trust=0.1) + votes("b", trust=0.8))[0] == "b"
+    assert play(Margin(most=3, least=3), votes("aa", weight=0.4) + votes("b", weight=0.9))[0] == "b"
 
 
 def test_confidence_replaces_terseness_and_neither_ranks_a_program_against_a_chain():

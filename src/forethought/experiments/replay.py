@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from forethought.experiments.pools import Recorded
 from forethought.policies import Allocator, Ballot, More, Policy, Poll, Prior
-from forethought.policies.ballots import trusted
+from forethought.policies.ballots import appraised
 from forethought.report.statistics import Interval, mean_interval
 
 # What is measured of each problem, as a mean over its shuffles.
@@ -54,7 +54,7 @@ def prepare(
         lanes = [[place for place, ballot in enumerate(problem.ballots) if ballot.kind == kind] for kind in kinds]
         if problem.gold is not None and all(lanes):
             prior = allocator.prior(problem.question, problem.prefill) if allocator else Prior()
-            ballots = [trusted(ballot, allocator, prior) for ballot in problem.ballots]
+            ballots = [appraised(ballot, allocator, prior) for ballot in problem.ballots]
             prompts = [problem.prompt_tokens.get(kind, 0) for kind in kinds]
             cases.append(Case(problem, prior, ballots, _orders(problem, lanes, shuffles, seed), prompts))
     return cases

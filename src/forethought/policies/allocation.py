@@ -44,8 +44,8 @@ class Heuristic:
     def prior(self, question: str, prefill: Prefill) -> Prior:
         return Prior(branches=max(self(prefill.signals), 1)) if self.can_read(prefill.signals) else Prior()
 
-    def trust(self, ballot: Ballot, prior: Prior) -> None:
-        return None
+    def appraise(self, ballot: Ballot, prior: Prior) -> Ballot:
+        return ballot
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +74,8 @@ class Plugged:
             "or that and a success rate from 0 to 1."
         )
 
-    def trust(self, ballot: Ballot, prior: Prior) -> None:
-        return None
+    def appraise(self, ballot: Ballot, prior: Prior) -> Ballot:
+        return ballot
 
 
 def heuristic_for(settings: Settings) -> Heuristic:

@@ -1,7 +1,7 @@
 """What a policy sees. It is the same live and in replay, and never holds a gold answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Protocol
 
@@ -19,7 +19,9 @@ class Ballot:
     tokens: int = 0  # generated; 0 where a pool does not say
     logprob: float | None = None  # the mean over its tokens
     certainty: tuple[float, ...] = ()  # DeepConf's token confidence, averaged over every `STRIDE` tokens
-    trust: float | None = None  # the chance that it is right, if an allocator is calibrated for that
+    # From an allocator that is calibrated for them:
+    trust: float | None = None  # the chance that it is right
+    weight: float | None = None  # its worth beside the question's other votes, about 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +38,8 @@ class Allocator(Protocol):
 
     def prior(self, question: str, prefill: Prefill) -> Prior: ...
 
-    def trust(self, ballot: Ballot, prior: Prior) -> float | None:
-        """The chance that the ballot is right, judged without the others; `None` if it is not calibrated."""
+    def appraise(self, ballot: Ballot, prior: Prior) -> Ballot:
+        """The ballot with its trust and its weight, as far as those are calibrated."""
 
 
 class Poll:
@@ -72,9 +74,8 @@ class Poll:
         return first, second
 
 
-def trusted(ballot: Ballot, allocator: Allocator | None, prior: Prior) -> Ballot:
-    trust = allocator.trust(ballot, prior) if allocator and ballot.value is not None else None
-    return ballot if trust is None else replace(ballot, trust=trust)
+def appraised(ballot: Ballot, allocator: Allocator | None, prior: Prior) -> Ballot:
+    return allocator.appraise(ballot, prior) if allocator and ballot.value is not None else ballot
 
 
 def certainty(top20: Sequence[float]) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """Ending a branch early. The place depends on its own tokens alone and never on the clock, so it repeats."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from forethought.model import Chunk, Sample
 from forethought.policies.ballots import STRIDE, Ballot, certainty
@@ -26,7 +26,7 @@ class Cut:
         place = self._place(ballot.tokens, ballot.certainty)
         if place is None:
             return ballot
-        return replace(ballot, value=None, tokens=place, certainty=ballot.certainty[: place // STRIDE], trust=None)
+        return Ballot(None, ballot.kind, place, ballot.logprob, ballot.certainty[: place // STRIDE])
 
     def position(self, sample: Sample) -> int | None:
         return self._place(sample.generated_tokens, certainty(sample.confidence.top20))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from forethought.answers import as_number
 from forethought.errors import InputError
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot
@@ -22,8 +23,12 @@ def of_question(question: str, prefill: Prefill) -> dict[str, float]:
 
 
 def of_ballot(ballot: Ballot, success: float | None) -> dict[str, float]:
-    """Only what is known of it."""
-    features = {}
+    """Only what is known of it. Where answers are counts, one that is negative or not whole is a slip."""
+    number = as_number(ballot.value or "")
+    features = {
+        "whole": float(number is not None and number.denominator == 1),
+        "negative": float(number is not None and number < 0),
+    }
     if success is not None:
         features["prior"] = logit(success)
     if ballot.tokens:

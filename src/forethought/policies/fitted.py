@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -18,6 +20,7 @@ from forethought.policies.predictors import Data, Logistic, Predictor
 
 FORMAT, VERSION = "forethought-allocator", 1
 SIZE_LIMIT = 2**25
+WEIGHT_LIMIT = 20  # on the logarithm of a weight
 
 _REFIT = "Fit one for it with `forethought calibrate`."
 
@@ -48,6 +51,7 @@ class Fitted(Data):
     success: Predictor  # the chance that one sample is right
     branches: Counting
     ballots: dict[str, Logistic] = Field(default_factory=dict)  # by kind: the chance that a sample is right
+    votes: dict[str, Logistic] = Field(default_factory=dict)  # by kind: its odds are the weight of a sample's vote
     fitted_on: tuple[str, ...] = ()  # the `question_id` of each training problem
 
     @cached_property
@@ -78,9 +82,14 @@ class Fitted(Data):
         success = self.success(features, prefill.hidden)
         return Prior(success, self.branches(success, features))
 
-    def trust(self, ballot: Ballot, prior: Prior) -> float | None:
-        model, features = self.ballots.get(ballot.kind), of_ballot(ballot, prior.success)
-        return model(features) if model and features.keys() >= model.weights.keys() else None
+    def appraise(self, ballot: Ballot, prior: Prior) -> Ballot:
+        features = of_ballot(ballot, prior.success)
+        trust, vote = (
+            model if model and features.keys() >= model.weights.keys() else None
+            for model in (self.ballots.get(ballot.kind), self.votes.get(ballot.kind))
+        )
+        weight = math.exp(min(max(vote.total(features), -WEIGHT_LIMIT), WEIGHT_LIMIT)) if vote else None
+        return replace(ballot, trust=trust(features) if trust else None, weight=weight)
 
     def about(self, subject: Subject) -> "Fitted":
         """The same, naming what it was fitted to. Decoding counts only if it reads a decode-matched signal."""

@@ -19,7 +19,6 @@ USUAL = (110, 10_000)
 # A branch this many times the mean length, and beyond this many tokens, is cut.
 RUNAWAY, NEVER_CUT = 4, 1024
 SHARPNESS = 2  # the power of its mean token probability that a vote weighs
-COINCIDENCE = 0.1  # the chance that two wrong answers are the same
 HOPE = 0.2  # where a sample is less likely than this to be right, fewer are tried
 
 
@@ -43,9 +42,8 @@ class Margin(Policy):
         return math.log(self.threshold / (1 - self.threshold)) / math.log(19)
 
     def weigh(self, ballot: Ballot) -> float:
-        if ballot.trust is not None:
-            # The log of the factor by which this vote raises the odds of its answer.
-            return math.log1p(ballot.trust / max(1 - ballot.trust, 1e-3) / COINCIDENCE) + 1e-9
+        if ballot.weight is not None:
+            return ballot.weight
         if self.plain:
             return 1.0
         brevity = min(RAMBLING / (ballot.tokens or 1), 1.0)

@@ -30,9 +30,11 @@ class Logistic(Data):
     def features(self) -> tuple[str, ...]:
         return tuple(self.weights)
 
+    def total(self, features: Features) -> float:
+        return self.bias + sum(weight * features[name] for name, weight in self.weights.items())
+
     def __call__(self, features: Features, hidden: Sequence[float] = ()) -> float:
-        named = sum(weight * features[name] for name, weight in self.weights.items())
-        return sigmoid(self.bias + named + sum(map(mul, self.hidden, hidden)))
+        return sigmoid(self.total(features) + sum(map(mul, self.hidden, hidden)))
 
 
 class Isotonic(Data):

@@ -12,7 +12,7 @@ from forethought.answers import group, tally
 from forethought.model import Chunk, Prefill, PrefillRequest, Prompt, Sample, Sampling
 from forethought.policies import Allocator, Ballot, More, Policy, Poll, Prior
 from forethought.policies.allocation import allocator_id
-from forethought.policies.ballots import certainty, trusted
+from forethought.policies.ballots import appraised, certainty
 from forethought.policies.cuts import Cut
 from forethought.policies.features import Signals, wants_hidden, with_signals
 from forethought.policies.margin import Margin
@@ -93,7 +93,7 @@ class Vote:
             await self._round(run, question, numbers, step.cut, branches)
             votes = await group(_values(branches))
             for number in numbers:
-                ballot = trusted(_ballot(branches[number], votes[number]), self.allocator, prior)
+                ballot = appraised(_ballot(branches[number], votes[number]), self.allocator, prior)
                 poll.add(ballot, policy.weigh(ballot))
 
         ordered, value = tuple(branches[number] for number in range(len(branches))), policy.choose(poll)

@@ -130,9 +130,9 @@ def ballot_rows(examples: Examples, predicted: Predictions) -> list[Data]:
     """For each kind of sample, how well the trust in a finished one tells right from wrong."""
     by_kind: dict[str, list[tuple[float, bool, int]]] = {}
     for row, (problem, prior) in enumerate(zip(examples.problems, predicted.priors, strict=True)):
-        trust = predicted.allocators[predicted.folds[row]].trust
+        appraise = predicted.allocators[predicted.folds[row]].appraise
         for ballot in problem.ballots:
-            if ballot.value is not None and (chance := trust(ballot, prior)) is not None:
+            if ballot.value is not None and (chance := appraise(ballot, prior).trust) is not None:
                 by_kind.setdefault(ballot.kind, []).append((chance, ballot.value == problem.gold, row))
     rows = []
     for kind, ballots in by_kind.items():

@@ -8,11 +8,12 @@ import numpy as np
 
 from forethought.errors import InputError, suggest
 from forethought.experiments.calibration import learners
+from forethought.experiments.calibration.ballots import fit_trust, fit_weights
 from forethought.experiments.calibration.examples import Examples, Floats, examples_of, identity
 from forethought.experiments.calibration.statistics import auroc, band_edges
 from forethought.experiments.pools import Recorded
 from forethought.policies.counts import RISK, SHRINKAGE, Bands, Counting, Hoeffding, Needed
-from forethought.policies.features import LENGTH, of_ballot
+from forethought.policies.features import LENGTH
 from forethought.policies.fitted import Fitted
 from forethought.policies.predictors import Logistic, Predictor
 
@@ -58,7 +59,8 @@ def fit_examples(examples: Examples, method: str, recipe: Recipe, *, ballots: bo
         method=method,
         success=success,
         branches=_counting(examples, method, recipe, chances),
-        ballots=_ballots(examples, chances) if ballots else {},
+        ballots=fit_trust(examples.problems, chances.tolist()) if ballots else {},
+        votes=fit_weights(examples.problems) if ballots else {},
         fitted_on=tuple(sorted(set(map(identity, examples.problems)))),
     )
 
@@ -132,25 +134,3 @@ def _bands(chances: Floats, votes: Floats, mean_branches: float) -> Bands:
             return Bands(edges=tuple(edges), counts=tuple(counts.tolist()))
         band, option = np.unravel_index(worth.argmax(), worth.shape)
         counts[band] = options[option]
-
-
-def _ballots(examples: Examples, chances: Floats) -> dict[str, Logistic]:
-    """For each kind of sample, the chance that one which gave an answer is right."""
-    by_kind: dict[str, list[tuple[dict[str, float], bool]]] = {}
-    for problem, chance in zip(examples.problems, chances.tolist(), strict=True):
-        for ballot in problem.ballots:
-            if ballot.value is not None:
-                by_kind.setdefault(ballot.kind, []).append((of_ballot(ballot, chance), ballot.value == problem.gold))
-    models = {}
-    for kind, rows in by_kind.items():
-        # A few samples without a count or a confidence must not cost all the others that feature.
-        names = [name for name in max((row for row, _ in rows), key=len) if _common(name, rows)]
-        rows = [(row, right) for row, right in rows if row.keys() >= set(names)]
-        columns = np.array([[row[name] for name in names] for row, _ in rows])
-        models[kind] = learners.logistic(columns, names, np.array([right for _, right in rows], dtype=float))
-    return models
-
-
-def _common(name: str, rows: Sequence[tuple[dict[str, float], bool]]) -> bool:
-    values = [row[name] for row, _ in rows if name in row]
-    return len(values) >= 0.9 * len(rows) and min(values) < max(values)

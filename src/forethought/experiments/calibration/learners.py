@@ -1,10 +1,12 @@
-"""Fitting with scikit-learn and LightGBM. What comes out is plain data."""
+"""Fitting with scikit-learn, SciPy and LightGBM. What comes out is plain data."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import lightgbm
 import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
@@ -30,6 +32,25 @@ def logistic(columns: Floats, names: Sequence[str], rates: Floats, penalty: floa
     model = LogisticRegression(C=1 / penalty, max_iter=1000).fit(rows, outcomes, np.concatenate([rates, 1 - rates]))
     weights = model.coef_[0] / scaler.scale_
     return Logistic(bias=model.intercept_[0] - weights @ scaler.mean_, weights=dict(zip(names, weights, strict=True)))
+
+
+def shares(columns: Floats, right: Floats, owners: NDArray[np.int64]) -> Floats:
+    """Coefficients such that, weighing each row by exp(row · them), most of each owner's weight is on its right rows.
+
+    This is a conditional logit, which compares a question's samples with each other only. A fit over all samples
+    would learn that long ones are wrong, because hard questions have them.
+    """
+    scaler = StandardScaler().fit(columns)
+    rows = scaler.transform(columns)
+
+    def loss(slopes: Floats) -> tuple[float, Floats]:
+        weights = np.exp(np.clip(rows @ slopes, -50, 50))
+        whole, won = np.bincount(owners, weights), np.bincount(owners, weights * right)
+        pull = weights * (1 / whole[owners] - right / won[owners])
+        return np.log(whole / won).sum() + slopes @ slopes / 2, pull @ rows + slopes
+
+    found: Floats = minimize(loss, np.zeros(rows.shape[1]), jac=True).x / scaler.scale_
+    return found
 
 
 def isotonic(column: Floats, name: str, rates: Floats, increasing: bool) -> Isotonic:
