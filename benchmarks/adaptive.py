@@ -1,6 +1,6 @@
 """Compares policies on the recording that record.py makes, at half the tokens of a vote of 16 chains.
 
-Usage: python benchmarks/adaptive.py [--recording FILE] [--output FILE.json] [--data-dir DATA] [--live]
+Usage: python benchmarks/adaptive.py [--recording FILE] [--output FILE.json] [--live [--data-dir DATA]]
 
 Every allocator is cross-validated by problem. A policy meets the budget exactly by mixing two settings at random. Ours
 mixes the two neighbouring thresholds, which needs no gold answer; each rival gets its best pair in hindsight. The
@@ -191,9 +191,7 @@ def main():
 
     if not options.recording.exists():
         sys.exit(f"There is no recording at {options.recording}. Make one with benchmarks/record.py.")
-    pool, task = read_pool(options.recording), load_task(options.task, data_dir=options.data_dir)
-    texts = {problem.id: problem.question.text for problem in task.problems}  # the controls read their length
-    pool = replace(pool, problems=tuple(replace(problem, question=texts[problem.id]) for problem in pool.problems))
+    pool = read_pool(options.recording)
     full = [problem for problem in pool.problems if len(problem.ballots) >= sum(FULL.values())]
     if len(full) < FEWEST:
         sys.exit(f"The recording has {len(full)} problems in full, too few to compare. Run record.py for longer.")
@@ -215,6 +213,7 @@ def main():
     title = f"{pool.name}: {summary['problems']} problems"
     options.output.with_suffix(".png").write_bytes(draw_tradeoff(curves, title, "png"))
     if options.live:
+        task = load_task(options.task, data_dir=options.data_dir)
         asyncio.run(live(pool, task, summary["threshold"], summary["live"], save))
         seconds = {name: round(summary["live"][name]["seconds"]) for name in ("adaptive", "vote")}
         print(json.dumps({"seconds": seconds, "adaptive minus vote": summary["live"]["paired"]}, indent=2))

@@ -4,13 +4,14 @@ Usage: python benchmarks/record.py --data-dir DATA [--store STORE] [--full 300] 
 
 The first `--full` problems get 16 chains and 8 programs, and the others one chain. The file grows problem by problem
 and is usable at any time. Run again, the script continues from it, and reuses whatever samples the store holds.
-Problems are named by id, without their text.
+Problems are named by id, without their text, whose length is kept as a signal.
 """
 
 import argparse
 import asyncio
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from forethought.answers import group
@@ -19,6 +20,7 @@ from forethought.experiments.export import Destination
 from forethought.experiments.pools import Pool, Recorded, read_pool, write_pool
 from forethought.model import PrefillRequest
 from forethought.policies.ballots import Ballot, certainty
+from forethought.policies.features import of_question
 from forethought.run import Run, together
 from forethought.settings import DEFAULT_MODEL, validate
 from forethought.store import Store
@@ -53,6 +55,7 @@ async def record(run, draws, counts, task, problem):
         figures = branch.generated_tokens, branch.mean_logprob, certainty(sample.confidence.top20)
         ballots.append(Ballot(written[vote], branch.kind, *figures))
     prompts = {branch.kind: sample.prompt_tokens for branch, sample in drawn}
+    prefill = replace(prefill, signals=of_question(question.text, prefill))
     return Recorded(problem.id, "", problem.gold, tuple(ballots), prefill, prompts)
 
 

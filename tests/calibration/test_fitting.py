@@ -16,6 +16,7 @@ from forethought.experiments.calibration.study import Plan, Study
 from forethought.model import Prefill
 from forethought.policies.allocation import load_allocator
 from forethought.policies.ballots import Ballot
+from forethought.policies.features import of_question
 from forethought.policies.fitted import Subject
 
 TRAINING, _ = simulate(300, 1)
@@ -86,6 +87,18 @@ def test_a_vote_is_weighed_against_its_own_questions_votes():
     assert long.trust < short.trust
     assert long.weight > short.weight > max(2 * program.weight, 4 * fraction.weight)
     assert fit(problems[:10], "constant").appraise(Ballot("7", "cot", 100), priors(fitted)[0]).weight is None
+
+
+def test_a_pool_without_its_questions_gives_their_length_or_is_told_that_the_control_is_empty():
+    bare = [replace(p, question="") for p in TRAINING[:40]]
+    measured = [
+        replace(p, question="", prefill=replace(p.prefill, signals=of_question(p.question, p.prefill)))
+        for p in TRAINING[:40]
+    ]
+    assert fit(measured, "length").success == fit(TRAINING[:40], "length").success
+    for problems, told in ((bare, True), (measured, False)):
+        study_of(problems, notes=(notes := []))
+        assert any("only a constant" in note for note in notes) == told
 
 
 def test_the_ablation_finds_signals_that_are_there():

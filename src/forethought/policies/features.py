@@ -19,7 +19,8 @@ Signals = Mapping[str, Callable[[str, Prefill], Any]]  # a researcher's own, by 
 
 
 def of_question(question: str, prefill: Prefill) -> dict[str, float]:
-    return {**prefill.signals, LENGTH: math.log1p(len(question))}
+    """A pool that leaves out the text of its questions may give their length as a signal."""
+    return {**prefill.signals, LENGTH: prefill.signals.get(LENGTH, math.log1p(len(question)))}
 
 
 def of_ballot(ballot: Ballot, success: float | None) -> dict[str, float]:

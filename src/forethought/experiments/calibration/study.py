@@ -15,6 +15,7 @@ from forethought.experiments.calibration.statistics import FEWEST as FEWEST_FOR_
 from forethought.experiments.calibration.statistics import Data
 from forethought.policies.allocation import heuristic_for
 from forethought.policies.ballots import Allocator
+from forethought.policies.features import LENGTH
 from forethought.policies.fitted import Fitted
 from forethought.settings import Settings
 
@@ -138,6 +139,8 @@ class Study:
         examples = self.examples
         if not examples.signals:
             yield "There are no prefill signals here, so every allocator reads the question's length at most."
+        if not np.ptp(examples.columns([LENGTH])):
+            yield "The questions are missing or all of one length, so the length control is only a constant."
         if (voted := int(examples.complete.sum())) < len(examples):
             yield f"Votes are scored on the {voted:,} problems that have {examples.most} samples. See --branches."
         if voted < FEWEST_FOR_INTERVALS:
