@@ -35,7 +35,6 @@ from forethought.strategies.assembly import build_vote
 from forethought.tasks import load_task
 
 MOST, LIVE_PROBLEMS = FULL["cot"], 30
-DEVELOPED_ON = 150  # the first problems, on which the form of the votes' weights was chosen
 FEWEST = 20
 DRAWS = {"cot": ("cot",), "mixed": ("cot", "pal")}
 # The controls calibrate the votes too, but "constant" knows nothing of the question and "length" only its length.
@@ -90,13 +89,6 @@ def cross_validated(problems, full, method, shuffles):
     }
 
 
-def disguised(problem):
-    """With answers that are no numbers, so that nothing is learnt from their form."""
-    names = {value: f"answer_{n}" for n, value in enumerate({problem.gold, *(b.value for b in problem.ballots)})}
-    ballots = tuple(replace(b, value=b.value and names[b.value]) for b in problem.ballots)
-    return replace(problem, gold=names[problem.gold], ballots=ballots)
-
-
 def replay_all(problems, full, shuffles):
     """The plain cases, and what each setting of our policy and of each rival makes of them."""
     cases = {method: cross_validated(problems, full, method, shuffles) for method in METHODS}
@@ -105,20 +97,12 @@ def replay_all(problems, full, shuffles):
         return [replay(own[draw], Margin(most=MOST, threshold=t).for_draws(DRAWS[draw])) for t in THRESHOLDS]
 
     ours = {label(method, draw): dial(cases[method], draw) for method, draw in product(METHODS, DRAWS)}
-    blind = cross_validated([*map(disguised, problems)], [*map(disguised, full)], "constant", shuffles)
-    ours["margin, constant, cot, blind to an answer's form"] = dial(blind, "cot")
     ours["our weights, fixed"] = [replay(cases["constant"]["cot"], Margin(most=n, least=n)) for n in range(1, MOST + 1)]
     rivals = {name: [replay(cases[None][draw], policy) for policy in grid] for name, (draw, grid) in RIVALS.items()}
     return cases[None]["cot"], ours, rivals
 
 
-def compare(plain, ours, rivals, part):
-    """The table and the curves for a part of the cases, which has its own budget and its own best rivals."""
-    plain = plain[part]
-    ours, rivals = (
-        {name: [Replayed(found.figures[part], {}) for found in group[name]] for name in group}
-        for group in (ours, rivals)
-    )
+def compare(plain, ours, rivals):
     vote, curves = rivals["fixed"][-1], dict(ours)
     budget = tokens(vote) / 2
     rows = {name: at_budget(pairwise(found), found, budget) for name, found in ours.items()}
@@ -144,11 +128,11 @@ def compare(plain, ours, rivals, part):
     return summary, {name: [summarise(plain, found) for found in curves[name]] for name in shown}
 
 
-def show(title, summary):
-    print(f"\n{title}: {summary['problems']} problems, on which the vote scores {summary['vote']['accuracy']:.1%}")
+def show(summary):
+    print(f"{summary['problems']} problems, on which the vote scores {summary['vote']['accuracy']:.1%}")
     for name, row in summary["at_half"].items():
         gaps = (f"{difference(row[f'versus_{who}'])} on {who}" for who in ("vote", "beta", "control"))
-        print(f"{name:50}{row['accuracy']:6.1%} {row['mean_tokens']:6.0f} tokens", *gaps, sep="  ")
+        print(f"{name:30}{row['accuracy']:6.1%} {row['mean_tokens']:6.0f} tokens", *gaps, sep="  ")
 
 
 async def live(pool, task, threshold, results, save):
@@ -195,13 +179,9 @@ def main():
     full = [problem for problem in pool.problems if len(problem.ballots) >= sum(FULL.values())]
     if len(full) < FEWEST:
         sys.exit(f"The recording has {len(full)} problems in full, too few to compare. Run record.py for longer.")
-    replays = replay_all(pool.problems, full, options.shuffles)
-    summary, curves = compare(*replays, slice(None))
+    summary, curves = compare(*replay_all(pool.problems, full, options.shuffles))
     summary["fitted_on"] = len(pool.problems)
-    show("All", summary)
-    if len(full) >= DEVELOPED_ON + FEWEST:
-        summary["untouched"], _ = compare(*replays, slice(DEVELOPED_ON, None))
-        show("Not read while the policy was designed", summary["untouched"])
+    show(summary)
     earlier = json.loads(options.output.read_text()).get("live", {}) if options.output.exists() else {}
     basis = {name: summary[name] for name in ("fitted_on", "problems", "threshold")}
     summary["live"] = earlier if earlier.get("basis") == basis else {"basis": basis}

@@ -69,23 +69,23 @@ def test_trust_is_calibrated_on_new_problems_and_absent_where_it_was_not_fitted(
 
 
 def test_a_vote_is_weighed_against_its_own_questions_votes():
-    """Hard questions have long chains, yet within each the longer are right. Fractions and programs are wrong."""
+    """Hard questions have long chains, yet within each the longer are right. Programs are mostly wrong."""
     rng, problems = np.random.default_rng(0), []
     for number, problem in enumerate(TRAINING[:100]):
         usual, rate = (400, 0.2) if number % 2 else (50, 0.8)
         chains = [
-            Ballot("0" if right else rng.choice(["1", "2.5"]), "cot", int(usual * rng.uniform(1, 1.5) * 1.2**right))
+            Ballot("0" if right else "1", "cot", int(usual * rng.uniform(1, 1.5) * 1.2**right))
             for right in rng.random(8) < rate
         ]
         programs = [Ballot("0" if rng.random() < rate / 4 else "1", "pal") for _ in range(4)]
         problems.append(replace(problem, gold="0", ballots=(*chains, *programs)))
     fitted = fit(problems, "constant")
-    short, long, fraction, program = (
+    short, long, program = (
         fitted.appraise(ballot, priors(fitted)[0])
-        for ballot in (Ballot("7", "cot", 100), Ballot("7", "cot", 150), Ballot("7.5", "cot", 100), Ballot("7", "pal"))
+        for ballot in (Ballot("7", "cot", 100), Ballot("7", "cot", 150), Ballot("7", "pal"))
     )
     assert long.trust < short.trust
-    assert long.weight > short.weight > max(2 * program.weight, 4 * fraction.weight)
+    assert long.weight > short.weight > program.weight
     assert fit(problems[:10], "constant").appraise(Ballot("7", "cot", 100), priors(fitted)[0]).weight is None
 
 

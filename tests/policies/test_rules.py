@@ -112,9 +112,8 @@ def test_a_prior_ends_easy_and_hopeless_questions_early():
     policy, scattered = Margin(most=16), "abcdefghijklmnop"
     assert play(policy, votes("aaa"), Prior(0.97))[1:] == (1, "confident")
     assert play(policy, votes("aaa", trust=0.6), Prior(0.97))[1:] == (2, "settled")
-    assert [play(policy, votes("a" * 9, weight=w), Prior(0.5))[1] for w in (1, 0.3)] == [2, 5]
-    assert play(policy, votes(scattered), Prior(0.05))[1:] == (4, "gave_up")
-    assert play(policy, votes(scattered, trust=0.5), Prior(0.05))[1:] == (16, "max_branches")
+    assert play(policy, votes(scattered), Prior(0.012))[1:] == (4, "gave_up")
+    assert play(policy, votes(scattered, trust=0.5), Prior(0.012))[1:] == (16, "max_branches")
 
 
 @given(

@@ -6,7 +6,6 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from forethought.answers import as_number
 from forethought.errors import InputError
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot
@@ -24,12 +23,8 @@ def of_question(question: str, prefill: Prefill) -> dict[str, float]:
 
 
 def of_ballot(ballot: Ballot, success: float | None) -> dict[str, float]:
-    """Only what is known of it. Where answers are counts, one that is negative or not whole is a slip."""
-    number = as_number(ballot.value or "")
-    features = {
-        "whole": float(number is not None and number.denominator == 1),
-        "negative": float(number is not None and number < 0),
-    }
+    """Only what is known of it. Its answer is no feature: a pool spells a right one as the gold."""
+    features = {}
     if success is not None:
         features["prior"] = logit(success)
     if ballot.tokens:

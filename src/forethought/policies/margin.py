@@ -19,7 +19,7 @@ USUAL = (110, 10_000)
 # A branch this many times the mean length, and beyond this many tokens, is cut.
 RUNAWAY, NEVER_CUT = 4, 1024
 SHARPNESS = 2  # the power of its mean token probability that a vote weighs
-HOPE = 0.2  # where a sample is less likely than this to be right, fewer are tried
+HOPE = 0.05  # where a sample is less likely than this to be right, fewer are tried
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class Margin(Policy):
     name = "margin"
 
     threshold: float = 0.95
-    # Margins, in votes of the mean weight, at a threshold of 0.95.
+    # Margins, in votes of the question's mean weight, at a threshold of 0.95.
     usual: float = 1.7
     unusual: float = 2.3
     dissent: float = 1.5  # added for the square root of the runner-up's votes
@@ -60,9 +60,7 @@ class Margin(Policy):
             return Stop("confident")
 
         first, second = poll.top_two
-        # Calibrated weights have a mean of 1 over all questions, so two weak votes that agree settle nothing.
-        calibrated = success is not None and any(ballot.weight for ballot in poll.ballots)
-        unit = sum(poll.weights.values()) / sum(poll.votes.values()) if first and not calibrated else 1.0
+        unit = sum(poll.weights.values()) / sum(poll.votes.values()) if first else 1.0
         length = poll.tokens / drawn if drawn else 0
         odd = not self.plain and length and not USUAL[0] <= length <= USUAL[1]
         lead = (first - second) / unit

@@ -11,6 +11,7 @@ from forethought.policies.features import of_ballot
 from forethought.policies.predictors import Features, Logistic
 
 CONTESTED = 20  # the fewest problems, with both right and wrong answers, from which weights are learnt
+TEMPER = 0.5  # the fit finds the best single sample. At its full strength, that one would outvote several that agree.
 
 
 def fit_trust(problems: Sequence[Recorded], chances: Sequence[float]) -> dict[str, Logistic]:
@@ -55,9 +56,9 @@ def fit_weights(problems: Sequence[Recorded]) -> dict[str, Logistic]:
         ]
     )
     owners, *_, right = zip(*rows, strict=True)
-    found = learners.shares(columns, np.array(right, dtype=float), np.array(owners))
+    found = TEMPER * learners.shares(columns, np.array(right, dtype=float), np.array(owners))
     slopes = dict(zip(means, found[: len(means)], strict=True))
-    level = logsumexp(columns @ found, b=1 / len(columns))  # taken off, so that the mean weight is 1
+    level = logsumexp(columns @ found, b=1 / len(columns))  # taken off, so that a usual weight is 1
     return {
         kind: Logistic(
             bias=constant - level - sum(slopes[kind, name] * means[kind, name] for name in names[kind]),

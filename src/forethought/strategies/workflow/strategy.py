@@ -97,5 +97,5 @@ def _notes(loaded: Loaded, settings: Settings, mixed: bool) -> tuple[str, ...]:
     if point and point.settings.get("model", settings.model) != settings.model:
         notes.append(f"This point was measured with {point.settings['model']}, and now runs on {settings.model}.")
     if mixed and settings.input_price is not None:
-        notes.append("Some steps run on another model. A cap counts their own prices, but the reported money does not.")
+        notes.append("Some steps run on another model. Money is reported at the main model's prices.")
     return tuple(notes)
