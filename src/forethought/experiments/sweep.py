@@ -38,11 +38,11 @@ def sweep(lab: Lab, experiments: Sequence[Experiment]) -> list[Data]:
     # The widest first round goes first: it pays for each prompt once, and the others find their samples stored.
     widest_first = sorted(experiments, key=lambda experiment: -experiment.strategy.first_round)
     outcomes = {experiment.key: lab.run(experiment) for experiment in widest_first}
-    baselines: dict[tuple[int, int], str] = {}
+    baselines: dict[tuple[str, str, int], str] = {}
     overviews = []
     for experiment in experiments:
         outcome, versus = outcomes[experiment.key], None
-        baseline = baselines.setdefault((id(experiment.task), experiment.seed), outcome.run.id)
+        baseline = baselines.setdefault((experiment.task.name, experiment.task.source, experiment.seed), outcome.run.id)
         if baseline != outcome.run.id:
             versus = {"run": baseline} | compare(lab.store.results(outcome.run.id), lab.store.results(baseline))
         overviews.append(outcome_overview(lab.store, outcome) | {"versus_first": versus})
