@@ -40,7 +40,7 @@ DRAWS = {"cot": ("cot",), "mixed": ("cot", "pal")}
 # The controls calibrate the votes too, but "constant" knows nothing of the question and "length" only its length.
 METHODS = (None, "constant", "length", "linear", "probe")
 HEADLINE = ("probe", "cot")  # named before any recording was made
-CONTROL = "margin, constant, cot"
+CONTROL = ("constant", "cot")
 THRESHOLDS = (0.51, 0.8, 0.87, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.997, 0.9999)
 CAPS = (2, 4, 6, 8, 10, 12, 16)
 RIVALS = {
@@ -118,7 +118,7 @@ def compare(plain, ours, rivals):
 
     table = {
         name: summarise(plain, found, vote)
-        | {"versus_beta": versus(found, "beta"), "versus_control": versus(found, CONTROL)}
+        | {"versus_beta": versus(found, "beta"), "versus_control": versus(found, label(*CONTROL))}
         for name, found in rows.items()
         if found
     }

@@ -6,6 +6,7 @@ for the questions that its higher threshold reopens. No question is starved for 
 
 from dataclasses import replace
 
+from forethought.budget import total
 from forethought.errors import InputError
 from forethought.experiments.lab import Lab, Outcome
 from forethought.model import Usage
@@ -43,7 +44,7 @@ def run_within(lab: Lab, task: Task, settings: Settings, tokens: int) -> Outcome
     for number, step in enumerate(_ladder(settings)):
         passes.append(lab.run(lab.prepare(task, step)))
         usage = sum((result.usage for result in lab.store.results(passes[-1].run.id)), Usage())
-        before, cost = cost, usage.prompt_tokens + usage.generated_tokens
+        before, cost = cost, total(usage)
         if passes[-1].cap or cost > tokens:
             break
         best = number

@@ -5,14 +5,13 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from forethought.experiments.calibration.examples import Floats
+from forethought.experiments.calibration.examples import Floats, Integers
 from forethought.policies.predictors import Isotonic, Logistic, Split, Trees, logit
 
 INNER_FOLDS = 5
@@ -34,7 +33,7 @@ def logistic(columns: Floats, names: Sequence[str], rates: Floats, penalty: floa
     return Logistic(bias=model.intercept_[0] - weights @ scaler.mean_, weights=dict(zip(names, weights, strict=True)))
 
 
-def shares(columns: Floats, right: Floats, owners: NDArray[np.int64]) -> Floats:
+def shares(columns: Floats, right: Floats, owners: Integers) -> Floats:
     """Coefficients such that, weighing each row by exp(row · them), most of each owner's weight is on its right rows.
 
     This is a conditional logit, which compares a question's samples with each other only. A fit over all samples
