@@ -1,9 +1,9 @@
-"""The optimiser on live models: `model-solve` on GSM8K, and the MATH example with its judge.
+"""The optimiser on live models: `model-solve` on SVAMP, and the MATH example with its judge.
 
-Usage: python benchmarks/optimizer_live.py gsm8k --data-dir DATA --output benchmarks/results/optimizer_gsm8k.json
+Usage: python benchmarks/optimizer_live.py svamp --data-dir DATA --output benchmarks/results/optimizer_svamp.json
        python benchmarks/optimizer_live.py math --data-dir DATA --output benchmarks/results/optimizer_math.json
 
-gsm8k: the light preset from the greedy original on the strong model, with `cot` and `vote` as controls. It asks for a
+svamp: the light preset from the greedy original on the strong model, with `cot` and `vote` as controls. It asks for a
 point that is 10 points more accurate on test, and for one that is no less accurate at half the cost.
 
 math: examples/math_workflow.py on a few problems. Then the judge marks four attempts at each test problem: the
@@ -87,20 +87,20 @@ def search(workflow, options, results, **more):
     }
 
 
-def gsm8k(options):
-    training = load_task("gsm8k", data_dir=options.data_dir, split="train").problems
-    results = Results(options, [problem.question.text for problem in training])
+def svamp(options):
+    problems = load_task("svamp", data_dir=options.data_dir).problems
+    results = Results(options, [problem.question.text for problem in problems])
     summary = search(
         "model-solve",
         options,
         results,
-        data="gsm8k",
+        data="svamp",
         data_dir=options.data_dir,
         limit=options.limit or 150,
         controls=["cot", "vote"],
         temperature=0,
         max_tokens=options.max_tokens,
-        concurrency=16,
+        concurrency=64,
     )
     compared = {point["name"]: point["versus_original"] for point in summary["frontier"] if point["trial"]}
     summary["ten_points_better"] = [name for name, v in compared.items() if v["gain"] >= 0.1]
@@ -166,20 +166,20 @@ def agreement(pairs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measurement", choices=("gsm8k", "math"))
-    parser.add_argument("--data-dir", type=Path, required=True, help="holds gsm8k/ and math_cognify/")
+    parser.add_argument("measurement", choices=("svamp", "math"))
+    parser.add_argument("--data-dir", type=Path, required=True, help="holds svamp/ and math_cognify/")
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--folder", type=Path, help="default: build/ and the output's name")
     parser.add_argument("--strong", default=DEFAULT_MODEL)
     parser.add_argument("--cheap", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--precision", choices=("full", "int8"), default="int8")
-    parser.add_argument("--limit", type=int, help="test problems: 150 of GSM8K, 10 of MATH")
+    parser.add_argument("--limit", type=int, help="test problems: 150 of SVAMP, 10 of MATH")
     parser.add_argument("--trials", type=int, help="default: those of the light preset")
-    parser.add_argument("--max-tokens", type=int, default=400, help="of a GSM8K step")
+    parser.add_argument("--max-tokens", type=int, default=300, help="of a SVAMP step")
     parser.add_argument("--store", type=Path)
     options = parser.parse_args()
     options.folder = options.folder or Path("build", options.output.stem)
-    print(json.dumps({"gsm8k": gsm8k, "math": math}[options.measurement](options), indent=2))
+    print(json.dumps({"svamp": svamp, "math": math}[options.measurement](options), indent=2))
 
 
 if __name__ == "__main__":
