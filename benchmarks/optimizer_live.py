@@ -115,7 +115,7 @@ def math(options):
     train, _, test = workflow.loader()
     workflow.data(lambda: (train[:count], None, test[:count]))
     results = Results(options, [row["problem"].strip() for row in train])
-    summary = search(workflow, options, results)
+    summary = search(workflow, options, results, concurrency=count)
     results.save(summary=summary)
     marks = judge_marks(workflow, test[:count], test[count : 2 * count], options, results)
     results.save(agreement={kind: agreement(rows) for kind, rows in marks.items()})
@@ -142,7 +142,7 @@ def judge_marks(workflow, rows, others, options, results):
     kinds |= {"reference": reciting(rows), "another problem's": reciting(others)}
     marks, models, loop = results.values.get("marks", {}), Models(base), Loop()
     with Store(options.store) as store:
-        bench = Bench(base, models, store, evaluator_of(workflow, base), Meter(), "tokens", loop, 8)
+        bench = Bench(base, models, store, evaluator_of(workflow, base), Meter(), "tokens", loop, len(rows))
         for kind in [kind for kind in kinds if kind not in marks]:
             attempts = zip(bench.run(*kinds[kind], examples), rows, strict=True)
             marks[kind] = [(a.measure.score, grade(stated(a.output), row["solution"]).correct) for a, row in attempts]
