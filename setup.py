@@ -9,12 +9,12 @@ setup(
         Extension(
             f"forethought.engine.native.{variant}_kernels",
             sources=[f"{FOLDER}/{name}.c" for name in ("attention", "elementwise", "linear")],
-            depends=[f"{FOLDER}/vectors.h"],
+            depends=[f"{FOLDER}/{name}.h" for name in ("vectors", "avx2", "avx512")],
             define_macros=[(f"WITH_{variant.upper()}", None)],
             extra_compile_args=["-O3", "-fopenmp", "-fno-strict-aliasing"],
             extra_link_args=["-fopenmp"],
             optional=True,
         )
-        for variant in ("bf16", "vnni")
+        for variant in ("bf16", "vnni", "avx2")
     ]
 )

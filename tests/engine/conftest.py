@@ -9,8 +9,8 @@ from tests.engine import tiny
 
 @pytest.fixture(scope="session")
 def kernels():
-    if not native.SUITS_CPU:
-        pytest.skip("the kernels need AVX-512 VNNI")
+    if not native.BUILD:
+        pytest.skip("the kernels need AVX2")
     if not (sys.platform == "linux" and shutil.which("gcc")):
         pytest.skip("there is no compiler to build the kernels")
     assert native.kernels, "the kernels did not build: run `pip install -v -e .` to see why"

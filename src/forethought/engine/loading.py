@@ -44,7 +44,7 @@ class Plan:
     def notes(self) -> tuple[str, ...]:
         if self.plain:
             return (f"The fast path does not serve {self.plain}, so branches run one by one on the plain path.",)
-        if self.device.type == "cpu" and native.SUITS_CPU and not native.kernels:
+        if self.device.type == "cpu" and native.BUILD and not native.kernels:
             return ("The CPU kernels are not built. Reinstall Forethought with a C compiler present for more speed.",)
         return ()
 
@@ -56,7 +56,7 @@ def make_plan(config: Any, settings: Settings) -> Plan:
     if int8:
         if device.type != "cpu" or not native.kernels or plain or settings.dtype not in (None, "bfloat16"):
             raise InputError(
-                "Precision int8 needs a CPU with AVX-512 VNNI, Forethought's compiled kernels, a model on "
+                "Precision int8 needs an x86 CPU with AVX2, Forethought's compiled kernels, a model on "
                 "the fast path, and no dtype but bfloat16. Use precision full."
             )
         dtype = torch.bfloat16

@@ -29,9 +29,16 @@ class _Call(ctypes.Structure):
     )
 
 
+def _build() -> str | None:
+    """The one of setup.py's builds that suits this CPU."""
+    if torch.cpu._is_avx512_supported() and torch.cpu._is_vnni_supported():
+        return "bf16" if torch.cpu._is_avx512_bf16_supported() else "vnni"
+    return "avx2" if torch.cpu._is_avx2_supported() else None
+
+
 def _load() -> ctypes.CDLL | None:
-    spec = find_spec(f"{__name__}.{'bf16' if torch.cpu._is_avx512_bf16_supported() else 'vnni'}_kernels")
-    if not (spec and spec.origin and SUITS_CPU):
+    spec = find_spec(f"{__name__}.{BUILD}_kernels")
+    if not (spec and spec.origin):
         return None
     library = ctypes.CDLL(spec.origin)
     library.pack.argtypes = [c_void_p, c_long, c_long, c_void_p, c_void_p, c_void_p]
@@ -41,8 +48,8 @@ def _load() -> ctypes.CDLL | None:
     return library
 
 
-SUITS_CPU = torch.cpu._is_avx512_supported() and torch.cpu._is_vnni_supported()
-kernels = _load()
+BUILD = _build()
+kernels = _load() if BUILD else None
 
 
 def pack(weight: torch.Tensor, smoothing: torch.Tensor | None, packed: torch.Tensor, scales: torch.Tensor) -> None:

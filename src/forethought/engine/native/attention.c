@@ -5,18 +5,18 @@
 
 #include "vectors.h"
 
-enum { BLOCK = 32, READERS = 6, MAX_WIDTH = 256 };
+enum { PAIRS = 2 * LANES, BLOCK = PAIRS, READERS = 6, MAX_WIDTH = 256 };  // PAIRS is the bfloat16 that a vector holds
 
 typedef struct { int32_t keys, position, first_query, last_query; } Segment;
 typedef struct { const bf16 *data; long head_stride, token_stride; } Heads;
 
 // One query head's running softmax. The query's own parts follow it.
-typedef struct { __m512 total, top, mixed[]; } State;
+typedef struct { Floats total, top, mixed[]; } State;
 
 // A block of keys and values, laid out in the parts that `dot_bf16` multiplies.
 typedef struct {
-    __m512i keys[MAX_WIDTH / 2 * PARTS][2];              // [part of a pair of dimensions][half of the block], one key a lane
-    __m512i values[BLOCK / 2 * PARTS * MAX_WIDTH / 16];  // [part of a pair of keys][16 dimensions]
+    Words keys[MAX_WIDTH / 2 * PARTS][2];                 // [part of a pair of dimensions][half of the block], one key a lane
+    Words values[BLOCK / 2 * PARTS * MAX_WIDTH / LANES];  // [part of a pair of keys][LANES dimensions]
     long count;
 } Block;
 
@@ -24,23 +24,23 @@ typedef struct {
 // a line at a time among the other work: asked for all at once, the fetches stall the core and take twice as long.
 INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, const int32_t *slots, long left, Block *block) {
     long count = block->count, line = 0;
-#define AT(cached, k, v) ((cached) + 32 * ((long)slots[k] * 2 * vectors + (v)))
+#define AT(cached, k, v) ((cached) + PAIRS * ((long)slots[k] * 2 * vectors + (v)))
 #define FETCH() _mm_prefetch(AT(keys, min(count + line / (2 * vectors), left - 1), line % (2 * vectors)), _MM_HINT_T1), line++
     for (int v = 0; v < vectors; v++) {
         for (long half = 0; half < 2; half++) {
-            __m512i lines[16];
-            UNROLL for (int k = 0; k < 16; k++) lines[k] = _mm512_loadu_si512(AT(keys, min(16 * half + k, count - 1), v));
-            for (int k = 0; k < 16; k++) FETCH();
+            Words lines[LANES];
+            UNROLL for (int k = 0; k < LANES; k++) lines[k] = load_words(AT(keys, min(LANES * half + k, count - 1), v));
+            for (int k = 0; k < LANES; k++) FETCH();
             transpose(lines);
-            UNROLL for (int k = 0; k < 16 * PARTS; k++) block->keys[16 * PARTS * v + k][half] = part(lines[k / PARTS], k % PARTS);
+            UNROLL for (int k = 0; k < LANES * PARTS; k++) block->keys[LANES * PARTS * v + k][half] = part(lines[k / PARTS], k % PARTS);
         }
         for (long k = 0; k < count; k += 2) {
-            __m512i a = _mm512_loadu_si512(AT(values, k, v)), b = _mm512_loadu_si512(AT(values, min(k + 1, count - 1), v));
+            Words a = load_words(AT(values, k, v)), b = load_words(AT(values, min(k + 1, count - 1), v));
             FETCH();
             FETCH();
             UNROLL for (int p = 0; p < PARTS; p++) {
-                __m512i *target = block->values + ((k / 2 * PARTS + p) * vectors + v) * 2;
-                target[0] = part(_mm512_unpacklo_epi16(a, b), p), target[1] = part(_mm512_unpackhi_epi16(a, b), p);
+                Words *target = block->values + ((k / 2 * PARTS + p) * vectors + v) * 2;
+                target[0] = part(V(unpacklo_epi16)(a, b), p), target[1] = part(V(unpackhi_epi16)(a, b), p);
             }
         }
     }
@@ -49,17 +49,17 @@ INLINE void gather(const int vectors, const bf16 *keys, const bf16 *values, cons
 // A query head, and which of a block's keys it may see.
 typedef struct { State *state; const uint32_t *query; uint32_t visible; } Reader;
 
-// Each reader's dot products with the block's keys. Few readers keep four sums, so that no instruction waits for the last.
-INLINE void score(const int vectors, const int n, const Reader *readers, const Block *block, __m512 out[][2]) {
-    const int ways = n < 3 ? 4 : 1;
-    __m512 sums[READERS][2][4];
+// Each reader's dot products with the block's keys. Few readers keep several sums, so that no instruction waits for the last.
+INLINE void score(const int vectors, const int n, const Reader *readers, const Block *block, Floats out[][2]) {
+    const int ways = n == 1 ? 4 : n == 2 ? REGISTERS / 8 : 1;
+    Floats sums[READERS][2][4];
     UNROLL for (int r = 0; r < n; r++)
-        UNROLL for (int w = 0; w < ways; w++) sums[r][0][w] = sums[r][1][w] = _mm512_setzero_ps();
-    for (int d = 0; d < 16 * PARTS * vectors; d += ways)
+        UNROLL for (int w = 0; w < ways; w++) sums[r][0][w] = sums[r][1][w] = V(setzero_ps)();
+    for (int d = 0; d < LANES * PARTS * vectors; d += ways)
         UNROLL for (int w = 0; w < ways; w++)
             UNROLL for (int r = 0; r < n; r++)
                 UNROLL for (int half = 0; half < 2; half++)
-                    sums[r][half][w] = dot_bf16(sums[r][half][w], block->keys[d + w][half], _mm512_set1_epi32(readers[r].query[d + w]));
+                    sums[r][half][w] = dot_bf16(sums[r][half][w], block->keys[d + w][half], V(set1_epi32)(readers[r].query[d + w]));
     UNROLL for (int r = 0; r < n; r++)
         UNROLL for (int half = 0; half < 2; half++) {
             out[r][half] = sums[r][half][0];
@@ -68,25 +68,25 @@ INLINE void score(const int vectors, const int n, const Reader *readers, const B
 }
 
 // Turns one reader's scores into weights. They are relative to `top`, which need only be near the true maximum.
-INLINE void weigh(const int vectors, const Reader *reader, const __m512 scores[2], float scale, uint32_t *weights) {
+INLINE void weigh(const int vectors, const Reader *reader, const Floats scores[2], float scale, uint32_t *weights) {
     State *state = reader->state;
-    __m512 hidden = _mm512_set1_ps(-1e30f), factor = _mm512_set1_ps(scale);
-    __m512 low = _mm512_mask_mul_ps(hidden, reader->visible, scores[0], factor);
-    __m512 high = _mm512_mask_mul_ps(hidden, reader->visible >> 16, scores[1], factor), most = _mm512_max_ps(low, high);
-    if (_mm512_cmp_ps_mask(most, state->top + 16, _CMP_GT_OQ)) {
-        __m512 top = _mm512_set1_ps(_mm512_reduce_max_ps(most)), shrink = exp2_lanes(state->top - top);
+    Floats hidden = V(set1_ps)(-1e30f), factor = V(set1_ps)(scale);
+    Floats low = product_where(reader->visible, scores[0], factor, hidden);
+    Floats high = product_where(reader->visible >> LANES, scores[1], factor, hidden), most = V(max_ps)(low, high);
+    if (any_above(most, state->top + 16)) {
+        Floats top = V(set1_ps)(max_of(most)), shrink = exp2_lanes(state->top - top);
         for (int v = 0; v < 2 * vectors; v++) state->mixed[v] *= shrink;
         state->total *= shrink, state->top = top;
     }
-    __m512i pairs = narrow_two(exp2_lanes(high - state->top), exp2_lanes(low - state->top)), ones = _mm512_set1_epi16(0x3F80);
+    Words pairs = narrow_two(exp2_lanes(high - state->top), exp2_lanes(low - state->top)), ones = V(set1_epi16)(0x3F80);
     store_parts(weights, pairs);
     UNROLL for (int p = 0; p < PARTS; p++) state->total = dot_bf16(state->total, part(pairs, p), part(ones, p));
 }
 
 // Takes a block into the states of `n` readers, which share each load of it.
 INLINE void absorb(const int vectors, const int n, const Reader *readers, const Block *block, float scale) {
-    const int span = vectors % 2 ? 2 : 4;  // of a state's vectors, as many as the registers hold
-    __m512 scores[READERS][2], mixed[READERS][4];
+    const int span = vectors % 2 || 4 * n > REGISTERS - 4 ? 2 : 4;  // of a state's vectors, as many as the registers hold
+    Floats scores[READERS][2], mixed[READERS][4];
     uint32_t weights[READERS][BLOCK / 2 * PARTS];
     score(vectors, n, readers, block, scores);
     UNROLL for (int r = 0; r < n; r++) weigh(vectors, readers + r, scores[r], scale, weights[r]);
@@ -96,19 +96,17 @@ INLINE void absorb(const int vectors, const int n, const Reader *readers, const 
         for (long k = 0; k < ceil_div(block->count, 2) * PARTS; k++)
             UNROLL for (int r = 0; r < n; r++)
                 UNROLL for (int v = 0; v < span; v++)
-                    mixed[r][v] = dot_bf16(mixed[r][v], block->values[k * 2 * vectors + first + v], _mm512_set1_epi32(weights[r][k]));
+                    mixed[r][v] = dot_bf16(mixed[r][v], block->values[k * 2 * vectors + first + v], V(set1_epi32)(weights[r][k]));
         UNROLL for (int r = 0; r < n; r++)
             UNROLL for (int v = 0; v < span; v++) readers[r].state->mixed[first + v] = mixed[r][v];
     }
 }
 
 INLINE void write_out(const int vectors, const State *state, bf16 *out) {
-    float inverse = 1 / _mm512_reduce_add_ps(state->total);
-    // This undoes the order that interleaving left the lanes in.
-    __m512i order = _mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7);
+    float inverse = 1 / sum_of(state->total);
     UNROLL for (int v = 0; v < vectors; v++) {
-        __m512i both = narrow_two(state->mixed[2 * v + 1] * inverse, state->mixed[2 * v] * inverse);
-        _mm512_storeu_si512(out + 32 * v, _mm512_permutexvar_epi64(order, both));
+        Words both = narrow_two(state->mixed[2 * v + 1] * inverse, state->mixed[2 * v] * inverse);
+        store_words(out + PAIRS * v, unweave(both));
     }
 }
 
@@ -125,7 +123,7 @@ typedef struct {
 INLINE long state_size(long width) { return sizeof(State) + 4 * width + 2 * PARTS * width; }
 
 INLINE void attend_head(const int vectors, const Call *c, long key_head, char *states) {
-    long width = 32 * vectors, share = c->heads / c->key_heads, size = state_size(width);
+    long width = PAIRS * vectors, share = c->heads / c->key_heads, size = state_size(width);
     bf16 *cached_keys = c->cache + key_head * c->capacity * 2 * width, *cached_values = cached_keys + width;
     for (long t = 0; t < c->tokens; t++) {
         memcpy(cached_keys + c->new_slots[t] * 2 * width, c->key.data + key_head * c->key.head_stride + t * c->key.token_stride, 2 * width);
@@ -135,8 +133,8 @@ INLINE void attend_head(const int vectors, const Call *c, long key_head, char *s
     for (long i = 0; i < c->tokens * share; i++) {
         State *state = (State *)(states + i * size);
         const bf16 *query = c->query.data + (key_head * share + i % share) * c->query.head_stride + i / share * c->query.token_stride;
-        state->top = _mm512_set1_ps(-1e29f);
-        for (int v = 0; v < vectors; v++) store_parts((uint32_t *)&state->mixed[2 * vectors + v * PARTS], _mm512_loadu_si512(query + 32 * v));
+        state->top = V(set1_ps)(-1e29f);
+        for (int v = 0; v < vectors; v++) store_parts((uint32_t *)&state->mixed[2 * vectors + v * PARTS], load_words(query + PAIRS * v));
     }
 
     const int32_t *slots = c->slots;
@@ -172,8 +170,8 @@ KERNEL int attend(const Call *c) {
     if (!scratch) return 0;
 #pragma omp parallel for schedule(dynamic)
     for (long head = 0; head < c->key_heads; head++) {
-#define CASE(n) case 32 * n: attend_head(n, c, head, scratch + size * omp_get_thread_num()); break
-        switch (c->width) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(8); }
+#define CASE(n) case n: attend_head(n / PAIRS, c, head, scratch + size * omp_get_thread_num()); break
+        switch (c->width) { CASE(32); CASE(64); CASE(96); CASE(128); CASE(256); }
     }
     free(scratch);
     return 1;

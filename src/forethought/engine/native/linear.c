@@ -9,39 +9,34 @@
 #include "vectors.h"
 
 enum { PANEL = 64, TILE = 6, GROUP = 256, BF16_CHUNK = 128, INT8_CHUNK = GROUP / 4 };
+enum { COLUMNS = REGISTERS / 8, STRIP = COLUMNS * LANES };  // a tile's width, in vectors and in outputs
 
 // The words that one chunk of a row takes up, once it is rearranged.
-INLINE long row_chunk(int int8) { return int8 ? INT8_CHUNK : BF16_CHUNK * PARTS; }
+INLINE long row_chunk(int int8) { return int8 ? INT8_CHUNK * BYTE_PARTS : BF16_CHUNK * PARTS; }
 
 // What undoes the quantisation of one group of a row.
 typedef struct { float scale; int32_t offset; } Group;
 
 // Rotates GROUP values by a Hadamard matrix, which spreads an outlier over them all, and rounds them to int8.
 INLINE Group quantize_group(const bf16 *x, const float *smoothing, long count, int8_t *out) {
-    __m512 v[GROUP / 16], top = _mm512_setzero_ps();
-    UNROLL for (int i = 0; i < GROUP / 16; i++) {
-        __m512 a = widen(_mm256_maskz_loadu_epi16(first_lanes(count - 16 * i), x + 16 * i)) * _mm512_loadu_ps(smoothing + 16 * i), b;
-        b = _mm512_permute_ps(a, 0xB1), a = _mm512_mask_sub_ps(a + b, 0xAAAA, b, a);
-        b = _mm512_permute_ps(a, 0x4E), a = _mm512_mask_sub_ps(a + b, 0xCCCC, b, a);
-        b = _mm512_shuffle_f32x4(a, a, 0xB1), a = _mm512_mask_sub_ps(a + b, 0xF0F0, b, a);
-        b = _mm512_shuffle_f32x4(a, a, 0x4E), v[i] = _mm512_mask_sub_ps(a + b, 0xFF00, b, a);
-    }
-    UNROLL for (int gap = 1; gap < GROUP / 16; gap *= 2)
-        UNROLL for (int i = 0; i < GROUP / 16; i++)
+    Floats v[GROUP / LANES], top = V(setzero_ps)();
+    UNROLL for (int i = 0; i < GROUP / LANES; i++) v[i] = hadamard(load_bf16(x + LANES * i, count - LANES * i) * V(loadu_ps)(smoothing + LANES * i));
+    UNROLL for (int gap = 1; gap < GROUP / LANES; gap *= 2)
+        UNROLL for (int i = 0; i < GROUP / LANES; i++)
             if (!(i & gap)) {
-                __m512 a = v[i], b = v[i + gap];
+                Floats a = v[i], b = v[i + gap];
                 v[i] = a + b, v[i + gap] = a - b;
             }
-    UNROLL for (int i = 0; i < GROUP / 16; i++) top = _mm512_max_ps(top, _mm512_abs_ps(v[i]));
-    float scale = _mm512_reduce_max_ps(top) / 127 + 1e-30f;
-    __m512i sum = _mm512_setzero_si512();
-    UNROLL for (int i = 0; i < GROUP / 16; i++) {
-        __m512i rounded = _mm512_cvtps_epi32(v[i] * (1 / scale));
-        sum = _mm512_add_epi32(sum, rounded);
-        _mm_storeu_si128((__m128i *)(out + 16 * i), _mm512_cvtsepi32_epi8(rounded));
+    UNROLL for (int i = 0; i < GROUP / LANES; i++) top = V(max_ps)(top, magnitude(v[i]));
+    float scale = max_of(top) / 127 + 1e-30f;
+    Words sum = {0};
+    UNROLL for (int i = 0; i < GROUP / LANES; i++) {
+        Words rounded = V(cvtps_epi32)(v[i] * (1 / scale));
+        sum = V(add_epi32)(sum, rounded);
+        store_bytes(out + LANES * i, rounded);
     }
     // The rotation lengthens a vector 16 times. Weights are stored plus 128, as the instruction wants them unsigned.
-    return (Group){scale / 16, -128 * _mm512_reduce_add_epi32(sum)};
+    return (Group){scale / 16, -128 * integer_sum_of(sum)};
 }
 
 // Packs weights [outputs][inputs]. With `smoothing` they become int8, and `scales` is [panel][group][64].
@@ -51,9 +46,9 @@ KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *sm
 #pragma omp parallel for schedule(static)
     for (long panel = 0; panel < ceil_div(outputs, PANEL); panel++)
         for (long group = 0; group < groups; group++)
-            for (long first = 0; first < min(PANEL, outputs - panel * PANEL); first += 16) {
-                uint32_t lines[16][BF16_CHUNK], *target = packed + (panel * words + group * chunk) * PANEL + first;
-                long count = min(chunk, words - group * chunk), columns = min(16, outputs - panel * PANEL - first);
+            for (long first = 0; first < min(PANEL, outputs - panel * PANEL); first += LANES) {
+                uint32_t lines[LANES][BF16_CHUNK], *target = packed + (panel * words + group * chunk) * PANEL + first;
+                long count = min(chunk, words - group * chunk), columns = min(LANES, outputs - panel * PANEL - first);
                 for (long c = 0; c < columns; c++) {
                     const bf16 *source = weights + (panel * PANEL + first + c) * inputs + group * GROUP;
                     if (smoothing)
@@ -62,59 +57,60 @@ KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *sm
                     else
                         memcpy(lines[c], source, count * 4);
                 }
-                for (long word = 0; word < count; word += 16) {
-                    __m512i square[16], flip = _mm512_set1_epi32(smoothing ? 0x80808080 : 0);
-                    UNROLL for (int c = 0; c < 16; c++) square[c] = _mm512_loadu_si512(lines[c] + word);
+                for (long word = 0; word < count; word += LANES) {
+                    Words square[LANES], flip = V(set1_epi32)(smoothing ? 0x80808080 : 0);
+                    UNROLL for (int c = 0; c < LANES; c++) square[c] = load_words(lines[c] + word);
                     transpose(square);
-                    for (long k = 0; k < min(16, count - word); k++)
-                        _mm512_mask_storeu_epi32(target + (word + k) * PANEL, first_lanes(columns), _mm512_xor_si512(square[k], flip));
+                    for (long k = 0; k < min(LANES, count - word); k++)
+                        store_some_words(target + (word + k) * PANEL, columns, square[k] ^ flip);
                 }
             }
 }
 
-// Adds the product of `rows` rows and one chunk of a panel to `sums`, and fetches `stride` bytes a word from `ahead`.
+// Adds the product of `rows` rows and one chunk of a strip to `sums`, and fetches `stride` bytes a word from `ahead`.
 INLINE void tile(const int rows, const int int8, long words, const uint32_t *x, const Group *groups, const uint32_t *w,
                  const float *scales, float *sums, const char *ahead, long stride) {
-    __m512 acc[TILE][4];  // for int8 these hold integers
+    Floats acc[TILE][COLUMNS];  // for int8 these hold integers
     UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int c = 0; c < 4; c++)
-            acc[r][c] = int8 ? (__m512)_mm512_set1_epi32(groups[r].offset) : _mm512_load_ps(sums + r * PANEL + 16 * c);
+        UNROLL for (int c = 0; c < COLUMNS; c++)
+            acc[r][c] = int8 ? (Floats)V(set1_epi32)(groups[r].offset) : V(load_ps)(sums + r * PANEL + LANES * c);
     for (long k = 0; k < words; k++, ahead += stride)
         UNROLL for (int p = 0; p < PARTS; p++) {
-            if (int8 && p) break;
-            __m512i columns[4];
-            UNROLL for (int c = 0; c < 4; c++) {
-                columns[c] = _mm512_load_si512(w + k * PANEL + 16 * c);
-                if (!int8) columns[c] = part(columns[c], p);
-                if (!p && (c == 0 || stride > 64)) _mm_prefetch(ahead + 64 * c, _MM_HINT_T1);
+            if (int8 && p == BYTE_PARTS) break;
+            Words columns[COLUMNS];
+            UNROLL for (int c = 0; c < COLUMNS; c++) {
+                columns[c] = load_words(w + k * PANEL + LANES * c);
+                columns[c] = int8 ? byte_part(columns[c], p) : part(columns[c], p);
+                if (!p && (c == 0 || (COLUMNS == 4 && stride > 64))) _mm_prefetch(ahead + 64 * c, _MM_HINT_T1);
             }
             UNROLL for (int r = 0; r < rows; r++) {
-                __m512i row = _mm512_set1_epi32(x[r * row_chunk(int8) + (int8 ? k : k * PARTS + p)]);
-                UNROLL for (int c = 0; c < 4; c++) acc[r][c] = int8 ? dot_int8(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
+                Words row = V(set1_epi32)(x[r * row_chunk(int8) + (int8 ? k + p * INT8_CHUNK : k * PARTS + p)]);
+                UNROLL for (int c = 0; c < COLUMNS; c++) acc[r][c] = int8 ? dot_int8(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
             }
             __asm__("" ::: "memory");  // or GCC keeps the weights for the next part, and spills the sums to make room
         }
     UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int c = 0; c < 4; c++) {
-            float *sum = sums + r * PANEL + 16 * c;
-            if (int8) acc[r][c] = _mm512_fmadd_ps(_mm512_cvtepi32_ps((__m512i)acc[r][c]), _mm512_loadu_ps(scales + 16 * c) * groups[r].scale, _mm512_load_ps(sum));
-            _mm512_store_ps(sum, acc[r][c]);
+        UNROLL for (int c = 0; c < COLUMNS; c++) {
+            float *sum = sums + r * PANEL + LANES * c;
+            if (int8) acc[r][c] = V(fmadd_ps)(V(cvtepi32_ps)((Words)acc[r][c]), V(loadu_ps)(scales + LANES * c) * groups[r].scale, V(load_ps)(sum));
+            V(store_ps)(sum, acc[r][c]);
         }
 }
 
 // Multiplies every row by one panel. Each tile of rows fetches its share of the chunk that comes next.
 INLINE void panel_product(const int int8, long rows, long words, const uint32_t *x, const Group *groups,
                           const uint32_t *w, const float *scales, float *sums) {
-    long chunk = int8 ? INT8_CHUNK : BF16_CHUNK, tiles = ceil_div(rows, TILE), stride = ceil_div(4 * PANEL, tiles);
+    long chunk = int8 ? INT8_CHUNK : BF16_CHUNK, tiles = ceil_div(rows, TILE), stride = ceil_div(4 * STRIP, tiles);
     long height = rows / tiles, taller = rows % tiles;
     for (long done = 0, index = 0; done < words; done += chunk, index++) {
         long count = min(chunk, words - done);
         const char *ahead = (const char *)(w + (done + chunk) * PANEL);
-        for (long t = 0, row = 0; t < tiles; row += height + (t++ < taller), ahead += stride * count) {
-            long at = index * rows + row;
-#define CASE(n) case n: tile(n, int8, count, x + at * row_chunk(int8), groups + at, w + done * PANEL, scales + index * PANEL, sums + row * PANEL, ahead, stride); break
-            switch (height + (t < taller)) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); }
-        }
+        for (long first = 0; first < PANEL; first += STRIP)
+            for (long t = 0, row = 0; t < tiles; row += height + (t++ < taller), ahead += stride * count) {
+                long at = index * rows + row;
+#define CASE(n) case n: tile(n, int8, count, x + at * row_chunk(int8), groups + at, w + done * PANEL + first, scales + index * PANEL + first, sums + row * PANEL + first, ahead, stride); break
+                switch (height + (t < taller)) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); }
+            }
     }
 }
 
@@ -122,7 +118,7 @@ INLINE void panel_product(const int int8, long rows, long words, const uint32_t 
 KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uint32_t *packed, const float *scales,
                   const float *smoothing, const float *bias, bf16 *out) {
     long chunk = row_chunk(smoothing != NULL), chunks = ceil_div(inputs, GROUP);
-    long words = smoothing ? chunks * chunk : inputs / 2, sums_size = rows * PANEL * omp_get_max_threads();
+    long words = smoothing ? chunks * INT8_CHUNK : inputs / 2, sums_size = rows * PANEL * omp_get_max_threads();
     float *scratch = aligned_alloc(64, 4 * (sums_size + chunks * rows * (chunk + 16)));
     if (!scratch) return 0;
     uint32_t *arranged = (uint32_t *)scratch + sums_size;
@@ -133,10 +129,12 @@ KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uin
         for (long at = 0; at < chunks * rows; at++) {
             long start = at / rows * GROUP;
             const bf16 *source = x + at % rows * inputs + start;
-            if (smoothing) groups[at] = quantize_group(source, smoothing + start, inputs - start, (int8_t *)(arranged + at * chunk));
-            else
-                for (long i = 0, count = min(GROUP, inputs - start); i < count; i += 32)
-                    store_parts(arranged + at * chunk + i / 2 * PARTS, _mm512_maskz_loadu_epi32(first_lanes((count - i) / 2), source + i));
+            if (smoothing) {
+                groups[at] = quantize_group(source, smoothing + start, inputs - start, (int8_t *)(arranged + at * chunk));
+                split_bytes(arranged + at * chunk, INT8_CHUNK);
+            } else
+                for (long i = 0, count = min(GROUP, inputs - start); i < count; i += 2 * LANES)
+                    store_parts(arranged + at * chunk + i / 2 * PARTS, load_some_words(source + i, (count - i) / 2));
         }
         float *sums = scratch + rows * PANEL * omp_get_thread_num();
 #pragma omp for schedule(guided) nowait
@@ -146,9 +144,8 @@ KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uin
             if (smoothing) panel_product(1, rows, words, arranged, groups, w, scales + panel * chunks * PANEL, sums);
             else panel_product(0, rows, words, arranged, groups, w, bias, sums);
             for (long row = 0; row < rows; row++)
-                for (long column = panel * PANEL, c = 0; c < PANEL; c += 16)
-                    _mm256_mask_storeu_epi16(out + row * outputs + column + c, first_lanes(outputs - column - c),
-                                             narrow(_mm512_load_ps(sums + row * PANEL + c)));
+                for (long column = panel * PANEL, c = 0; c < PANEL; c += LANES)
+                    store_bf16(out + row * outputs + column + c, outputs - column - c, V(load_ps)(sums + row * PANEL + c));
         }
     }
     free(scratch);
