@@ -2,17 +2,21 @@
 
 Optuna's multi-objective TPE makes a few proposals. The frontier's neighbours join them, since a change to one step
 finds the steps before it in the store. The most promising of all these is tried.
+
+Cheap versions promise much hypervolume for few tokens, and would take nearly every trial of a short search. So in some
+trials only quality above the best so far counts.
 """
 
 import random
 from collections.abc import Mapping, Sequence
 
-from forethought.optimizer.frontier import Objectives, frontier, projections
+from forethought.optimizer.frontier import Objectives, frontier, means, projections
 from forethought.optimizer.journal import Trial
 from forethought.optimizer.screening import most_promising
 from forethought.optimizer.space import Genome, Space
 
 SAMPLED = 3  # proposals from TPE
+CLIMB = 3  # one trial in this many aims above the best quality
 LAST_RESORT = 500  # random genomes, before the space counts as exhausted
 
 
@@ -27,6 +31,8 @@ def propose(space: Space, trials: Sequence[Trial], floor: float | None, seed: in
 
     if lean := untried([space.leanest]):
         return lean[0]
+    if len(trials) % CLIMB == 0:
+        floor = max(floor or 0, means(frontier(trials)[0].measures).quality)
     near = [{**t.genome, knob: n} for t in frontier(trials) for knob, size in sizes.items() for n in range(size)]
     pool = untried([*_sampled(sizes, trials, floor, draw.getrandbits(32)), *near]) or untried(
         [{knob: draw.randrange(size) for knob, size in sizes.items()} for _ in range(LAST_RESORT)]

@@ -18,6 +18,8 @@ _FRONTIER = {"color": COLOURS[0], "marker": "o", "label": "Frontier, chosen on v
 _ORIGINAL = {"color": COLOURS[1], "marker": "*", "markersize": 12, "label": "Original", "zorder": 4}
 _CONTROL = {"color": COLOURS[2], "marker": "s", "label": "Control"}
 _OTHER = {"color": "#b0b0b0", "marker": ".", "label": "Other complete trials"}
+_ABOVE: Data = {"xytext": (-4, 3), "ha": "right"}  # cheaper and better than a frontier point, where there is room
+_BELOW: Data = {"xytext": (4, -9)}
 
 
 def render(summary: Data) -> tuple[str, bytes]:
@@ -70,8 +72,8 @@ def _panel(axes: Axes, summary: Data, split: str, axis: str) -> None:
                 if interval := entry[split]["quality_interval"]:
                     axes.vlines(place[0], *interval, color=look["color"], linewidth=1, alpha=0.4)
                 if look is not _ORIGINAL:
-                    name, by = entry["name"].removeprefix("point-"), (4, -9 if look is _CONTROL else 3)
-                    axes.annotate(name, place, xytext=by, textcoords="offset points", size=7, color=look["color"])
+                    name, side = entry["name"].removeprefix("point-"), _BELOW if look is _CONTROL else _ABOVE
+                    axes.annotate(name, place, textcoords="offset points", size=7, color=look["color"], **side)
     if xs and 0 < 8 * min(xs) < max(xs):
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(xs) < 150 * min(xs) else (1,)))
