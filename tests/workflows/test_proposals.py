@@ -1,37 +1,44 @@
-"""Which versions a short search spends its trials on."""
+"""How a search opens, and how much bad luck it forgives."""
 
 import pytest
 
 from forethought.optimizer.bench import Measure
+from forethought.optimizer.frontier import is_weak
 from forethought.optimizer.journal import Trial
-from forethought.optimizer.proposals import propose
+from forethought.optimizer.proposals import opening, propose
 from forethought.optimizer.space import Space
 from forethought.settings import Settings
 from forethought.strategies.workflow import SHIPPED
 
-SPACE = Space(SHIPPED["model-solve"], Settings(model="strong"), ["cheap"])
+
+def space_with(*strategies):
+    return Space(SHIPPED["model-solve"], Settings(model="strong"), ["cheap"], strategies)
 
 
-def tried(number, genome):
-    """The cheap model is far worse. A vote is better, and five times as dear."""
-    steps = SPACE.setups(genome)
-    cheap, votes = is_cheap(genome), steps["solve"].settings.get("strategy") in ("vote", "adaptive")
-    right = (4 if cheap else 10) + 3 * votes
-    tokens = 300 * (5 if votes else 1) + 400 * (not steps["model"].skip)
-    spent = {"cost": tokens / (5 if cheap else 1), "latency": tokens / (200 if cheap else 100), "tokens": tokens}
-    measures = [Measure(score=float(n < right), **spent) for n in range(20)]
-    return Trial(number=number, genome=genome, status="complete", measures=measures)
+def trial(genome, scores, cost=1):
+    measures = [Measure(score=score, cost=cost, latency=cost, tokens=cost) for score in scores]
+    return Trial(number=0, genome=genome, status="complete", measures=measures)
 
 
-def is_cheap(genome):
-    return SPACE.setups(genome)["solve"].settings.get("model") == "cheap"
+@pytest.mark.parametrize("lean_is_better", [False, True])
+def test_it_opens_without_the_optional_step_and_then_adds_the_widest_vote_to_the_better_version(lean_is_better):
+    space = space_with("pal", {"strategy": "vote", "branches": 5}, {"strategy": "adaptive", "max_branches": 9}, "vote")
+    trials = [trial({}, [0, 1] * 8)]
+    trials.append(trial(propose(space, trials, None, 0), [lean_is_better] * 16))
+    trials.append(trial(propose(space, trials, None, 0), [1] * 16))
+    lean, voting = (space.setups(t.genome) for t in trials[1:])
+    assert lean["model"].skip
+    assert voting["model"].skip == lean_is_better
+    assert voting["solve"].settings["max_branches"] == 9
+    assert opening(space, trials) is None
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_model_known_to_be_weak_is_still_explored_but_never_in_a_trial_that_aims_for_quality(seed):
-    trials = [tried(0, {})]
-    while len(trials) < 20:
-        trials.append(tried(len(trials), propose(SPACE, trials, None, seed)))
-    cheap = [is_cheap(trial.genome) for trial in trials]
-    assert any(cheap[6:])
-    assert not any(cheap[6::3])
+def test_without_a_vote_to_try_the_opening_ends_with_the_leanest():
+    space = space_with("pal")
+    assert opening(space, [trial({}, [0, 1]), trial(space.leanest, [1, 1])]) is None
+
+
+@pytest.mark.parametrize(("right", "trusted", "dropped"), [(2, False, True), (2, True, False), (0, True, True)])
+def test_an_opening_version_survives_bad_luck_but_not_clear_failure(right, trusted, dropped):
+    candidate = trial({"solve.strategy": 1}, [1] * right + [0] * (8 - right), cost=4)
+    assert is_weak(candidate, [trial({}, [0, 1] * 32)], None, trusted) == dropped

@@ -13,6 +13,7 @@ from forethought.optimizer.journal import Trial
 
 SAME_LATENCY = 1.1  # timing is noisy, so being less than this much faster earns no place on the frontier
 OPTIMISM = 0.5  # standard errors of quality that a candidate is given the benefit of
+PATIENCE = 2.0  # the same for one that there is reason to believe in
 
 
 class Objectives(NamedTuple):
@@ -64,13 +65,13 @@ def projections(trials: Sequence[Trial]) -> list[Objectives]:
     return found
 
 
-def is_weak(candidate: Trial, trials: Sequence[Trial], floor: float | None) -> bool:
+def is_weak(candidate: Trial, trials: Sequence[Trial], floor: float | None, trusted: bool = False) -> bool:
     """Whether a candidate, given the benefit of the doubt, would still miss the floor or be beaten."""
     complete = [trial for trial in trials if trial.status == "complete"]
     *rivals, hope = projections([*complete, candidate.model_copy(update={"status": "dropped"})])
     spread = deviation([*complete, candidate])
     error = spread * math.sqrt(1 / len(candidate.measures) - 1 / len(complete[0].measures))
-    hope = hope._replace(quality=hope.quality + OPTIMISM * error)
+    hope = hope._replace(quality=hope.quality + (PATIENCE if trusted else OPTIMISM) * error)
     return hope.quality < (floor or 0) or any(beats(rival, hope) for rival in rivals)
 
 

@@ -1,23 +1,28 @@
 """What to try next. It follows from the seed and the trials so far alone, so a resumed search goes on unchanged.
 
+A search opens with the two versions most likely to be the frontier's ends: the leanest, and a wide vote. Later on,
 Optuna's multi-objective TPE makes a few proposals. The frontier's neighbours join them, since a change to one step
 finds the steps before it in the store. The most promising of all these is tried.
-
-Cheap versions promise much hypervolume for few tokens, and would take nearly every trial of a short search. So in some
-trials only quality above the best so far counts.
 """
 
 import random
 from collections.abc import Mapping, Sequence
 
-from forethought.optimizer.frontier import Objectives, frontier, means, projections
+from forethought.optimizer.frontier import Objectives, frontier, projections
 from forethought.optimizer.journal import Trial
 from forethought.optimizer.screening import most_promising
 from forethought.optimizer.space import Genome, Space
 
 SAMPLED = 3  # proposals from TPE
-CLIMB = 3  # one trial in this many aims above the best quality
 LAST_RESORT = 500  # random genomes, before the space counts as exhausted
+
+
+def opening(space: Space, trials: Sequence[Trial]) -> Genome | None:
+    """The workflow without its optional steps, and then the best so far with votes. `None` once both are tried."""
+    tried, genomes = {space.identity(trial.genome) for trial in trials}, [space.leanest]
+    if not any(knob in trial.genome for trial in trials for knob in space.surest):
+        genomes.append({**frontier(trials)[0].genome, **space.surest})
+    return next((dict(name) for name in map(space.identity, genomes) if name not in tried), None)
 
 
 def propose(space: Space, trials: Sequence[Trial], floor: float | None, seed: int) -> Genome | None:
@@ -29,10 +34,8 @@ def propose(space: Space, trials: Sequence[Trial], floor: float | None, seed: in
     def untried(genomes: Sequence[Genome]) -> list[Genome]:
         return [dict(name) for name in dict.fromkeys(map(space.identity, genomes)) if name not in tried]
 
-    if lean := untried([space.leanest]):
-        return lean[0]
-    if len(trials) % CLIMB == 0:
-        floor = max(floor or 0, means(frontier(trials)[0].measures).quality)
+    if first := opening(space, trials):
+        return first
     near = [{**t.genome, knob: n} for t in frontier(trials) for knob, size in sizes.items() for n in range(size)]
     pool = untried([*_sampled(sizes, trials, floor, draw.getrandbits(32)), *near]) or untried(
         [{knob: draw.randrange(size) for knob, size in sizes.items()} for _ in range(LAST_RESORT)]

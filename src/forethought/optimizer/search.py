@@ -11,7 +11,7 @@ from forethought.optimizer.examples import Splits
 from forethought.optimizer.frontier import frontier, is_weak, scores
 from forethought.optimizer.journal import Journal, Trial
 from forethought.optimizer.meter import NO_CAP, Amount
-from forethought.optimizer.proposals import propose
+from forethought.optimizer.proposals import opening, propose
 from forethought.optimizer.space import Genome, Space
 from forethought.strategies.workflow import Workflow
 
@@ -80,13 +80,14 @@ class Search:
     def _try(self, genome: Genome, held: Amount) -> Trial:
         trials, examples, setups = self.journal.trials, self.splits.validation, self.space.setups(genome)
         trial = Trial(number=len(trials), genome=dict(genome), status="complete", measures=[])
+        trusted = bool(trials) and genome == opening(self.space, trials)
         while trial.status == "complete" and (done := len(trial.measures)) < len(examples):
             self.doing(f"Trial {trial.number} (the last is {self.trials - 1}): {done} of {len(examples)} examples done")
             rung = examples[done : max(2 * done, FIRST_RUNG)]
             trial.measures += [attempt.measure for attempt in self.bench.run(self.workflow, setups, rung, held)]
             if 2 * len(scores(trial.measures)) < len(trial.measures) or all(m.error for m in trial.measures):
                 trial.status = "failed"
-            elif trials and len(trial.measures) < len(examples) and is_weak(trial, trials, self.floor):
+            elif trials and len(trial.measures) < len(examples) and is_weak(trial, trials, self.floor, trusted):
                 trial.status = "dropped"
         return trial
 

@@ -8,6 +8,7 @@ from forethought.config.points import OF_A_MODEL, SERVER, Demonstration, Reasoni
 from forethought.errors import InputError, suggest
 from forethought.settings import MODEL_SETTINGS, Settings
 from forethought.strategies import check_strategy
+from forethought.strategies.assembly import VOTES, vote_policy
 from forethought.strategies.workflow import Step, Workflow
 from forethought.strategies.workflow.definition import ModelChoice
 from forethought.strategies.workflow.loading import check_step
@@ -79,6 +80,16 @@ class Space:
         """The workflow without its optional steps."""
         return {knob: options.index(None) for knob, options in self.knobs.items() if None in options}
 
+    @property
+    def surest(self) -> Genome:
+        """The vote with the most branches, at every step that can have one."""
+        found = {}
+        for name in self._workflow.steps:
+            widths = [_branches(option, self._base) for option in self.knobs[f"{name}.strategy"]]
+            if max(widths):
+                found[f"{name}.strategy"] = widths.index(max(widths))
+        return found
+
     def identity(self, genome: Genome) -> tuple[tuple[str, int], ...]:
         """Its changes, without those that have no effect, such as the style of a step that is left out."""
         kept: dict[str, int] = {}
@@ -125,9 +136,13 @@ def strategy_option(choice: ModelChoice, base: Settings) -> dict[str, Any]:
     option = _settings(choice, "strategy")
     check_step(option)
     check_strategy(settings_of(base, option))
-    if base.temperature == 0 and option["strategy"] in ("vote", "adaptive"):
+    if base.temperature == 0 and option["strategy"] in VOTES:
         return {"temperature": VOTE_TEMPERATURE} | option  # greedy branches would all be the same
     return option
+
+
+def _branches(option: Mapping[str, Any], base: Settings) -> int:
+    return vote_policy(settings_of(base, option)).most if option.get("strategy") in VOTES else 0
 
 
 def _settings(choice: object, key: str) -> dict[str, Any]:
