@@ -122,6 +122,15 @@ def test_the_time_cap_stops_a_model_that_hangs():
     assert model.aborted == len(model.requests)
 
 
+@pytest.mark.parametrize(("cap", "votes"), [(25_000, False), (1_000_000, True)])
+def test_the_opening_vote_is_passed_over_where_the_cap_may_not_hold_it(cap, votes):
+    path = sums.workflow_file("strategies=[]", 'strategies=[{"strategy": "vote", "branches": 40}]')
+    result = optimize(path, sums.model(), trials=3, max_total_tokens=cap, max_tokens=50, output="out")
+    third = json.loads(Path("out/search.json").read_text())["trials"][2]
+    assert result.status == "finished"
+    assert ("add.strategy" in third["genome"]) == votes
+
+
 def test_local_cost_is_parameters_times_tokens():
     test = optimize(sums.workflow_file(), sums.model(parameters=2 * 10**9), trials=1).original["test"]
     assert test["cost"] == pytest.approx(2 * test["tokens"])
@@ -145,6 +154,16 @@ def test_an_unreadable_mark_is_a_failure_not_a_zero_and_the_judge_is_counted_apa
     assert (test["quality"], test["unscored"], test["judge_tokens"]) == (8, 5, 1001)
     assert test["cost"] == test["tokens"] < 100
     assert result.summary["spent"]["judge_tokens"] == 72 * 1001
+
+
+def test_a_judge_that_gives_everything_full_marks_is_pointed_out():
+    assert "top score on every validation example" in " ".join(judged(lambda n: " 10").summary["notes"])
+
+
+def test_the_interval_of_a_mark_stays_on_the_scale():
+    result = judged(lambda n: " 0" if n in (120, 140) else " 10")
+    assert [result.original[split]["quality_interval"][1] for split in ("validation", "test")] == [10, 10]
+    assert "top score" not in " ".join(result.summary["notes"])
 
 
 def test_a_judge_that_is_never_readable_stops_the_search():

@@ -2,10 +2,11 @@
 
 import pytest
 
+from forethought import Workflow
 from forethought.optimizer.bench import Measure
 from forethought.optimizer.frontier import is_weak
 from forethought.optimizer.journal import Trial
-from forethought.optimizer.proposals import opening, propose
+from forethought.optimizer.proposals import opening
 from forethought.optimizer.space import Space
 from forethought.settings import Settings
 from forethought.strategies.workflow import SHIPPED
@@ -24,8 +25,8 @@ def trial(genome, scores, cost=1):
 def test_it_opens_without_the_optional_step_and_then_adds_the_widest_vote_to_the_better_version(lean_is_better):
     space = space_with("pal", {"strategy": "vote", "branches": 5}, {"strategy": "adaptive", "max_branches": 9}, "vote")
     trials = [trial({}, [0, 1] * 8)]
-    trials.append(trial(propose(space, trials, None, 0), [lean_is_better] * 16))
-    trials.append(trial(propose(space, trials, None, 0), [1] * 16))
+    trials.append(trial(opening(space, trials), [lean_is_better] * 16))
+    trials.append(trial(opening(space, trials), [1] * 16))
     lean, voting = (space.setups(t.genome) for t in trials[1:])
     assert lean["model"].skip
     assert voting["model"].skip == lean_is_better
@@ -36,6 +37,30 @@ def test_it_opens_without_the_optional_step_and_then_adds_the_widest_vote_to_the
 def test_without_a_vote_to_try_the_opening_ends_with_the_leanest():
     space = space_with("pal")
     assert opening(space, [trial({}, [0, 1]), trial(space.leanest, [1, 1])]) is None
+
+
+def one_step(**written):
+    flow = Workflow("one")
+    flow.step("solve", "{problem}", answers=True, **written)
+    return Space(flow, Settings(model="strong"))
+
+
+@pytest.mark.parametrize(
+    ("written", "choices"),
+    [
+        ({"strategy": "adaptive", "min_branches": 16, "max_branches": 32}, 6),
+        ({"strategy": "adaptive", "max_branches": 12}, 5),
+    ],
+)
+def test_a_step_written_as_a_wide_vote_gets_no_opening_vote_and_no_copy_of_itself(written, choices):
+    space = one_step(**written)
+    assert opening(space, [trial({}, [0, 1])]) is None
+    assert len(space.knobs["solve.strategy"]) == choices
+
+
+def test_the_opening_keeps_an_optional_step_that_answers():
+    space = one_step(optional=True)
+    assert space.setups(opening(space, [trial({}, [0, 1])]))["solve"].settings["max_branches"] == 12
 
 
 @pytest.mark.parametrize(("right", "trusted", "dropped"), [(2, False, True), (2, True, False), (0, True, True)])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from forethought.optimizer.frontier import scores
 from forethought.optimizer.search import Search
 
 _AGAIN = "Test is scored once, so to search further add --force; stored samples are reused."
@@ -22,7 +23,15 @@ def notes(search: Search, summary: Mapping[str, Any]) -> Iterator[str]:
     if bare := [
         name for name, found in (journal.demonstrations or {}).items() if search.space.wanted[name] and not found
     ]:
-        yield f"No training trace scored well enough to be a demonstration for: {', '.join(bare)}."
+        yield (
+            f"There are no demonstrations for: {', '.join(bare)}. "
+            "One needs a training trace that scored well, with a reply that ended within max_tokens."
+        )
+    if count and set(scores(journal.trials[0].measures)) == {search.bench.evaluator.top}:
+        yield (
+            "The original has the top score on every validation example, so no version can look better. "
+            "Check that the evaluator marks a wrong answer down, or use harder examples."
+        )
     if repeated := search.splits.repeated:
         yield f"Examples left out of train or validation, since a later split has them too: {repeated}."
     measures = [

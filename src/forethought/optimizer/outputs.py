@@ -42,7 +42,11 @@ class Outputs:
             ],
             "controls": [{"name": name} | self._tested(name, binary) for name in tests if not name.isdigit()],
             "trials": [
-                {"trial": trial.number, "status": trial.status, "validation": figures(trial.measures, binary)}
+                {
+                    "trial": trial.number,
+                    "status": trial.status,
+                    "validation": figures(trial.measures, binary, self._top),
+                }
                 for trial in journal.trials
             ],
         }
@@ -66,14 +70,17 @@ class Outputs:
         trust.grant([trust.to_run(code, self._loaded.content)] if code else [])
         trust.grant(need for point in points for need in trust.servers(point, point.settings))
 
+    @property
+    def _top(self) -> float | None:
+        return self._search.bench.evaluator.top
+
     def _frontier(self) -> Sequence[Trial]:
         return frontier(self._search.journal.trials, self._search.floor)
 
     def _binary(self) -> bool:
         journal = self._search.journal
         everything = [*(trial.measures for trial in journal.trials), *journal.tests.values()]
-        top = self._search.bench.evaluator.top
-        return top in (None, 1) and all(score in (0, 1) for measures in everything for score in scores(measures))
+        return self._top in (None, 1) and all(score in (0, 1) for measures in everything for score in scores(measures))
 
     def _path(self, trial: Trial) -> Path:
         return self._folder / f"point-{trial.number}.yaml"
@@ -89,7 +96,7 @@ class Outputs:
             "name": f"point-{trial.number}" if trial.number else "original",
             "trial": trial.number,
             "changes": in_brief(self._point(trial)),
-            "validation": figures(trial.measures, binary),
+            "validation": figures(trial.measures, binary, self._top),
             **self._tested(str(trial.number), binary),
         }
 
@@ -98,4 +105,4 @@ class Outputs:
         if name not in tests:
             return {"test": None, "versus_original": None}
         compared = None if name == "0" else versus(tests[name], tests["0"], binary)
-        return {"test": figures(tests[name], binary), "versus_original": compared}
+        return {"test": figures(tests[name], binary, self._top), "versus_original": compared}

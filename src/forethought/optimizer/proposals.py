@@ -1,4 +1,4 @@
-"""What to try next. It follows from the seed and the trials so far alone, so a resumed search goes on unchanged.
+"""What to try next. Without caps it follows from the seed and the trials so far, so a resumed search goes on unchanged.
 
 A search opens with the two versions most likely to be the frontier's ends: the leanest, and a wide vote. Later on,
 Optuna's multi-objective TPE makes a few proposals. The frontier's neighbours join them, since a change to one step
@@ -6,7 +6,7 @@ finds the steps before it in the store. The most promising of all these is tried
 """
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from forethought.optimizer.frontier import Objectives, frontier, projections
 from forethought.optimizer.journal import Trial
@@ -25,8 +25,10 @@ def opening(space: Space, trials: Sequence[Trial]) -> Genome | None:
     return next((dict(name) for name in map(space.identity, genomes) if name not in tried), None)
 
 
-def propose(space: Space, trials: Sequence[Trial], floor: float | None, seed: int) -> Genome | None:
-    """An untried genome, or `None` if none is left."""
+def propose(
+    space: Space, trials: Sequence[Trial], floor: float | None, seed: int, fits: Callable[[Genome], bool]
+) -> Genome | None:
+    """An untried genome for after the opening, if possible one that fits the caps, or `None` if none is left."""
     draw = random.Random(f"{seed}.{len(trials)}")
     sizes = {knob: len(options) for knob, options in space.knobs.items() if len(options) > 1}
     tried = {space.identity(trial.genome) for trial in trials}
@@ -34,12 +36,11 @@ def propose(space: Space, trials: Sequence[Trial], floor: float | None, seed: in
     def untried(genomes: Sequence[Genome]) -> list[Genome]:
         return [dict(name) for name in dict.fromkeys(map(space.identity, genomes)) if name not in tried]
 
-    if first := opening(space, trials):
-        return first
     near = [{**t.genome, knob: n} for t in frontier(trials) for knob, size in sizes.items() for n in range(size)]
     pool = untried([*_sampled(sizes, trials, floor, draw.getrandbits(32)), *near]) or untried(
         [{knob: draw.randrange(size) for knob, size in sizes.items()} for _ in range(LAST_RESORT)]
     )
+    pool = list(filter(fits, pool)) or pool
     return most_promising(pool, list(sizes), trials, floor, draw.getrandbits(32)) if pool else None
 
 

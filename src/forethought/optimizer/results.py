@@ -1,5 +1,6 @@
 """A journal as figures with their intervals, and as saved points."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,16 +20,17 @@ from forethought.strategies.workflow.steps import NOT_INHERITED
 _OF_THE_MACHINE = ("device", "cache_memory", "max_parallel_branches", "tensor_parallel_size")
 
 
-def figures(measures: Sequence[Measure], binary: bool) -> dict[str, Any]:
-    """Means with 95% intervals: Wilson's where every score is 0 or 1, and otherwise Student's."""
+def figures(measures: Sequence[Measure], binary: bool, top: float | None) -> dict[str, Any]:
+    """Means with 95% intervals: Wilson's where every score is 0 or 1, and otherwise Student's, cut to the scale."""
     point, scored = means(measures), scores(measures)
+    interval = wilson(sum(scored), len(scored)) if binary and scored else mean_interval(scored)
     return {
         "examples": len(measures),
         "unscored": len(measures) - len(scored),
         "failed": sum(measure.error is not None for measure in measures),
         "first_error": next((measure.error for measure in measures if measure.error), None),
         "quality": point.quality if scored else None,
-        "quality_interval": wilson(sum(scored), len(scored)) if binary and scored else mean_interval(scored),
+        "quality_interval": interval and (max(interval[0], 0), min(interval[1], top or math.inf)),
         "cost": point.cost,
         "cost_interval": mean_interval([measure.cost for measure in measures]),
         "latency": point.latency,

@@ -58,18 +58,30 @@ class Search:
 
     def _advance(self) -> None:
         journal = self.journal
+        if (first := opening(self.space, journal.trials)) and not self._fits(first):
+            first = None
         if len(journal.trials) >= self.trials:
             journal.ended = "trials"
-        elif (genome := propose(self.space, journal.trials, self.floor, self.seed)) is None:
+        elif (genome := first or propose(self.space, journal.trials, self.floor, self.seed, self._fits)) is None:
             journal.ended = "space"
         else:
             try:
-                journal.trials.append(self._try(genome, self.for_the_test()))
+                journal.trials.append(self._try(genome, self.for_the_test(), trusted=bool(first)))
             except BudgetSpent:
                 if len(journal.trials) == 1 or not self.bench.meter.spent.tokens:
                     raise  # ending now would only close the search to a larger cap
                 journal.ended = "cap"
         self.saved()
+
+    def _fits(self, genome: Genome) -> bool:
+        """False for a wider vote than the best version's, if with all its branches it could use up a cap."""
+        if self.bench.meter.caps == NO_CAP:
+            return True
+        best = frontier(self.journal.trials)[0]
+        times = self.space.branches(genome) / self.space.branches(best.genome)
+        need = self._need(best.measures, times * (len(self.splits.validation) + len(self.splits.test)))
+        left = self.bench.meter.left(self.for_the_test())
+        return times <= 1 or all(amount <= room for amount, room in zip(need, left, strict=True))
 
     def _add(self, original: Trial) -> None:
         if original.status == "failed":
@@ -77,10 +89,9 @@ class Search:
         self.journal.trials.append(original)
         self.saved()
 
-    def _try(self, genome: Genome, held: Amount) -> Trial:
+    def _try(self, genome: Genome, held: Amount, trusted: bool = False) -> Trial:
         trials, examples, setups = self.journal.trials, self.splits.validation, self.space.setups(genome)
         trial = Trial(number=len(trials), genome=dict(genome), status="complete", measures=[])
-        trusted = bool(trials) and genome == opening(self.space, trials)
         while trial.status == "complete" and (done := len(trial.measures)) < len(examples):
             self.doing(f"Trial {trial.number} (the last is {self.trials - 1}): {done} of {len(examples)} examples done")
             rung = examples[done : max(2 * done, FIRST_RUNG)]
@@ -97,13 +108,15 @@ class Search:
         if meter.caps == NO_CAP:
             return Amount()
         tested = {trial.number: trial.measures for trial in [trials[0], *frontier(trials, self.floor)]}.values()
+        count = MARGIN * len(self.splits.test)
+        each = [self._need(measures, count) for measures in tested]
+        return Amount(*(sum(amounts) + max(amounts) for amounts in zip(*each, strict=True)))
 
-        def need(figure: Callable[[Measure], float]) -> float:
-            each = [fmean(map(figure, measures)) for measures in tested]
-            return MARGIN * len(self.splits.test) * (sum(each) + max(each))
-
-        tokens, money = need(lambda m: m.tokens + m.judge_tokens), need(lambda m: m.money)
-        return Amount(tokens, money, need(lambda m: m.latency) / min(self.bench.concurrency, len(self.splits.test)))
+    def _need(self, measures: Sequence[Measure], count: float) -> Amount:
+        """What this many more examples like these would take."""
+        at_once = min(self.bench.concurrency, len(self.splits.test))
+        each = [(m.tokens + m.judge_tokens, m.money, m.latency / at_once) for m in measures]
+        return Amount(*(count * fmean(column) for column in zip(*each, strict=True)))
 
 
 def _why_failed(measures: Sequence[Measure], evaluator: str) -> str:

@@ -77,18 +77,28 @@ class Space:
 
     @property
     def leanest(self) -> Genome:
-        """The workflow without its optional steps."""
-        return {knob: options.index(None) for knob, options in self.knobs.items() if None in options}
+        """The workflow without its optional steps, but for those that answer."""
+        knobs = [f"{name}.model" for name, step in self._workflow.steps.items() if step.optional and not step.answers]
+        return {knob: self.knobs[knob].index(None) for knob in knobs}
 
     @property
     def surest(self) -> Genome:
-        """The vote with the most branches, at every step that can have one."""
+        """The vote with the most branches, at every step where that is more than it was written with."""
         found = {}
-        for name in self._workflow.steps:
-            widths = [_branches(option, self._base) for option in self.knobs[f"{name}.strategy"]]
-            if max(widths):
-                found[f"{name}.strategy"] = widths.index(max(widths))
+        for name, step in self._workflow.steps.items():
+            knob = f"{name}.strategy"
+            widths = [self._branches(self._setup(step, {knob: n})) for n in range(len(self.knobs[knob]))]
+            if position := widths.index(max(widths)):
+                found[knob] = position
         return found
+
+    def branches(self, genome: Genome) -> int:
+        """The most that a step's vote could draw."""
+        return max(map(self._branches, self.setups(genome).values()))
+
+    def _branches(self, setup: Setup) -> int:
+        votes = setup.settings.get("strategy") in VOTES
+        return vote_policy(settings_of(self._base, setup.settings)).most if votes else 1
 
     def identity(self, genome: Genome) -> tuple[tuple[str, int], ...]:
         """Its changes, without those that have no effect, such as the style of a step that is left out."""
@@ -115,7 +125,7 @@ class Space:
             return Setup(skip=True)
         settings = with_model(step.original.settings, model)
         if strategy:
-            settings = {name: settings[name] for name in settings if name in (*OF_A_MODEL, *SAMPLING)} | strategy
+            settings = _without_strategy(settings) | strategy
         shown = self.demonstrations.get(step.name, ())[:count] if takes_demonstrations(settings) else ()
         return Setup.model_construct(settings=settings, reasoning=style, demonstrations=tuple(shown))
 
@@ -129,7 +139,10 @@ class Space:
         return [*options.values(), *([None] if step.optional else [])]
 
     def _strategies(self, step: Step, choices: Sequence[ModelChoice]) -> list[dict[str, Any]]:
-        return [{}, *(strategy_option(choice, settings_of(self._base, step.original.settings)) for choice in choices)]
+        written = step.original.settings
+        kept = _without_strategy(written)
+        options = (strategy_option(choice, settings_of(self._base, kept)) for choice in choices)
+        return [{}, *(option for option in options if kept | option != written)]
 
 
 def strategy_option(choice: ModelChoice, base: Settings) -> dict[str, Any]:
@@ -141,8 +154,8 @@ def strategy_option(choice: ModelChoice, base: Settings) -> dict[str, Any]:
     return option
 
 
-def _branches(option: Mapping[str, Any], base: Settings) -> int:
-    return vote_policy(settings_of(base, option)).most if option.get("strategy") in VOTES else 0
+def _without_strategy(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name in (*OF_A_MODEL, *SAMPLING)}
 
 
 def _settings(choice: object, key: str) -> dict[str, Any]:
