@@ -4,7 +4,8 @@ Usage: python benchmarks/optimizer_live.py svamp --data-dir DATA --output benchm
        python benchmarks/optimizer_live.py math --data-dir DATA --output benchmarks/results/optimizer_math.json
 
 svamp: the light preset from the greedy original on the strong model, with `cot` and `vote` as controls. It asks for a
-point that is 10 points more accurate on test, and for one that is no less accurate at half the cost.
+point that is 10 points more accurate on test, and for one that is no less accurate at half the cost. The first 150
+test problems served to develop the search, so the next 150 are scored.
 
 math: examples/math_workflow.py on a few problems. Then the judge marks four attempts at each test problem: the
 workflow's on each model, the reference solution itself, and the solution of another problem. A mark of 5 or more
@@ -18,13 +19,16 @@ import argparse
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from forethought import Workflow, optimize
 from forethought.answers import grade
 from forethought.backends import Models
 from forethought.config import resolve
 from forethought.loop import Loop
+from forethought.optimizer import plan
 from forethought.optimizer.bench import Bench
 from forethought.optimizer.examples import Example
 from forethought.optimizer.journal import NAME, write
@@ -39,6 +43,7 @@ from forethought.tasks import load_task
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "math_workflow.py"
 PASS_MARK = 5
+SEEN = 150  # test problems of SVAMP that are passed over
 
 
 class Results(Follower):
@@ -87,6 +92,12 @@ def search(workflow, options, results, **more):
     }
 
 
+def unseen(*arguments, examples_for=plan.examples_for):
+    splits, evaluator = examples_for(*arguments)
+    return replace(splits, test=splits.test[SEEN:]), evaluator
+
+
+@patch.object(plan, "examples_for", unseen)
 def svamp(options):
     problems = load_task("svamp", data_dir=options.data_dir).problems
     results = Results(options, [problem.question.text for problem in problems])
@@ -96,7 +107,7 @@ def svamp(options):
         results,
         data="svamp",
         data_dir=options.data_dir,
-        limit=options.limit or 150,
+        limit=SEEN + (options.limit or 150),
         controls=["cot", "vote"],
         temperature=0,
         max_tokens=options.max_tokens,
