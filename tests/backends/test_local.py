@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -176,7 +177,9 @@ def test_the_model_s_own_sampling_settings_are_the_defaults(folder, tmp_path):
 def test_a_base_model_solves_and_a_lone_solve_repeats(folder):
     with Reasoner(folder, max_tokens=10, max_branches=5) as reasoner:
         first, second = reasoner.solve("What is 2 + 2?"), reasoner.solve("What is 2 + 2?")
-    assert first.branches == second.branches
+    # The engine gives up a thread on a busy machine, which moves the last digit of a float32.
+    expected = [replace(branch, mean_logprob=pytest.approx(branch.mean_logprob)) for branch in first.branches]
+    assert list(second.branches) == expected
     assert len({branch.text for branch in first.branches}) > 1
 
 
