@@ -12,12 +12,14 @@ import signal
 import socket
 import struct
 import sys
+from contextlib import suppress
 
 from forethought.sandbox import landlock, seccomp
 from forethought.sandbox.execution import execute
 from forethought.sandbox.result import MAX_DISK_BYTES, MIB, Job
 from forethought.sandbox.seccomp import REPLY_DESCRIPTOR
 from forethought.sandbox.syscalls import call, supported
+from forethought.sandbox.values import write_error
 
 _SET_PDEATHSIG, _SET_DUMPABLE, _SET_NO_NEW_PRIVS = 1, 4, 38
 _CAP_DAC_READ_SEARCH = 1 << 2
@@ -52,8 +54,10 @@ def live(lifeline: socket.socket, scratch: str, zygote: int, own_bytes: int | No
     random.seed(0)
     job = Job(**json.loads(sys.stdin.buffer.readline()))
     sys.stdin = io.StringIO()
+    reply = write_error(job.exceeded("memory"))  # made now, since even the handling of that error can run out of room
     _limit(job, own_bytes)
-    reply = execute(job)
+    with suppress(MemoryError, SystemError):
+        reply = execute(job)
     while reply:
         reply = reply[os.write(REPLY_DESCRIPTOR, reply) :]
 
