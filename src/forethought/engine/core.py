@@ -1,13 +1,12 @@
 """The decode loop."""
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain
 from typing import Protocol
 
 import torch
 
 from forethought.engine import sampling
-from forethought.engine.jobs import BranchJob, Job, SignalJob, refuse_nan
+from forethought.engine.jobs import BranchJob, Job, SignalJob
 from forethought.engine.scheduler import Scheduler, Segment
 from forethought.model import Sampling
 
@@ -69,23 +68,8 @@ class Engine:
             job: job.choose(last[i], hidden[i]) for job, i in at_end.items() if isinstance(job, SignalJob)
         }
         if branches := {job: i for job, i in at_end.items() if isinstance(job, BranchJob)}:
-            self._sample(last, histories, branches)
+            sampling.choose(last, histories, branches, self._bias)
             chosen |= {branch: branch.tokens[-1] for branch in branches}
 
         self.scheduler.advance(chosen)
         return list(chosen)
-
-    def _sample(self, logits: torch.Tensor, histories: list[list[int]], rows: dict[BranchJob, int]) -> None:
-        """Give each branch a token from its row of `logits`."""
-        alike: dict[Sampling, list[BranchJob]] = {}
-        for branch in rows:
-            alike.setdefault(branch.sampling, []).append(branch)
-        drawn = []
-        for settings, branches in alike.items():
-            places, draws = [rows[branch] for branch in branches], [branch.random.random() for branch in branches]
-            tokens, confidences = sampling.sample(logits, settings, self._bias(settings), places, draws, histories)
-            drawn.append(torch.column_stack([tokens.float(), confidences]))  # float32 is exact up to 16 million
-        results = torch.cat(drawn).cpu()  # the only place where decoding waits for the device
-        refuse_nan(results)
-        for branch, (token, *confidence) in zip(chain(*alike.values()), results.tolist(), strict=True):
-            branch.take(int(token), confidence)

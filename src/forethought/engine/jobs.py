@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 
 from forethought.engine import signals
+from forethought.engine.sampling import refuse_nan
 from forethought.engine.text import Transcript
 from forethought.errors import InputError
 from forethought.model import Chunk, Confidence, Finish, Prefill, PrefillRequest, Sample, Sampling
@@ -16,6 +17,7 @@ class BranchJob:
     """One branch. Its only randomness is one number a token from its own seed, so its neighbours cannot affect it."""
 
     unread = range(0)
+    layers: tuple[int, ...] = ()  # the decoder layers, counted from 1, whose outputs it wants to `observe`
     error: InputError | None = None  # set by an engine that cannot go on with it
 
     def __init__(
@@ -36,6 +38,7 @@ class BranchJob:
         self._limit = limit
         self._end_tokens = end_tokens
         self._reported = 0
+        self._states: torch.Tensor | None = None
         self._confidences: list[list[float]] = []
 
     @property
@@ -51,6 +54,11 @@ class BranchJob:
             self.finish = "length"
         if self.finish:
             self.transcript.close()  # so that the last chunk has what was held back
+
+    def observe(self, states: torch.Tensor) -> None:
+        """Take the outputs [layers, hidden] of one generated token."""
+        unit = torch.nn.functional.normalize(states.float(), dim=-1)
+        self._states = unit if self._states is None else self._states.add_(unit)
 
     def news(self) -> Chunk:
         """What was added since the last call."""
@@ -127,8 +135,3 @@ class SignalJob:
 
 
 Job = BranchJob | SignalJob
-
-
-def refuse_nan(figures: torch.Tensor) -> None:
-    if figures.isnan().any():
-        raise FloatingPointError("its logits are not numbers. Try another dtype, such as float32")

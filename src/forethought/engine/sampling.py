@@ -1,16 +1,46 @@
 """Choosing tokens, as plain tensor functions. Each is exact, and none sorts the vocabulary unless it must."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, groupby
+from typing import TYPE_CHECKING
 
 import torch
 
 from forethought.engine.hardware import send
 from forethought.model import Sampling
 
+if TYPE_CHECKING:
+    from forethought.engine.jobs import BranchJob
+
 TOP_CONFIDENCE = 20
 CPU_CHUNK = 400_000  # logits
 NUCLEUS_GUESS = 128  # nearly every nucleus lies within this many tokens
+
+
+def choose(
+    logits: torch.Tensor,
+    histories: Sequence[Sequence[int]],
+    rows: Mapping["BranchJob", int],
+    bias: Callable[[Sampling], torch.Tensor | None],
+) -> None:
+    """Give each branch one token from its row of `logits`. `histories` holds the tokens that lead to each row."""
+    alike: dict[Sampling, list[BranchJob]] = {}
+    for branch in sorted(rows, key=rows.__getitem__):
+        alike.setdefault(branch.sampling, []).append(branch)
+    drawn = []
+    for settings, branches in alike.items():
+        places, draws = [rows[branch] for branch in branches], [branch.random.random() for branch in branches]
+        tokens, confidences = sample(logits, settings, bias(settings), places, draws, histories)
+        drawn.append(torch.column_stack([tokens.float(), confidences]))  # float32 is exact up to 16 million
+    results = torch.cat(drawn).cpu()  # the only place where decoding waits for the device
+    refuse_nan(results)
+    for branch, (token, *confidence) in zip(chain(*alike.values()), results.tolist(), strict=True):
+        branch.take(int(token), confidence)
+
+
+def refuse_nan(figures: torch.Tensor) -> None:
+    if figures.isnan().any():
+        raise FloatingPointError("its logits are not numbers. Try another dtype, such as float32")
 
 
 def entropy(logprobs: torch.Tensor) -> torch.Tensor:
