@@ -109,11 +109,12 @@ def _no_switch(value: object) -> object:
     return value
 
 
+NoSwitch = BeforeValidator(_no_switch)
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 OneOrMany = BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 
-Whole = Annotated[int, Field(ge=1), BeforeValidator(_no_switch)]
-Count = Annotated[int, Field(ge=1, le=BRANCH_LIMIT), BeforeValidator(_no_switch)]
+Whole = Annotated[int, Field(ge=1), NoSwitch]
+Count = Annotated[int, Field(ge=1, le=BRANCH_LIMIT), NoSwitch]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Annotated[str, AnyCase]

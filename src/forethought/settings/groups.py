@@ -11,6 +11,7 @@ from forethought.settings.declaring import (
     Count,
     File,
     Name,
+    NoSwitch,
     OneOrMany,
     Options,
     Positive,
@@ -151,6 +152,9 @@ class SamplingOptions(Options):
     title, place = "Sampling", 90
 
     max_tokens: Whole | None = setting(None, "The most tokens in a branch. Default: suits the model.", Trait.COMMON)
+    thinking_tokens: Annotated[int, Field(ge=0), NoSwitch] | None = setting(
+        None, "The most tokens that a branch may think before it is made to answer.", Trait.COMMON
+    )
     temperature: Annotated[float, Field(ge=0, le=100)] | None = setting(
         None, "0 is greedy. Default: the model's own, or 0.7.", Trait.COMMON
     )
