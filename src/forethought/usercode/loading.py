@@ -1,31 +1,47 @@
-"""The one place that runs a user's own Python: a workflow's file, or a policy, signal or allocator."""
+"""The one place that loads a user's own Python: a grader, verifier, policy, signal, puzzle or workflow."""
 
 import ast
 import hashlib
 import importlib
+import re
 import sys
 import sysconfig
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from forethought.errors import InputError
+from forethought.usercode.guard import SLOW, call
 
 LOADING: ContextVar[bool] = ContextVar("forethought_loading", default=False)
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 _loaded: dict[Path, bytes] = {}  # each of the user's modules, as it was when a file that imports it was last run
 
 
 def is_plugin(spec: str) -> bool:
     """Whether this names code, and not something built in."""
-    return "." in spec.partition(":")[0] or "/" in spec or "\\" in spec or (":" in spec and "=" not in spec)
+    return bool(set(split_options(spec)[0]) & set("./\\:"))
+
+
+def split_options(spec: str) -> tuple[str, dict[str, Any]]:
+    """`file.py:name:k=4,how=mean` as `file.py:name` and its options. What is no Python literal stays text."""
+    code, *items = re.split(r"[:,]\s*(?=\w+\s*=)", spec)
+    pairs = (item.partition("=") for item in items)
+    return code, {name.strip(): literal(value.strip()) for name, _, value in pairs}
+
+
+def literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (SyntaxError, ValueError):
+        return text
 
 
 def load_object(spec: str, what: str) -> object:
@@ -72,28 +88,10 @@ def run_file(path: Path, code: bytes) -> ModuleType:
     return _execute(path, code, b"".join(imports.values()))
 
 
-@contextmanager
-def blaming(who: str) -> Iterator[None]:
-    """Round a call of the user's code, so that its errors are `explained`."""
-    try:
-        yield
-    except Exception as error:
-        raise explained(error, who) from error
-
-
-def explained(error: BaseException, who: str) -> InputError:
-    """An error in a user's code, with the line that it came from in place of a traceback."""
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not Path(frame.filename).resolve().is_relative_to(_PACKAGE)]
-    last = next((frame for frame in reversed(theirs) if frame.filename == theirs[0].filename), None)
-    where = f" at {Path(last.filename).name}, line {last.lineno}" if last else ""
-    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return InputError(f"{who} failed{where}: {cause}")
-
-
 def _split(spec: str, default: str) -> tuple[str, str]:
-    source, colon, name = spec.rpartition(":")
-    return (source, name) if colon and name.isidentifier() else (spec, default)
+    code = split_options(spec)[0]
+    source, colon, name = code.rpartition(":")
+    return (source, name) if colon and name.isidentifier() else (code, default)
 
 
 def _module(source: str, what: str) -> ModuleType:
@@ -119,9 +117,7 @@ def _execute(path: Path, code: bytes, imports: bytes) -> ModuleType:
     loading = LOADING.set(True)
     try:
         with redirect_stdout(sys.stderr):
-            exec(compile(code, path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise explained(error, f"Loading {path}") from error
+            call(f"Loading {path}", lambda: exec(compile(code, path, "exec"), vars(module)), seconds=SLOW)
     finally:
         LOADING.reset(loading)
     return module

@@ -1,0 +1,141 @@
+"""A function of the user's, named in a file or given from Python, whose arguments and results are checked."""
+
+import asyncio
+import hashlib
+import inspect
+import math
+import reprlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from types import CodeType
+from typing import Any, Generic, TypeVar
+
+from forethought.errors import InputError
+from forethought.usercode.guard import QUICK, acall, call
+from forethought.usercode.loading import load_object, source_id, split_options, with_imports
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class UserFunction(Generic[T]):
+    who: str  # as in "The grader mine.py:same"
+    name: str
+    id: str  # changes with the code and its options, so that what an older version gave is not reused
+    function: Callable[..., Any] = field(repr=False, compare=False)
+    convert: Callable[[Any], T] = field(repr=False, compare=False)
+    returns: str
+    seconds: float
+
+    def __call__(self, *args: Any) -> T:
+        return self._checked(call(self.who, self._blocking, *args, seconds=self.seconds))
+
+    async def acall(self, *args: Any) -> T:
+        """The same, while the event loop goes on."""
+        return self._checked(await acall(self.who, self.function, *args, seconds=self.seconds))
+
+    def _blocking(self, *args: Any) -> Any:
+        result = self.function(*args)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+    def _checked(self, result: object) -> T:
+        try:
+            return self.convert(result)
+        except (TypeError, ValueError):
+            raise wrong_result(self.who, self.function, result, self.returns) from None
+
+
+def load_function(
+    source: str | Callable[..., Any],
+    what: str,
+    parameters: Sequence[str],
+    convert: Callable[[Any], T],
+    returns: str,
+    *,
+    seconds: float = QUICK,
+) -> UserFunction[T]:
+    """A function, or `FILE.py:name:option=value`. It is refused now if it cannot be called with `parameters`.
+
+    `convert` raises a TypeError or a ValueError for a result that is not what `returns` describes.
+    """
+    function: Any = load_object(source, what) if isinstance(source, str) else source
+    name = getattr(_inner(function), "__name__", type(function).__name__)
+    who = f"The {what} {source if isinstance(source, str) else name}"
+    if not callable(function) or isinstance(function, type):
+        raise InputError(f"{who} is not a function. Define it as `def {what}({', '.join(parameters)})`.")
+    if isinstance(source, str):
+        options = split_options(source)[1]
+        function, identity = partial(function, **options), f"{source_id(source)} {name} {sorted(options.items())}"
+    else:
+        identity = _identity(function)
+    check_signature(who, function, parameters)
+    digest = hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+    return UserFunction(who, name, digest, function, convert, returns, seconds)
+
+
+def check_signature(who: str, function: Callable[..., Any], parameters: Sequence[str]) -> None:
+    inner, options = (function.func, function.keywords) if isinstance(function, partial) else (function, {})
+    try:
+        signature = inspect.signature(inner)
+    except ValueError:  # some functions written in C have none
+        return
+    try:
+        signature.bind(*getattr(function, "args", ()), *parameters, **options)
+    except TypeError as error:
+        given = ", ".join([*parameters, *(f"{name}={value!r}" for name, value in options.items())])
+        raise InputError(f"{who}{_defined(function)} takes {signature}, but is given ({given}): {error}.") from None
+
+
+def wrong_result(who: str, function: object, result: object, returns: str) -> InputError:
+    """The error for a result of the wrong type, with the file and line of the function that gave it."""
+    return InputError(f"{who}{_defined(function)} returned {reprlib.repr(result)}. It should return {returns}.")
+
+
+def as_bool(result: Any) -> bool:
+    """Python's and NumPy's truth values, 0 and 1. Not None, which a forgotten `return` gives, nor the text "False"."""
+    if result not in (True, False):
+        raise TypeError
+    return bool(result)
+
+
+def as_number(result: Any) -> float:
+    """A finite number of Python's, NumPy's or torch's."""
+    if isinstance(result, str | bytes) or not math.isfinite(result):
+        raise ValueError
+    return float(result)
+
+
+def _inner(function: Any) -> Any:
+    return _inner(function.func) if isinstance(function, partial) else inspect.unwrap(function)
+
+
+def _code(function: object) -> CodeType | None:
+    inner = _inner(function)
+    return getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+
+
+def _defined(function: object) -> str:
+    code = _code(function)
+    return f" ({Path(code.co_filename).name}, line {code.co_firstlineno})" if code else ""
+
+
+def _identity(function: Any) -> str:
+    """Its file, its own code and the values that it holds. A value that prints as an address is new in each process."""
+    if isinstance(function, partial):
+        return f"{_identity(function.func)} {function.args} {function.keywords}"
+    if (code := _code(function)) is None:
+        return repr(function)
+    file, owner = Path(code.co_filename), getattr(function, "__self__", function)
+    held: list[object] = [with_imports(file, file.read_bytes()) if file.is_file() else None, _instructions(code)]
+    if inspect.isfunction(function):
+        outside = inspect.getclosurevars(function)
+        plain = {name: value for name, value in outside.globals.items() if isinstance(value, int | float | str | tuple)}
+        held += [function.__defaults__, function.__kwdefaults__, outside.nonlocals, sorted(plain.items())]
+    return repr([*held, getattr(owner, "__dict__", owner)])
+
+
+def _instructions(code: CodeType) -> list[object]:
+    constants = [_instructions(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+    return [code.co_qualname, code.co_code, code.co_names, constants]
