@@ -1,7 +1,8 @@
 """Finds the program in a model's reply, and runs it where it can do no harm."""
 
+from forethought.sandbox.attachments import Attachment
 from forethought.sandbox.finding import find_program
 from forethought.sandbox.result import ProgramResult
 from forethought.sandbox.running import arun_program, run_program, sandbox_identity
 
-__all__ = ["ProgramResult", "arun_program", "find_program", "run_program", "sandbox_identity"]
+__all__ = ["Attachment", "ProgramResult", "arun_program", "find_program", "run_program", "sandbox_identity"]

@@ -1,0 +1,46 @@
+"""A table or a file that comes with a question, and how a program gets at it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+ColumnType = Literal["integer", "number", "text", "date", "boolean"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a table's CSV file does not say about it."""
+
+    types: tuple[ColumnType, ...]
+    labelled: bool  # its first column also names its rows
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A copy of the user's data. A program never sees the file that it came from."""
+
+    name: str  # of a file in the program's folder. A table is NAME.csv there, and also the variable NAME
+    content: bytes = field(repr=False)
+    view: str = field(default="", repr=False)  # what the model is shown
+    whole: bool = False  # whether the view holds all of it
+    layout: Layout | None = None  # of a table
+
+    @cached_property
+    def digest(self) -> str:
+        """It changes with any cell or byte, shown or not."""
+        return hashlib.blake2b(ascii((self.name, self.layout)).encode() + self.content, digest_size=16).hexdigest()
+
+
+def load_table(path: str, layout: Layout) -> Any:
+    """The DataFrame that a program finds. This runs inside the sandbox."""
+    import pandas as pd
+
+    texts = {place: "str" for place, kind in enumerate(layout.types) if kind in ("text", "date")}
+    table = pd.read_csv(
+        path, dtype=texts, keep_default_na=False, na_values=[""], skip_blank_lines=False, float_precision="round_trip"
+    )
+    for name, kind in zip(table, layout.types, strict=True):
+        if kind == "date":
+            table[name] = pd.to_datetime(table[name], format="ISO8601")
+    return table.set_index(table.columns[0], drop=False).rename_axis(None) if layout.labelled else table
