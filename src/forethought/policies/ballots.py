@@ -23,6 +23,8 @@ class Ballot:
     trust: float | None = None  # the chance that it is right
     weight: float | None = None  # its worth beside the question's other votes, about 1
     verified: bool = False  # it passed a puzzle's exact check
+    score: float | None = None  # a verifier's chance that it is right
+    score_tokens: int = 0  # that the verifier generated for it
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,7 @@ class Poll:
 
     def add(self, ballot: Ballot, weight: float = 1.0) -> None:
         self.ballots.append(ballot)
-        self.tokens += ballot.tokens
+        self.tokens += ballot.tokens + ballot.score_tokens
         self.verified |= ballot.verified
         if (value := ballot.value) is not None:
             self.votes[value] = self.votes.get(value, 0) + 1

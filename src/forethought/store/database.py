@@ -21,6 +21,9 @@ _SERVED = """CREATE {} served (
     identity TEXT NOT NULL, model TEXT NOT NULL, fingerprint TEXT NOT NULL, name TEXT NOT NULL, heard REAL NOT NULL,
     UNIQUE (identity, model, fingerprint)
 )"""
+_SCORES = (
+    "CREATE {} scores (key TEXT PRIMARY KEY, chance REAL NOT NULL, seconds REAL NOT NULL, tokens INTEGER NOT NULL)"
+)
 
 # Step N takes a store from version N to N + 1. A released step is never edited: add another.
 MIGRATIONS: list[tuple[str, ...]] = [
@@ -62,6 +65,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
                     SELECT 1 FROM json_each(record, '$.answer.trace.steps')
                     WHERE json_extract(value, '$.model') != json_extract(spec, '$.model'))))""",
     ),
+    (_SCORES.format("TABLE"),),
 ]
 
 
@@ -167,6 +171,8 @@ class Database:
             raise why
         if version == 1:
             self.execute(_SERVED.format("TEMP TABLE"))
+        if version < 3:
+            self.execute(_SCORES.format("TEMP TABLE"))
 
     def _prepare(self) -> None:
         # Nothing is written until the file is known to be ours.

@@ -85,6 +85,14 @@ class Store:
                 self._db.write("REPLACE INTO prefills VALUES (?, ?)", (key, codec.dump(prefill)))
         return kept or prefill
 
+    def score(self, key: str) -> tuple[float, float, int] | None:
+        """A verifier's chance, with the seconds and the prompt tokens that it took."""
+        rows = self._db.execute("SELECT chance, seconds, tokens FROM scores WHERE key = ? AND chance <= 1", [key])
+        return rows[0] if rows else None
+
+    def put_score(self, key: str, chance: float, seconds: float, tokens: int) -> None:
+        self._db.write("REPLACE INTO scores VALUES (?, ?, ?, ?)", (key, chance, seconds, tokens))
+
     def batch(self) -> AbstractContextManager[None]:
         """Commit the writes within it together, which is quicker. Nothing in it may await."""
         return self._db.transaction()
@@ -207,6 +215,7 @@ class Store:
             with self.lock(key).acquire(timeout=0), self._db.transaction():
                 if samples:
                     self._delete_unshared("prefills", run_id)
+                    self._delete_unshared("scores", run_id)
                     removed = self._delete_unshared("samples", run_id)
                 self._db.execute("DELETE FROM runs WHERE id = ?", [run_id])
         except TimeoutError:

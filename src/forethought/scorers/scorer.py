@@ -1,0 +1,43 @@
+"""What every scorer is: an asynchronous function from a reply to its chance of being right."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from forethought.errors import ForethoughtError
+from forethought.model import Sample
+from forethought.records import Question
+from forethought.sampler import Sampler
+from forethought.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A reply to be scored, or the steps so far of one."""
+
+    question: Question
+    text: str  # without the model's thinking. Steps are on lines of their own
+    sample: Sample | None = None  # that it was read from, where there is just one
+    reference: str | None = None  # a right solution. Only an evaluator has one, and never a strategy
+
+
+class NoScore(ForethoughtError):
+    """A scorer could not score this candidate. It may yet score others."""
+
+
+class Scorer(ABC):
+    """A subclass gives its `name` and `score`. The rest are traits."""
+
+    name: str  # for people
+    id: str = ""  # changes whenever its scores could, so that runs and calibrations are told apart
+    stored: bool = False  # its `id` and a candidate's texts decide the score, which is worth keeping in the store
+    stepwise: bool = False  # it can score a solution that is not finished
+    layers: tuple[int, ...] = ()  # whose pooled hidden states it needs on a candidate's sample
+    settings: Settings | None = None  # of the model that it asks, where that is not the one being scored
+
+    def sampler(self, parent: Sampler) -> Sampler:
+        """The step that counts what one score costs."""
+        return parent.child(self.settings, name="verifier")
+
+    @abstractmethod
+    async def score(self, sampler: Sampler, candidate: Candidate) -> float:
+        """From 0 to 1. Whatever tokens it spends, it spends through `sampler`. It may raise `NoScore`."""
