@@ -4,13 +4,20 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Generic, Self
+
+from typing_extensions import TypeVar
 
 from forethought.answers import Choice, Kind, Maths
-from forethought.model import Finish, Message, Usage
+from forethought.answers.json_values import field_agreement
+from forethought.answers.structured import calls_text
+from forethought.model import Finish, Message, Prompt, ToolCall, Usage
 
 QUESTION_LIMIT = 1_000_000  # characters
+
+Parsed = TypeVar("Parsed", default=Any, covariant=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +27,20 @@ class Question:
     # Picks the built-in exemplars: arithmetic, algebra, finance, dialogue, dates, objects or general.
     topic: str = "arithmetic"
     history: tuple[Message, ...] = ()  # a conversation's earlier messages, its system message included
+    images: tuple[str, ...] = ()  # that came with `text`
+    after: tuple[Message, ...] = ()  # what followed `text` in the conversation, such as tool calls and their results
+    sent: Prompt | None = None  # the request as its author made it, which a plain draw passes on untouched
+    files: tuple[tuple[str, Path], ...] = ()  # tables and files that its programs may read, each with its name
+
+    @classmethod
+    def of(cls, prompt: Prompt, kind: Kind) -> Self:
+        """A whole request, whose last message from the user is the question."""
+        messages = prompt.messages
+        place = max((place for place, message in enumerate(messages) if message.role == "user"), default=None)
+        if place is None:
+            return cls("", kind, history=messages, sent=prompt)
+        asked, before, after = messages[place], messages[:place], messages[place + 1 :]
+        return cls(asked.content, kind, history=before, images=asked.images, after=after, sent=prompt)
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -62,6 +83,16 @@ class ProgramTrace:
 
 
 @dataclass(frozen=True, slots=True)
+class Probe:
+    """The answer that a branch gave when it was made to answer part of the way through its thinking."""
+
+    at: int  # thinking tokens before it
+    value: str | None
+    confidence: float | None
+    tokens: int  # that it generated
+
+
+@dataclass(frozen=True, slots=True)
 class Branch:
     """One attempt at a question, and the answer read from it."""
 
@@ -78,10 +109,21 @@ class Branch:
     certainty: tuple[float, ...] = ()  # minus the mean of the top 20 log-probabilities, for every 16 tokens
     thinking: str = ""  # what the model thought before it wrote `text`
     verified: bool | None = None  # whether it passed a puzzle's exact check, where there is one
+    score: float | None = None  # a verifier's chance that it is right
+    tool_calls: tuple[ToolCall, ...] = ()
+    probes: tuple[Probe, ...] = ()
+
+    @property
+    def reply(self) -> str:
+        """What a verifier or a reader is shown: its text, or its tool calls as JSON."""
+        try:
+            return calls_text(self.tool_calls) if self.tool_calls else self.text
+        except ValueError:
+            return "\n".join(f"{call.name}({call.arguments})" for call in self.tool_calls)
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Generic[Parsed]):
     """A strategy's result."""
 
     value: str | None
@@ -96,6 +138,21 @@ class Answer:
     no_answer_reason: str | None = None
     trace: Mapping[str, Any] = field(default_factory=dict)  # a search's "tree" or a workflow's "steps", as JSON values
     votes: Sequence[str | None] = field(default=(), compare=False)  # the answer that each branch voted for
+    probability: float | None = None  # the chance that it is right, which only a calibration gives
+    withheld: str | None = None  # the winner, where `value` is None because it was not sure enough
+    notes: Sequence[str] = field(default=(), compare=False)  # what its user should be told about this answer
+    # `value` as the type that was asked for. Only a `Reasoner` fills it in, so it is never stored.
+    parsed: Parsed | None = field(default=None, compare=False)
+
+    @property
+    def rung(self) -> str | None:
+        """The step of a cascade that answered."""
+        return self.trace.get("rung")
+
+    @property
+    def field_agreement(self) -> dict[str, float]:
+        """For each field of a JSON answer or of its tool calls, the share of all branches that agree with it."""
+        return field_agreement(self.value, [branch.value for branch in self.branches])
 
     @property
     def winner(self) -> Branch | None:
@@ -131,6 +188,10 @@ class Answer:
             "no_answer_reason": self.no_answer_reason,
             "reasoning": self.reasoning,
             "confidence": self.confidence,
+            "probability": self.probability,
+            "withheld": self.withheld,
+            "field_agreement": self.field_agreement,
+            "notes": list(self.notes),
             "num_branches": self.num_branches,
             "allocated_branches": self.allocated,
             "answer_distribution": dict(self.distribution),

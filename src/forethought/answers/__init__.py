@@ -4,6 +4,7 @@ from forethought.answers.extraction import Extraction, extract
 from forethought.answers.grading import Verdict, agrade, as_number, grade
 from forethought.answers.kinds import Choice, Kind, Maths
 from forethought.answers.markers import boxed
+from forethought.answers.outputs import kind_of
 from forethought.answers.votes import group, same, tally
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "extract",
     "grade",
     "group",
+    "kind_of",
     "same",
     "tally",
 ]

@@ -1,7 +1,7 @@
 """Turns a question, a template and worked examples into a prompt, for chat models and for base models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from forethought.model import Message, Prompt
 from forethought.records import Question
@@ -36,7 +36,8 @@ class Template:
             for message in question.history
             if message.role != "system"
         ]
-        messages = [*self._pairs(shots), *earlier, *self._pairs(turns), self._ask(question.with_options)]
+        asked = replace(self._ask(question.with_options), images=question.images)
+        messages = [*self._pairs(shots), *earlier, *self._pairs(turns), asked, *question.after]
         if self.chats:
             return Prompt((Message("system", system), *messages) if system else tuple(messages), self.opening)
         text = "".join(("\n\n" if message.role == "user" else " ") + message.content for message in messages)

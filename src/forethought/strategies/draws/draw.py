@@ -78,7 +78,8 @@ class Draw(ABC):
         """The sample as a branch that has no answer yet."""
         logprob = fmean(sample.confidence.logprob) if sample.confidence.logprob else None
         text, tokens = opening + sample.text, sample.generated_tokens
-        return Branch(text, None, None, self.name, sample.finish, tokens, logprob, thinking=sample.thinking)
+        branch = Branch(text, None, None, self.name, sample.finish, tokens, logprob, thinking=sample.thinking)
+        return replace(branch, tool_calls=sample.tool_calls)
 
     def kind_of(self, question: Question) -> Kind:
         """How its branches' answers are compared."""
@@ -86,7 +87,7 @@ class Draw(ABC):
 
     def consensus(self, question: Question, votes: Mapping[str, int]) -> str | None:
         """The winner, where answers can agree in part. `None` leaves the choice to the policy."""
-        return None
+        return question.kind.consensus(votes)
 
     def trace(self, branches: Sequence[Branch]) -> Mapping[str, Any]:
         """What the answer's JSON should say besides."""
@@ -95,7 +96,9 @@ class Draw(ABC):
 
 def answered(branch: Branch, kind: Kind, reply: str | None = None) -> Branch:
     """The branch with the answer that its text, or else `reply`, states."""
-    found = kind.read(branch.text if reply is None else reply, truncated=branch.finish == "length")
+    found = kind.read_sample(
+        branch.text if reply is None else reply, branch.tool_calls, truncated=branch.finish == "length"
+    )
     return replace(branch, value=found.value, abstained=found.abstained, stated=found.stated)
 
 

@@ -1,6 +1,9 @@
 """One call with nothing added: the model's own reply to the conversation as it stands."""
 
-from forethought.model import Prompt
+from collections.abc import Sequence
+from dataclasses import replace
+
+from forethought.model import Message, Prompt
 from forethought.records import Question
 from forethought.settings import SamplingOptions, Settings
 from forethought.strategies.draws.draw import Draw, pick_exemplars
@@ -13,7 +16,8 @@ class Plain(Draw):
     has_signals = False
 
     def prepare(self) -> None:
-        self._template = Template.bare(self.info.chats, self.wording.system)
+        bare = Template.bare(self.info.chats, self.wording.system)
+        self._template = replace(bare, text=self.wording.prompt or bare.text)
         self.stop_at(*self._template.stop)
 
     @classmethod
@@ -21,5 +25,24 @@ class Plain(Draw):
         return {"system", *SamplingOptions.names()}
 
     def prompt(self, question: Question) -> Prompt:
-        shown = pick_exemplars(self.exemplars or (), question, None)
-        return self._template.prompt(question, [(exemplar.question, exemplar.reasoning) for exemplar in shown])
+        """Messages go as they came. A bare question is also told the form of its answer, where that needs telling."""
+        kind, template = question.kind, self._template
+        shown = pick_exemplars(self.exemplars or (), question, self.shots if self.exemplars else None)
+        shots = [(each.question, (kind.whole_reply and each.answer) or each.reasoning) for each in shown]
+        if not (sent := question.sent):
+            # A provider shows its model the schema, whereas an engine only holds the reply to it.
+            sees_format = self.info.identity.get("backend") == "http"
+            told = kind.instruction(f"{template.system} {template.text} {question.text}", sees_format=sees_format)
+            template = replace(template, system="\n\n".join(filter(None, [template.system, told])))
+            return kind.constrain(template.prompt(question, shots))
+        if shots or template.text != "{question}":
+            made = template.prompt(question, shots)
+            return replace(sent, messages=made.messages, prefix=made.prefix)
+        return replace(sent, messages=(Message("system", template.system), *sent.messages)) if template.system else sent
+
+
+def draws_for(question: Question, draws: Sequence[Draw]) -> Sequence[Draw]:
+    """The draws that suit a question. Where the whole reply is the answer, no working or program can be asked for."""
+    if not draws or not question.kind.whole_reply or isinstance(first := draws[0], Plain):
+        return draws
+    return [Plain(first.settings, first.info, first.exemplars)]
