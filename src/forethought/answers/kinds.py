@@ -31,9 +31,8 @@ class Kind(ABC):
         """Whether the reply as a whole is the answer, so that the model is asked for no working and no program."""
         return False
 
-    @property
-    def votable(self) -> bool:
-        """Whether a further reply can tell anything. If not, one is drawn."""
+    def votable(self, stated: Sequence[str | None] = ()) -> bool:
+        """Whether a vote can tell anything, given the answers so far. If it cannot at first, one reply is drawn."""
         return True
 
     def constrain(self, prompt: Prompt) -> Prompt:

@@ -62,8 +62,7 @@ class Prose(Kind):
     name: ClassVar[str] = "prose"
     whole_reply = True
 
-    @property
-    def votable(self) -> bool:
+    def votable(self, stated: Sequence[str | None] = ()) -> bool:
         return self.central
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
