@@ -19,7 +19,8 @@ _BRANCHING = ("enabled", "min_branches", "max_branches", "default_branches", "pr
 _ANALYSIS = ("entropy_threshold", "kl_divergence_threshold", "confidence_threshold")
 _SYNONYMS = {"max_new_tokens": "max_tokens", "model_name": "model"}
 # Flags that choose the way of solving, so that a file's keys for other ways are left aside.
-_CHOOSING = {"strategy", "task", "branches", "policy", "draw", "allocator", "allocate_only"}
+_CHOOSING = {"strategy", "task", "branches", "policy", "draw", "allocator", "allocate_only", "verifier"}
+_FILES = ("exemplars", "store", "calibration", "cascade_calibration")  # which are relative to the settings file
 
 
 def entries_in(path: Path) -> dict[str, dict[str, Any]]:
@@ -52,7 +53,7 @@ def over_file(path: Path, flags: Mapping[str, Any]) -> Settings:
     if is_code(values.get("strategy")) or "trust_workflow" in values:
         raise InputError(f"{path} cannot name a .py strategy, or set trust_workflow. Give that as a flag.")
     for key, value in values.items():
-        if isinstance(value, str) and (key in ("exemplars", "store") or (key == "strategy" and is_path(value))):
+        if isinstance(value, str) and (key in _FILES or (key == "strategy" and is_path(value))):
             values[key] = path.parent / Path(value).expanduser()
 
     # A flag changes one thing about the file's model: it keeps the file's prices and its key.

@@ -104,9 +104,9 @@ class StrategyOptions(Options):
         "A strategy's name, or a workflow's file. Default: adaptive, or tree for a puzzle.",
         Trait.COMMON | Trait.PORTABLE | Trait.PER_STEP,
     )
-    task: Name | None = setting(
+    task: Text | None = setting(
         None,
-        "What the question is: words, or a puzzle (game24, code or crossword).",
+        "What the question is: words, a puzzle (game24, code or crossword), or your own Puzzle as FILE.py:Class.",
         Trait.PER_STEP,
         usual="words",
     )

@@ -11,7 +11,7 @@ from forethought.strategies.strategy import STRATEGIES, Strategy
 from forethought.strategies.tree.puzzles import WORDS, task_of
 
 FILE = "FILE"  # the name under which the strategy that runs a workflow's file is registered
-PUZZLE_STRATEGIES = "tree, direct, cot, vote, adaptive"
+PUZZLE_STRATEGIES = ("tree", "direct", "cot", "vote", "adaptive")
 
 
 def strategies() -> dict[str, type[Strategy]]:
@@ -28,7 +28,7 @@ def strategy_class(settings: Settings) -> type[Strategy]:
     if (strategy := known.get(FILE if is_path(name) else name)) is None:
         raise InputError(f"Unknown strategy {name!r}. {suggest(name, known.keys() - {FILE})}")
     if task is not WORDS and not strategy.solves_puzzles:
-        raise InputError(f"The task {task.name} has no strategy {name!r}. Choose from: {PUZZLE_STRATEGIES}.")
+        raise InputError(f"The task {task.name} has no strategy {name!r}. Choose from: {', '.join(PUZZLE_STRATEGIES)}.")
     return strategy
 
 
