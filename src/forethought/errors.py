@@ -23,6 +23,8 @@ class BackendError(ForethoughtError):
 class Refused(BackendError):
     """A server will not take this request, and would refuse it again. Other requests are not affected."""
 
+    said = ""  # the server's own words, without its address or any key
+
 
 class ModelSwapped(BackendError):
     """A server's replies now come from another model than those that the work in hand has used."""

@@ -1,11 +1,14 @@
 """The narrow waist: what a strategy may ask of a model, and what every backend gives back."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
-Finish = Literal["stop", "length", "cancelled"]
+Finish = Literal["stop", "length", "cancelled", "paused"]  # only `Sampler.think` gives a paused sample
+
+ANY_OBJECT = '{"type": "object"}'  # the format that OpenAI's API calls JSON mode
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +18,7 @@ class Tool:
     name: str
     description: str = ""
     parameters: str = "{}"  # a JSON Schema, as text, so that a prompt is hashable
+    strict: bool | None = None  # asks a server to hold the arguments to the schema, as an engine always does
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,8 @@ class Message:
     images: tuple[str, ...] = ()  # URLs, which may be data URLs
     tool_calls: tuple[ToolCall, ...] = ()  # that an assistant made
     tool_call_id: str | None = None  # of the call that a tool's message answers
+    image_detail: str = ""  # "low" or "high", as in OpenAI's API
+    name: str = ""  # of who wrote it
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +51,15 @@ class Prompt:
     tools: tuple[Tool, ...] = ()
     format: str | None = None  # a JSON Schema that the reply must fit, as text
     thinking: str = ""  # what the model has thought already, which ends before `prefix` begins
+    labels: tuple[str, ...] = ()  # the reply must be one of these. The model is not shown them, nor the format
+    format_fields: str = ""  # the format's name, description and strictness, for a server, as a JSON object
+    tool_choice: str = "auto"  # "auto", "none", "required", or the name of the tool that must be called
+    parallel_calls: bool = True  # false allows one call at the most
 
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
-    """The order is: bias and bans, repetition penalty, temperature, top-k, top-p, min-p. Temperature 0 is greedy."""
+    """The order is: constraints, bias and bans, penalties, temperature, top-k, top-p, min-p. Temperature 0 is greedy."""
 
     max_tokens: int
     temperature: float = 0.7
@@ -59,10 +69,19 @@ class Sampling:
     stop_regex: str | None = None  # the text ends after the first match
     logit_bias: tuple[tuple[int, float], ...] = ()
     banned: tuple[str, ...] = ()  # no token that contains one of these is sampled
-    thinking: bool = True  # false asks a thinking model to reply at once, whatever its settings say
-    # Only a checkpoint sets these two, so a server is never sent them.
+    thinking: bool | None = None  # switches the model's thinking on or off, whatever its settings say
     repetition_penalty: float = 1.0  # lowers the score of each token that is in the prompt or the sample so far
     min_p: float = 0.0  # drops each token that has less than this share of the likeliest one's probability
+    presence_penalty: float = 0.0  # is taken from the logit of each token that the sample already has
+    frequency_penalty: float = 0.0  # the same, for each time that it has it
+    thinking_tokens: int | None = None  # the thinking is closed after this many. They count towards `max_tokens`
+    logprobs: int | None = None  # asks for `Sample.logprobs`, with this many alternatives to each token (0 to 20)
+    layers: tuple[int, ...] = ()  # asks for `Sample.states` of these decoder layers, counted from 1
+    extra: str = ""  # further fields of a call to a server, as the text of a JSON object
+    # `Sampler.think` and `Sampler.conclude` set the rest.
+    begun: tuple[int, ...] = ()  # the tokens of a paused sample, which this one goes on from
+    pause_after: int | None = None  # new tokens, if it is still thinking then
+    pause_before: tuple[str, ...] = ()  # a token of the thinking that is one of these words, unless it is the first
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +96,21 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Confidence:
-    """One figure a generated token, in nats, from the raw logits. A series that a backend cannot give is empty."""
+    """One figure a generated token, in nats. A series that a backend cannot give is empty.
+
+    They come from the raw logits of the tokens that the prompt's format, labels or tools allow.
+    """
 
     logprob: tuple[float, ...] = ()  # of the chosen token
     top20: tuple[float, ...] = ()  # mean log-probability of the 20 likeliest tokens
     entropy: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TokenLogprob:
+    text: str
+    logprob: float
+    top: tuple[tuple[str, float], ...] = ()  # the likeliest tokens at its place, with their log-probabilities
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +145,18 @@ class Sample:
     fingerprint: str = ""  # the server's own name for its build and weights, which may drift
     lost_prompt_tokens: int = 0  # paid for by those attempts. The sampler fills in both
     asked: int = 0  # how many samples the sampler asked for in one go; 0 where that is not known
+    logprobs: tuple[TokenLogprob, ...] = ()  # of the reply's tokens, if they were asked for
+    # For each layer that was asked for, the mean of the tokens' outputs, each scaled to unit length.
+    states: bytes = field(default=b"", compare=False, repr=False)  # little-endian float16, [layers, hidden]
+    # An engine gives both of these for each generated token.
+    tokens: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    offsets: tuple[int, ...] = field(default=(), compare=False, repr=False)  # its end in `thinking`, or else in `text`
+
+    @property
+    def reply_probability(self) -> float | None:
+        """The model's probability of this very reply, such as a label. `None` if the backend does not say."""
+        reply = self.confidence.logprob[self.reasoning_tokens :]
+        return math.exp(sum(reply)) if reply else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +170,8 @@ class PrefillRequest:
     labels: tuple[str, ...] = ()  # ways to go on, which must differ in their first token
     hidden: bool = False  # also give the last hidden state
     failures: int = 0  # as for a `Request`
+    entropies: bool = False  # also give the entropy after each token of the question
+    logits: bool = False  # also give the logits of the next token
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +183,8 @@ class Prefill:
     labels: Sequence[float] = ()  # the log-probability of each label's first token, right after the prompt
     hidden: Sequence[float] = ()  # what the output layer reads at the prompt's last token
     seconds: float | None = field(default=None, compare=False)  # as for a sample
+    entropies: Sequence[float] = ()  # in nats
+    logits: Sequence[float] = field(default=(), repr=False)  # one for each token of the vocabulary
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,6 +248,10 @@ class ModelInfo:
     bans_text: bool = False
     reads_labels: bool = False
     gives_hidden: bool = False
+    layers: int = 0  # how many decoder layers a sample can give the states of
+    constrains: bool = False  # every finished reply fits its format, labels or tools. A server is only asked to
+    switches_thinking: bool = False  # a request can switch the thinking on and off, as far as is known
+    pauses_thinking: bool = False  # `Sampler.think` and `Sampler.conclude` work
     parameters: int | None = None
     notes: tuple[str, ...] = ()  # what its user should be told
     contents: str = ""  # a name for a checkpoint's files, which is the same for every copy of them

@@ -53,7 +53,7 @@ class InProcessModel:
         streams: list[Stream] = []
         rounds: dict[tuple[int, ...], list[Job]] = {}
         for request in requests:
-            if self.info.thinks and not (request.sampling.thinking or request.prompt.thinking):
+            if self.info.thinks and request.sampling.thinking is False and not request.prompt.thinking:
                 request = replace(request, prompt=replace(request.prompt, thinking="\n"))  # closed before it begins
             try:
                 tokens = self.checkpoint.encode(request.prompt)

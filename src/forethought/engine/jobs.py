@@ -1,6 +1,7 @@
 """The two things that the engine does for a prompt: write a branch, or read its signals."""
 
 import random
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -120,6 +121,8 @@ class SignalJob:
                 signals=self._sums.means() | signals.next_token(logits, sampling),
                 labels=logits.log_softmax(-1, dtype=torch.float32)[self._labels].tolist() or (),
                 hidden=hidden.tolist() if self._request.hidden else (),
+                entropies=tuple(self._sums.entropies) if self._request.entropies else (),
+                logits=array("f", logits.tolist()) if self._request.logits else (),
             )
         self.done = not self._steps
         if self._steps:

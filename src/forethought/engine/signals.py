@@ -15,23 +15,22 @@ _MARKUP = re.compile(r"<[^<>]*>|\[/?[A-Z]+\]|\\+[a-z]*")
 
 class SequenceMeans:
     def __init__(self) -> None:
-        self._positions = 0
-        self._entropy = self._top = self._uniform = 0.0
+        self.entropies: list[float] = []
+        self._top = self._uniform = 0.0
 
     def add(self, logits: torch.Tensor) -> None:
         """`logits` is [positions, vocabulary]."""
         for chunk in logits.split(CHUNK):
             logprobs = chunk.log_softmax(-1, dtype=torch.float32)
-            self._entropy += float(entropy(logprobs).sum())
+            self.entropies += entropy(logprobs).tolist()
             self._top += float(logprobs.amax(-1).exp().sum())
-        self._positions += len(logits)
         self._uniform = math.log(logits.shape[-1])
 
     def means(self) -> dict[str, float]:
-        if not self._positions:
+        if not (positions := len(self.entropies)):
             return {}
-        mean = self._entropy / self._positions
-        return {"entropy_seq": mean, "kl_div_seq": self._uniform - mean, "confidence_seq": self._top / self._positions}
+        mean = sum(self.entropies) / positions
+        return {"entropy_seq": mean, "kl_div_seq": self._uniform - mean, "confidence_seq": self._top / positions}
 
 
 def next_token(logits: torch.Tensor, sampling: Sampling) -> dict[str, float]:

@@ -31,15 +31,22 @@ def prompt_key(prompt: Prompt, rendered: str) -> str:
 
 def sample_keys(identity: str, prompt: str, sampling: Sampling, seed: int, indices: Iterable[int]) -> dict[int, str]:
     stem = digest(identity, prompt, _describe(sampling))
+    layers = "".join(f"+{layer}" for layer in sampling.layers)
     if sampling.temperature == 0:  # every greedy draw is the same sample, under any seed
-        return dict.fromkeys(indices, stem)
-    return {index: f"{stem}.{seed}.{index}" for index in indices}
+        return dict.fromkeys(indices, stem + layers)
+    return {index: f"{stem}.{seed}.{index}{layers}" for index in indices}
+
+
+def without_states(key: str) -> str:
+    return key.partition("+")[0]
 
 
 def prefill_key(identity: str, prompt: str, request: PrefillRequest) -> str:
     candidates = (request.sampling.temperature, request.sampling.top_k, request.sampling.top_p)
     key = digest("prefill", identity, prompt, request.question, candidates, request.content_steps)
-    return digest(key, request.labels, request.hidden) if request.labels or request.hidden else key
+    key = digest(key, request.labels, request.hidden) if request.labels or request.hidden else key
+    more = request.entropies, request.logits, request.sampling.thinking
+    return key if more == (False, False, None) else digest(key, more)
 
 
 def seeds(prompt: str, seed: int, indices: Iterable[int]) -> dict[int, int]:
@@ -56,7 +63,7 @@ def _describe(sampling: Sampling) -> str:
     if sampling.temperature == 0:
         sampling = replace(sampling, top_p=1.0, top_k=0)
     always = {"temperature": float(sampling.temperature), "top_p": float(sampling.top_p)}
-    return json.dumps(changed(sampling) | always, sort_keys=True)
+    return json.dumps(changed(sampling, "layers") | always, sort_keys=True)
 
 
 def digest(*parts: object) -> str:

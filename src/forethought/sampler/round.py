@@ -6,10 +6,11 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from forethought.model import Chunk, Confidence, Request, Sample, Usage
+from forethought.model import Chunk, Request, Sample, Usage
 from forethought.sampler import keys, servers
 from forethought.sampler.attempts import Attempts
 from forethought.sampler.costs import charged
+from forethought.sampler.pieces import beginning
 from forethought.sampler.spans import RoundSpan
 from forethought.thinking import THINK
 
@@ -70,7 +71,7 @@ class SampleRound:
             span.samples = ()  # they point back at it, and such a cycle would hold them until the collector ran
 
     async def _reuse(self) -> None:
-        sampler, found = self._sampler, self._stored()
+        sampler, found = self._sampler, self.stored()
         if any(sample.served_by or sample.fingerprint for sample in found.values()):
             found = await self._confirmed(found)
         own = self._own_keys()
@@ -85,11 +86,11 @@ class SampleRound:
         sampler, prompt, sampling, before = self._sampler, self._span.prompt, self._span.sampling, self._own_keys()
         await servers.confirm(sampler, prompt, sampling)
         if self._own_keys() is not before:
-            found, before = self._stored(), self._own_keys()
+            found, before = self.stored(), self._own_keys()
         await servers.compare(sampler, prompt, sampling, self._prompt_key, found)
-        return found if self._own_keys() is before else self._stored()
+        return found if self._own_keys() is before else self.stored()
 
-    def _stored(self) -> dict[int, Sample]:
+    def stored(self) -> dict[int, Sample]:
         """A sample that was cut by this rule comes before a whole one, since it is the one that earlier runs used."""
         if not (self._sampler.store and self._open):
             return {}
@@ -136,6 +137,8 @@ class SampleRound:
         key = self._own_keys()[index]
         if store and sample.finish != "cancelled":
             sample = store.put_sample(key, sample, self._unfit.get(key))
+            if sample.states:  # it also serves those who want none
+                store.put_sample(keys.without_states(key), replace(sample, states=b""))
         self._close(index, sample, key)
 
     def _close(self, index: int, sample: Sample, key: str) -> None:
@@ -145,7 +148,8 @@ class SampleRound:
         if place is None and sample.finish == "cancelled":  # it is cut already, or the server counts fewer tokens
             place = sample.generated_tokens
         if place is not None:
-            sample = _beginning(sample, place, spent=new)
+            beyond = (sample.generated_tokens - place) * new  # these were spent too
+            sample = replace(beginning(sample, place), lost_tokens=sample.lost_tokens + beyond, seconds=sample.seconds)
             if new and sampler.store:
                 sample = sampler.store.put_sample(self._cut_key(key), sample)
             sampler.keys.append(self._cut_key(key))
@@ -169,22 +173,5 @@ class SampleRound:
         return f"{key}~{self._cut.name}" if self._cut else key
 
     def missing(self) -> dict[int, str]:
-        found = self._stored()
+        found = self.stored()
         return {index: key for index, key in self._own_keys().items() if index not in found}
-
-
-def _beginning(sample: Sample, place: int, *, spent: bool) -> Sample:
-    """A sample's first tokens, with about as much of its thinking and then its text. Any others `spent` still count."""
-    tokens, thinking, text, series = sample.generated_tokens, sample.thinking, sample.text, sample.confidence
-    thought = sample.reasoning_tokens or tokens * len(thinking) // (len(thinking) + len(text) or 1)
-    return replace(
-        sample,
-        thinking=thinking[: len(thinking) * place // thought] if place < thought else thinking,
-        text=text[: len(text) * max(place - thought, 0) // (tokens - thought or 1)] if place < tokens else text,
-        tool_calls=(),
-        finish="cancelled",
-        generated_tokens=place,
-        reasoning_tokens=min(sample.reasoning_tokens, place),
-        confidence=Confidence(series.logprob[:place], series.top20[:place], series.entropy[:place]),
-        lost_tokens=sample.lost_tokens + (tokens - place) * spent,
-    )

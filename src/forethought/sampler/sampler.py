@@ -3,18 +3,19 @@
 import asyncio
 import json
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from forethought.budget import Account, Budget, Demand, Prices, prices_of
-from forethought.errors import InputError
 from forethought.model import FailedAttempt, Message, Model, Prefill, PrefillRequest, Prompt, Sample, Sampling, Usage
-from forethought.sampler import keys, servers
+from forethought.sampler import keys, pieces, servers
+from forethought.sampler.checks import check
 from forethought.sampler.concurrency import cancel
+from forethought.sampler.labels import chances_in
 from forethought.sampler.round import Cutter, NotStored, SampleRound
 from forethought.sampler.spans import Observer, QuestionSpan, RoundSpan, SampleSpan, StepSpan
 from forethought.settings import Settings
@@ -28,7 +29,7 @@ ROOM_TO_THINK = 2048  # tokens for a follow-up turn, since some servers' models 
 class Sampler:
     """The work on one question. Entering and leaving it tells the observer that its span starts and ends.
 
-    `token_limit` lowers any higher `max_tokens`, on every model.
+    `token_limit` lowers any higher `max_tokens`, on every model, and `changes` replace fields of every `Sampling`.
     With `stored_only`, it raises `NotStored` rather than draw. Unless it `asks_server`, it takes a server's model to
     be the one that was last heard from. Samplers that share a `served` dictionary are held to the same models.
     """
@@ -44,6 +45,7 @@ class Sampler:
         observer: Observer | None = None,
         others: Callable[[Settings], Model] | None = None,
         token_limit: int | None = None,
+        changes: Mapping[str, Any] | None = None,
         stored_only: bool = False,
         asks_server: bool = True,
         served: dict[str, str] | None = None,
@@ -53,7 +55,7 @@ class Sampler:
         self.keys: list[str] = []  # of every finished sample and prefill that was used
         self.served = {} if served is None else served  # for each server's identity, the model whose samples were used
         self.steps: tuple[StepSpan, ...] = ()  # its own span, then its parent's and so on
-        self._others, self._token_limit = others, token_limit
+        self._others, self._token_limit, self._changes = others, token_limit, changes
         self._charged: set[tuple[str, str]] = set()  # prompts that `usage` holds, on models that cache them
         self._paid: set[tuple[str, str]] = set()  # the same for `spent`
         self._begin(model, QuestionSpan(None, Account(model.info.name, prices)))
@@ -112,14 +114,15 @@ class Sampler:
 
         A sample that is `cut` is read as "cancelled". `numbers` tells the observer which branches of a vote they are.
         """
-        self._check(prompt, sampling)
+        span = self._round(prompt, sampling, indices, numbers)
+        self.check(prompt, span.sampling)
         reading: dict[int, asyncio.Future[T]] = {}
 
         def arrived(index: int, sample: Sample) -> None:
             reading[index] = asyncio.ensure_future(read(index, sample))
 
         try:
-            await SampleRound(self, self._round(prompt, sampling, indices, numbers), cut, arrived).run()
+            await SampleRound(self, span, cut, arrived).run()
             return [await reading[index] for index in indices]
         finally:
             await cancel(reading.values())
@@ -131,6 +134,8 @@ class Sampler:
     def _round(
         self, prompt: Prompt, sampling: Sampling, indices: Sequence[int], numbers: Sequence[int] | None
     ) -> RoundSpan:
+        if self._changes:
+            sampling = replace(sampling, **self._changes)
         if self._token_limit and sampling.max_tokens > self._token_limit:
             sampling = replace(sampling, max_tokens=self._token_limit)
         span = RoundSpan(self.span, prompt, sampling)
@@ -154,12 +159,62 @@ class Sampler:
             prompt, text = replace(prompt, messages=(*prompt.messages, *turns)), f"{text} "
             thinks = self.info.thinks or bool(sample.thinking or sample.reasoning_tokens)
             limit = max(sampling.max_tokens, ROOM_TO_THINK if thinks else ending.max_tokens)
-            ending = replace(sampling, max_tokens=limit, thinking=not thinks)
+            ending = replace(sampling, max_tokens=limit, thinking=False if thinks else None)
         if not self.fits(prompt):
             return None
         rest = await self.sample(prompt, ending)
         tokens = sample.generated_tokens + rest.generated_tokens
         return replace(sample, text=text + rest.text, finish=rest.finish, generated_tokens=tokens)
+
+    async def think(
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        index: int = 0,
+        so_far: Sample | None = None,
+        *,
+        tokens: int | None = None,
+        until: Sequence[str] = (),
+    ) -> Sample:
+        """Let a branch think on from `so_far`, for `tokens` more or `until` it is about to write one of these words.
+
+        Gives the whole branch so far. It is "paused", unless the model ended its thinking and replied. The stretches
+        add up to the sample that `sample` gives for this index, and if the store has that, they are cut from it.
+        """
+        sampling = replace(sampling, layers=())  # a mean over one stretch is of no use
+        begun = so_far.tokens if so_far else ()
+        asked = replace(sampling, begun=begun, pause_after=tokens, pause_before=tuple(until))
+        if self.store and (wanted := self.missing(prompt, asked, [index])):
+            stored = SampleRound(self, self._round(prompt, sampling, [index], None), None, lambda *_: None).stored()
+            if stored and (stretch := pieces.stretch_of(stored[index], asked)):
+                self.store.put_sample(wanted[index], stretch)
+        stretch = await self.sample(prompt, asked, index)
+        return pieces.joined(so_far, stretch) if so_far else stretch
+
+    async def conclude(
+        self, prompt: Prompt, sampling: Sampling, so_far: Sample, lead: str = "", index: int = 0
+    ) -> Sample:
+        """Close the thinking of a paused branch, begin its reply with `lead`, and draw the rest under `sampling`.
+
+        The text includes `lead`, but the counts and confidences are of the new tokens alone. The branch's cache is
+        shared, so only the closing tag and `lead` are paid for as a prompt. The branch itself can still think on.
+        """
+        prompt = replace(prompt, thinking=so_far.thinking or "\n", prefix=lead)
+        rest = await self.sample(prompt, replace(sampling, begun=so_far.tokens, thinking_tokens=None), index)
+        return replace(rest, text=lead + rest.text, thinking=so_far.thinking.strip(), offsets=())
+
+    async def chances(self, prompt: Prompt, labels: Sequence[str]) -> tuple[float, ...] | None:
+        """How likely the reply is to begin with each label, without thinking. They must differ in their first token.
+
+        The chances add up to 1. A server that gives no log-probabilities gives 1 to the label that it wrote. `None` if
+        no label is among the model's likeliest words.
+        """
+        may_think = self.info.thinks or self.info.switches_thinking
+        limit = ROOM_TO_THINK if may_think else servers.SHORTEST_REPLY
+        if self.info.constrains:
+            prompt, limit = replace(prompt, labels=tuple(labels)), 1
+        sampling = Sampling(limit, temperature=0, thinking=False if may_think else None, logprobs=20)
+        return chances_in(await self.sample(prompt, sampling), labels)
 
     async def prefill(self, request: PrefillRequest) -> Prefill:
         prompt_key = keys.prompt_key(request.prompt, self.model.render(request.prompt))
@@ -198,6 +253,12 @@ class Sampler:
             await asyncio.sleep(pause)
             request = replace(request, failures=request.failures + 1)
 
+    def check(self, prompt: Prompt, sampling: Sampling) -> None:
+        """Raise `InputError` if the model cannot do what is asked. It spends nothing, and every round begins so."""
+        check(self.info, prompt, sampling)
+        if prompt.format or prompt.tools:
+            self.model.render(prompt)  # an engine compiles their schemas
+
     def fits(self, prompt: Prompt) -> bool:
         """Whether the model's context leaves room to continue `prompt`, as far as is known."""
         return self.info.context_length is None or self.model.count(prompt) < self.info.context_length
@@ -226,12 +287,3 @@ class Sampler:
             return replace(usage, prompt_tokens=0, cached_tokens=0)
         seen.add((self.identity, prompt_key))
         return usage
-
-    def _check(self, prompt: Prompt, sampling: Sampling) -> None:
-        for asked, offered, what in (
-            (prompt.prefix or prompt.thinking, self.info.continues_prefix, "continue a reply that is already begun"),
-            (sampling.logit_bias, self.info.takes_logit_bias, "bias logits"),
-            (sampling.banned, self.info.bans_text, "ban tokens"),
-        ):
-            if asked and not offered:
-                raise InputError(f"{self.info.name} cannot {what} on this backend. Use the local one.")

@@ -6,13 +6,15 @@ opens at once, even where it cannot be written.
 
 import json
 import struct
+from array import array
+from base64 import b64decode, b64encode
 from dataclasses import fields
 from functools import cache
 from operator import attrgetter
 from typing import Any
 
 from forethought.budget import Account, Bill, Prices
-from forethought.model import Confidence, Prefill, Sample, ToolCall, Usage
+from forethought.model import Confidence, Prefill, Sample, TokenLogprob, ToolCall, Usage
 from forethought.records import Answer, Branch, ProgramTrace
 from forethought.store.records import Result
 from forethought.thinking import split
@@ -37,7 +39,11 @@ def plain(record: Any) -> dict[str, Any]:
     return dict(zip(names, values(record), strict=True))
 
 
-dump = json.JSONEncoder(separators=(",", ":"), default=plain, check_circular=False).encode
+def _encodable(value: Any) -> Any:
+    return b64encode(value).decode() if isinstance(value, array) else plain(value)
+
+
+dump = json.JSONEncoder(separators=(",", ":"), default=_encodable, check_circular=False).encode
 
 
 def dump_sample(sample: Sample) -> tuple[str, bytes]:
@@ -46,7 +52,12 @@ def dump_sample(sample: Sample) -> tuple[str, bytes]:
     del record["confidence"]
     series = sample.confidence.logprob, sample.confidence.top20, sample.confidence.entropy
     figures = b"".join(struct.pack(f"<{len(values)}d", *values) for values in series)
-    return dump(record), _LENGTHS.pack(*map(len, series)) + figures
+    figures = _LENGTHS.pack(*map(len, series)) + figures
+    tokens, offsets, states = record.pop("tokens", ()), record.pop("offsets", ()), record.pop("states", b"")
+    if tokens or offsets or states:  # a second part, which most samples of a server do without
+        lengths = _LENGTHS.pack(len(tokens), len(offsets), len(states))
+        figures += lengths + struct.pack(f"<{len(tokens) + len(offsets)}I", *tokens, *offsets) + states
+    return dump(record), figures
 
 
 def load_sample(record: bytes, confidence: bytes) -> Sample:
@@ -55,6 +66,12 @@ def load_sample(record: bytes, confidence: bytes) -> Sample:
         series.append(struct.unpack_from(f"<{length}d", confidence, offset))
         offset += 8 * length
     values = _with_thinking(json.loads(record.decode()))
+    if offset < len(confidence):
+        tokens, offsets, size = _LENGTHS.unpack_from(confidence, offset)
+        *numbers, states = struct.unpack(f"<{tokens + offsets}I{size}s", confidence[offset + _LENGTHS.size :])
+        values |= {"tokens": tuple(numbers[:tokens]), "offsets": tuple(numbers[tokens:]), "states": states}
+    if logprobs := values.get("logprobs"):
+        values["logprobs"] = tuple(TokenLogprob(**one | {"top": tuple(map(tuple, one["top"]))}) for one in logprobs)
     if calls := values.get("tool_calls"):
         values["tool_calls"] = tuple(ToolCall(**call) for call in calls)
     values["confidence"] = Confidence(*series)
@@ -67,8 +84,9 @@ def load_sample(record: bytes, confidence: bytes) -> Sample:
 def load_prefill(record: bytes) -> Prefill:
     values = json.loads(record)
     signals = {name: float(value) for name, value in values.pop("signals").items()}
-    series = {name: tuple(values.pop(name, ())) for name in ("labels", "hidden")}
-    prefill: Prefill = _checked(Prefill, values, signals=signals, **series)
+    series = {name: tuple(values.pop(name, ())) for name in ("labels", "hidden", "entropies")}
+    logits = array("f", b64decode(packed)) if (packed := values.pop("logits", None)) else ()
+    prefill: Prefill = _checked(Prefill, values, signals=signals, logits=logits, **series)
     return prefill
 
 

@@ -95,7 +95,8 @@ class HttpModel:
     def _new_dialect(self, sampling: Sampling, sort_of_prompt: object) -> Dialect:
         if sampling.top_k:
             self._note("may ignore top_k, which is no part of OpenAI's API. Ollama and DeepSeek do.")
-        switch, thinks = self._thinking if sampling.thinking else False, self.info.thinks and sampling.thinking
+        switch = self._thinking if sampling.thinking is None else sampling.thinking
+        thinks = self.info.thinks if sampling.thinking is None else sampling.thinking
         if self._endpoint.provider == "deepseek.com" and thinks and sampling.temperature != Sampling(1).temperature:
             self._note("ignores the temperature while its model thinks.")
         dialect = Dialect(self.info.name, self._endpoint.provider, sampling, switch, thinks)
@@ -257,4 +258,6 @@ def _describe(options: ModelOptions, endpoint: Endpoint) -> ModelInfo:
         sampling=Sampling(max_tokens=32768 if may_think else 4096),
         concurrency=options.max_parallel_branches or DEFAULT_CONCURRENCY,
         thinks=may_think and options.thinking is not False,
+        switches_thinking=bool(may_think),
+        takes_logit_bias=True,
     )
