@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from forethought.model import Chunk, ModelInfo, Prefill, Sample, Sampling, Stream
+from forethought.sampler.pieces import stretch_of
 from forethought.thinking import split
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +32,8 @@ def forethought(*arguments, env=None, **options):
 class ScriptedModel:
     """A model whose replies come from `script(request)`: a text, a whole sample, an error, or None to never end.
 
-    A list is played in the order of the requests. A token is a word.
+    A list is played in the order of the requests. A token is a word. With `pauses_thinking=True` the script gives the
+    whole branch each time, and the model takes from it the stretch that was asked for.
     """
 
     def __init__(self, script, signals=None, **info):
@@ -82,6 +86,8 @@ class ScriptedModel:
         if isinstance(reply, str):
             thinking, text = split(reply)
             reply = Sample(text, "stop", self.count(request.prompt), len(reply.split()), thinking=thinking)
+            if self.info.pauses_thinking and thinking:
+                reply = _stretch(reply, request.sampling)
         if reply is not None:
             asyncio.get_running_loop().call_soon(end)
         return stream
@@ -92,3 +98,11 @@ class ScriptedModel:
 
     async def aclose(self):
         pass
+
+
+def _stretch(whole, sampling):
+    thought, said = ([word.end() for word in re.finditer(r"\S+", text)] for text in (whole.thinking, whole.text))
+    thought = thought[: sampling.thinking_tokens]
+    count, thinking = len(thought + said), whole.thinking[: max(thought, default=0)]
+    whole = replace(whole, thinking=thinking, generated_tokens=count, reasoning_tokens=len(thought))
+    return stretch_of(replace(whole, tokens=tuple(range(count)), offsets=(*thought, *said)), sampling)

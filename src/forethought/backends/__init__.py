@@ -1,5 +1,6 @@
 """The models. Each backend is imported only when it is chosen, so remote work never imports torch."""
 
+from forethought.extras import require_local
 from forethought.model import Model
 from forethought.settings import ModelOptions, Settings
 
@@ -32,6 +33,7 @@ def open_model(settings: ModelOptions) -> Model:
         from forethought.backends.http import HttpModel
 
         return HttpModel(settings)
+    require_local()
     from forethought.backends.chat import locate
 
     locate(settings.model)  # a wrong name should not wait seconds for torch to be imported

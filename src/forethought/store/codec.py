@@ -15,7 +15,7 @@ from typing import Any
 
 from forethought.budget import Account, Bill, Prices
 from forethought.model import Confidence, Prefill, Sample, TokenLogprob, ToolCall, Usage
-from forethought.records import Answer, Branch, ProgramTrace
+from forethought.records import Answer, Branch, Probe, ProgramTrace
 from forethought.store.records import Result
 from forethought.thinking import split
 
@@ -118,6 +118,8 @@ def load_bill(items: Any) -> Bill:
 
 def _branch(values: dict[str, Any]) -> Branch:
     values["programs"] = tuple(ProgramTrace(**program) for program in values["programs"])
+    values["tool_calls"] = tuple(ToolCall(**call) for call in values.get("tool_calls", ()))
+    values["probes"] = tuple(Probe(**probe) for probe in values.get("probes", ()))
     values["certainty"] = tuple(values["certainty"])
     branch: Branch = _checked(Branch, _with_thinking(values))
     return branch

@@ -52,9 +52,9 @@ class Retries:
         if kind == "denied" and not accepted:
             self._denied.add(hash(request.prompt))
             message = f"{url} refused access: {said}. If that is not about this prompt: {self._endpoint.key_advice}"
-            return BackendError(message, fatal=True) if len(self._denied) >= _DENIALS else Refused(message)
+            return BackendError(message, fatal=True) if len(self._denied) >= _DENIALS else _refused(message, said)
         if kind in ("filtered", "denied", "refused"):
-            return Refused(f"{url} refused the request: {said}. Change what it names.")
+            return _refused(f"{url} refused the request: {said}. Change what it names.", said)
         message = {
             "key": f"{url} refused access: {said}. {self._endpoint.key_advice}",
             "model": f"{url} does not serve {self._model!r}: {said}. Check --model, and the path of --base-url.",
@@ -69,3 +69,9 @@ class Retries:
         """The server's words, on one short line and without secrets."""
         words = re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", self._endpoint.scrub(failure.message))
         return words[:400].strip(" .") + (f" (HTTP {failure.status})" if failure.status else "")
+
+
+def _refused(message: str, said: str) -> Refused:
+    error = Refused(message)
+    error.said = said
+    return error
