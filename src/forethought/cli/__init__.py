@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from forethought import extras
 from forethought.cli import runs
 from forethought.cli.calibrate import calibrate
 from forethought.cli.eval import evaluate
@@ -35,9 +36,7 @@ app = typer.Typer(
 
 def _version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"forethought {version('forethought')}")
+        print(f"forethought {extras.version()}")
         raise typer.Exit
 
 
@@ -57,6 +56,11 @@ def main() -> None:
     gc.set_threshold(50_000)  # importing torch makes millions of objects, and no garbage worth looking for
     try:
         app()
+    except ModuleNotFoundError as error:
+        if (explained := extras.explain(error)) is None:
+            raise
+        note(f"Error: {explained}")
+        sys.exit(2)
     except ForethoughtError as error:
         note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
+from forethought import extras
 from forethought.backends import Models
 from forethought.budget import prices_of
 from forethought.config import resolve
@@ -30,7 +31,7 @@ from forethought.tasks import Problem, Task, load_exemplars, posed_as
 from forethought.tasks.benchmarks import find_benchmark
 from forethought.usercode import is_plugin, source_id
 
-LIBRARIES = ("forethought", "torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
+LIBRARIES = ("torch", "transformers", "tokenizers", "vllm", "openai", "datasets", "math-verify", "sympy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +127,7 @@ def _config(settings: Settings, strategy: Strategy, exemplars: Sequence[Exemplar
 
 @cache
 def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
+    versions = {"python": platform.python_version(), "forethought": extras.version()}
     for name in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)

@@ -24,6 +24,7 @@ from forethought.runtime import Runtime
 from forethought.sampler import NotStored, Observer, Sampler, SampleSpan, Span
 from forethought.store import Result, Status, Store, StoredRun, StoreError
 from forethought.tasks import Problem
+from forethought.usercode import UserCodeError
 
 SURPLUS = 1.25  # samples asked for, as a multiple of those that keep the model busy, so that it never waits for us
 FAILURES_IN_A_ROW = 10
@@ -246,4 +247,5 @@ def describe(error: Exception) -> str:
 
 
 def _ends_the_run(error: Exception) -> bool:
-    return isinstance(error, NotStored | BudgetSpent | StoreError) or (isinstance(error, BackendError) and error.fatal)
+    fatal = isinstance(error, BackendError) and error.fatal
+    return fatal or isinstance(error, NotStored | BudgetSpent | StoreError | UserCodeError)

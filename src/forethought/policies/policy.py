@@ -30,6 +30,7 @@ class Policy(ABC):
     adapts: ClassVar[bool] = True  # whether the number of branches depends on the question
     reads_certainty: ClassVar[bool] = False
     draw: ClassVar[str] = "cot"  # what it samples unless it is told otherwise
+    dial: ClassVar[tuple[str, Sequence[float]] | None] = None  # the option that trades cost for accuracy, and its range
 
     most: int
     least: int = 1

@@ -1,16 +1,17 @@
-"""Estimators and their 95% intervals. `scipy.stats` is not used, since it would slow the start of every evaluation."""
+"""Estimators and their 95% intervals. SciPy is not used, since the slim install lacks it."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, ndtri, stdtrit
 
 Interval = tuple[float, float]
 
-Z = float(ndtri(0.975))
+Z = NormalDist().inv_cdf(0.975)
 
 
 def wilson(successes: float, trials: int) -> Interval:
@@ -48,15 +49,28 @@ def _edge(accepted: Callable[[float], bool], inside: float, outside: float) -> f
 
 def mcnemar(wins: int, losses: int) -> float:
     """The exact two-sided p-value of McNemar's test: a sign test on the discordant pairs."""
-    return 1.0 if abs(wins - losses) <= 1 else 2 * float(bdtr(min(wins, losses), wins + losses, 0.5))
+    if abs(wins - losses) <= 1:
+        return 1.0
+    pairs = wins + losses
+    scale = math.lgamma(pairs + 1) - pairs * math.log(2)
+    tail = (scale - math.lgamma(k + 1) - math.lgamma(pairs - k + 1) for k in range(min(wins, losses) + 1))
+    return 2 * math.fsum(map(math.exp, tail))
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
     """Student's interval for a mean; `None` for fewer than two values."""
     if (count := len(values)) < 2:
         return None
-    mean, half = np.mean(values), stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(count)
+    mean, half = np.mean(values), _student(count - 1) * np.std(values, ddof=1) / math.sqrt(count)
     return float(mean - half), float(mean + half)
+
+
+@cache
+def _student(freedom: int) -> float:
+    """The 97.5th percentile of Student's t."""
+    from mpmath import betainc, findroot
+
+    return float(findroot(lambda t: betainc(0.5, freedom / 2, 0, t**2 / (freedom + t**2), regularized=True) - 0.95, 2))
 
 
 def pass_at(k: int, correct: int, samples: int) -> float:

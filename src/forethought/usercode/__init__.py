@@ -6,24 +6,26 @@ from forethought.usercode.functions import (
     as_number,
     check_signature,
     load_function,
+    reads,
+    spec_of,
     wrong_result,
 )
-from forethought.usercode.guard import SLOW, acall, blaming, call, explained, supervised
+from forethought.usercode.guard import SLOW, UserCodeError, acall, blaming, call, explained, supervised
 from forethought.usercode.loading import (
     LOADING,
-    imports_of,
     is_plugin,
-    literal,
     load_object,
     run_file,
     source_id,
     split_options,
     with_imports,
+    with_options,
 )
 
 __all__ = [
     "LOADING",
     "SLOW",
+    "UserCodeError",
     "UserFunction",
     "acall",
     "as_bool",
@@ -32,15 +34,16 @@ __all__ = [
     "call",
     "check_signature",
     "explained",
-    "imports_of",
     "is_plugin",
-    "literal",
     "load_function",
     "load_object",
+    "reads",
     "run_file",
     "source_id",
+    "spec_of",
     "split_options",
     "supervised",
     "with_imports",
+    "with_options",
     "wrong_result",
 ]

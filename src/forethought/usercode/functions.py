@@ -13,8 +13,8 @@ from types import CodeType
 from typing import Any, Generic, TypeVar
 
 from forethought.errors import InputError
-from forethought.usercode.guard import QUICK, acall, call
-from forethought.usercode.loading import load_object, source_id, split_options, with_imports
+from forethought.usercode.guard import QUICK, UserCodeError, acall, call
+from forethought.usercode.loading import GIVEN, load_object, source_id, split_options, with_imports, with_options
 
 T = TypeVar("T")
 
@@ -75,6 +75,29 @@ def load_function(
     return UserFunction(who, name, digest, function, convert, returns, seconds)
 
 
+def spec_of(given: Any) -> Any:
+    """A name by which settings can hold a function or an object of this process. Text and paths stay as they are."""
+    if not (callable(given) or hasattr(given, "decide")):
+        return given
+    options = given.keywords if isinstance(given, partial) and not given.args else {}
+    if options and all(isinstance(value, int | float) for value in options.values()):
+        return with_options(spec_of(given.func), options)
+    name = getattr(_inner(given), "__name__", type(given).__name__).strip("<>")
+    spec = f"python.{hashlib.blake2b(_identity(given).encode(), digest_size=8).hexdigest()}:{name}"
+    GIVEN[spec] = given
+    return spec
+
+
+def reads(plugin: object, name: str) -> bool:
+    """Whether the code has an attribute of this name in it, or says that it reads one with `reads_NAME = True`."""
+
+    def names(code: CodeType) -> set[str]:
+        return set(code.co_names).union(*(names(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+    code = _code(plugin)
+    return bool(getattr(_inner(plugin), f"reads_{name}", code and name in names(code)))
+
+
 def check_signature(who: str, function: Callable[..., Any], parameters: Sequence[str]) -> None:
     inner, options = (function.func, function.keywords) if isinstance(function, partial) else (function, {})
     try:
@@ -88,9 +111,9 @@ def check_signature(who: str, function: Callable[..., Any], parameters: Sequence
         raise InputError(f"{who}{_defined(function)} takes {signature}, but is given ({given}): {error}.") from None
 
 
-def wrong_result(who: str, function: object, result: object, returns: str) -> InputError:
+def wrong_result(who: str, function: object, result: object, returns: str) -> UserCodeError:
     """The error for a result of the wrong type, with the file and line of the function that gave it."""
-    return InputError(f"{who}{_defined(function)} returned {reprlib.repr(result)}. It should return {returns}.")
+    return UserCodeError(f"{who}{_defined(function)} returned {reprlib.repr(result)}. It should return {returns}.")
 
 
 def as_bool(result: Any) -> bool:
@@ -113,7 +136,8 @@ def _inner(function: Any) -> Any:
 
 def _code(function: object) -> CodeType | None:
     inner = _inner(function)
-    return getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+    candidates = inner, getattr(inner, "decide", None), type(inner).__call__
+    return next((each.__code__ for each in candidates if each and hasattr(each, "__code__")), None)
 
 
 def _defined(function: object) -> str:
@@ -133,7 +157,7 @@ def _identity(function: Any) -> str:
         outside = inspect.getclosurevars(function)
         plain = {name: value for name, value in outside.globals.items() if isinstance(value, int | float | str | tuple)}
         held += [function.__defaults__, function.__kwdefaults__, outside.nonlocals, sorted(plain.items())]
-    return repr([*held, getattr(owner, "__dict__", owner)])
+    return repr([*held, owner if isinstance(owner, type) else getattr(owner, "__dict__", owner)])
 
 
 def _instructions(code: CodeType) -> list[object]:

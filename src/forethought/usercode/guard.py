@@ -29,23 +29,31 @@ QUICK = 30.0  # seconds, for code that only computes: a grader, a policy
 SLOW = 120.0  # for code that may load a model, or ask one
 TIMEOUT = "FORETHOUGHT_CODE_TIMEOUT"  # replaces both
 
-_LOOK_EVERY = 0.1
+_LOOK_EVERY, _QUEUED = 0.1, 2.0  # seconds
+_last_hang: list[Any] = []  # when it was found, the function, and the message
 _PACKAGE = Path(__file__).resolve().parents[1]
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
+
+
+class UserCodeError(InputError):
+    """A fault in a user's code. It ends a run: counting its problem as wrong would blame the model."""
 
 
 def call(who: str, function: Callable[..., T], *args: Any, seconds: float = QUICK) -> T:
     """`function(*args)`, for no longer than `seconds`. `who` opens any message, as in "The grader mine.py:same"."""
     thread = threading.current_thread()
     if not isinstance(thread, _Watched):
+        # Problems that were queued behind a call that hung should not each wait as long again.
+        if _last_hang and time.monotonic() - _last_hang[0] < _QUEUED and _last_hang[1] == function:
+            raise UserCodeError(_last_hang[2])
         return supervised(lambda: call(who, function, *args, seconds=seconds))
-    outer, thread.calling = thread.calling, (who, time.monotonic(), seconds)
+    outer, thread.calling = thread.calling, (who, function, time.monotonic(), seconds)
     try:
         return function(*args)
     except (BackendError, BudgetSpent):  # of a model that the code asked
         raise
     except (Exception, SystemExit) as error:
-        raise explained(error, who) from error
+        raise UserCodeError(str(explained(error, who))) from error
     finally:
         thread.calling = outer
 
@@ -100,7 +108,7 @@ class _Interrupted(BaseException):
 class _Watched(threading.Thread):
     def __init__(self, work: Callable[[], Any]) -> None:
         super().__init__(name="forethought-user-code", daemon=True)
-        self.calling: tuple[str, float, float] | None = None  # who, since when, and for how many seconds at most
+        self.calling: tuple[str, object, float, float] | None = None  # who, what, since when, and its limit
         self.outcome: Future[Any] = Future()
         self.outcome.set_running_or_notify_cancel()
         self._work, self._caller = work, copy_context()
@@ -115,13 +123,15 @@ class _Watched(threading.Thread):
     def check(self) -> None:
         if (calling := self.calling) is None:
             return
-        who, since, seconds = calling
+        who, function, since, seconds = calling
         if time.monotonic() - since > (limit := _limit(seconds)):
             frame = sys._current_frames().get(self.ident or 0)
             stack = [*reversed(traceback.extract_stack(frame))] if frame else []
             inside = [*takewhile(lambda each: each.filename != __file__, stack)]
             self.interrupt()
-            raise _hung(who, inside[::-1], limit)
+            error = _hung(who, inside[::-1], limit)
+            _last_hang[:] = time.monotonic(), function, str(error)
+            raise error
 
     def interrupt(self) -> None:
         """Or an endless loop would hold a core for as long as a server or a notebook lives."""
@@ -138,7 +148,7 @@ async def _awaited(who: str, result: Awaitable[Any], limit: float) -> Any:
     except (Exception, SystemExit) as error:
         if timer.expired():
             raise _hung(who, traceback.extract_tb((error.__cause__ or error).__traceback__), limit) from None
-        raise explained(error, who) from error
+        raise UserCodeError(str(explained(error, who))) from error
 
 
 def _limit(seconds: float) -> float:
@@ -148,8 +158,8 @@ def _limit(seconds: float) -> float:
         raise InputError(f"{TIMEOUT} is {os.environ[TIMEOUT]!r}. Set it to a number of seconds.") from None
 
 
-def _hung(who: str, stack: Sequence[traceback.FrameSummary], limit: float) -> InputError:
-    return InputError(
+def _hung(who: str, stack: Sequence[traceback.FrameSummary], limit: float) -> UserCodeError:
+    return UserCodeError(
         f"{who} was still running{_where(stack)} after {limit:g} seconds. "
         f"If it needs longer, set {TIMEOUT} to a number of seconds, or to 0 for no limit."
     )

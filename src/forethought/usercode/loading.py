@@ -6,7 +6,7 @@ import importlib
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout, suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -19,6 +19,7 @@ from forethought.errors import InputError
 from forethought.usercode.guard import SLOW, call
 
 LOADING: ContextVar[bool] = ContextVar("forethought_loading", default=False)
+GIVEN: dict[str, object] = {}  # what was passed from Python, by the names that `spec_of` made up
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
@@ -37,6 +38,16 @@ def split_options(spec: str) -> tuple[str, dict[str, Any]]:
     return code, {name.strip(): literal(value.strip()) for name, _, value in pairs}
 
 
+def with_options(spec: str, changed: Mapping[str, Any]) -> str:
+    """The same, with these options added or replaced."""
+    code, options = split_options(spec)
+    items = [
+        f"{name}={value if literal(str(value)) == value else repr(value)}"
+        for name, value in {**options, **changed}.items()
+    ]
+    return ":".join([code, ",".join(items)] if items else [code])
+
+
 def literal(text: str) -> Any:
     try:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
@@ -47,6 +58,8 @@ def literal(text: str) -> Any:
 def load_object(spec: str, what: str) -> object:
     """`file.py`, `file.py:name` or `package.module:name`. Without a name, the object is the one called `what`."""
     source, name = _split(spec, what)
+    if (given := GIVEN.get(f"{source}:{name}")) is not None:
+        return given
     module = _module(source, what)
     if not hasattr(module, name):
         raise InputError(f"{source} defines no {name!r}. Define it, or name the {what} as {source}:NAME.")
@@ -55,6 +68,8 @@ def load_object(spec: str, what: str) -> object:
 
 def source_id(spec: str) -> str:
     """A digest of the code and of the user's modules that it imports, so that edited code makes another run."""
+    if (given := split_options(spec)[0]) in GIVEN:
+        return given
     file = _module(_split(spec, "")[0], "plug-in").__file__
     code = Path(file).read_bytes() if file else b""
     return hashlib.blake2b(with_imports(Path(file or ""), code), digest_size=8).hexdigest()
