@@ -58,17 +58,22 @@ def call(who: str, function: Callable[..., T], *args: Any, seconds: float = QUIC
         thread.calling = outer
 
 
-async def acall(who: str, function: Callable[..., Any], *args: Any, seconds: float = SLOW) -> Any:
-    """`call`, while the event loop goes on. The function may be async."""
+async def acall(
+    who: str, function: Callable[..., Any], *args: Any, seconds: float = SLOW, active: Callable[[], float] = lambda: 0.0
+) -> Any:
+    """`call`, while the event loop goes on. The function may be async.
+
+    `active` gives the last moment, by `time.monotonic`, at which it waited for a model. The limit counts from then.
+    """
     thread = _Watched(lambda: call(who, function, *args, seconds=seconds))
     outcome = asyncio.wrap_future(thread.outcome)
     try:
         while not (await asyncio.wait([outcome], timeout=_LOOK_EVERY))[0]:
-            thread.check()
+            thread.check(active())
     finally:
         outcome.cancel()
     result = outcome.result()
-    return await _awaited(who, result, _limit(seconds)) if inspect.isawaitable(result) else result
+    return await _awaited(who, result, _limit(seconds), active) if inspect.isawaitable(result) else result
 
 
 def supervised(work: Callable[[], T]) -> T:
@@ -120,11 +125,11 @@ class _Watched(threading.Thread):
         except BaseException as error:
             self.outcome.set_exception(error)
 
-    def check(self) -> None:
+    def check(self, active: float = 0.0) -> None:
         if (calling := self.calling) is None:
             return
         who, function, since, seconds = calling
-        if time.monotonic() - since > (limit := _limit(seconds)):
+        if time.monotonic() - max(since, active) > (limit := _limit(seconds)):
             frame = sys._current_frames().get(self.ident or 0)
             stack = [*reversed(traceback.extract_stack(frame))] if frame else []
             inside = [*takewhile(lambda each: each.filename != __file__, stack)]
@@ -139,9 +144,19 @@ class _Watched(threading.Thread):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(_Interrupted))
 
 
-async def _awaited(who: str, result: Awaitable[Any], limit: float) -> Any:
+async def _awaited(who: str, result: Awaitable[Any], limit: float, active: Callable[[], float]) -> Any:
+    began, loop = time.monotonic(), asyncio.get_running_loop()
+
+    def look() -> None:
+        nonlocal next_look
+        if time.monotonic() - max(began, active()) > limit:
+            timer.reschedule(loop.time())
+        else:
+            next_look = loop.call_later(_LOOK_EVERY, look)
+
+    next_look = loop.call_later(_LOOK_EVERY, look)
     try:
-        async with asyncio.timeout(limit) as timer:
+        async with asyncio.timeout(None) as timer:
             return await result
     except (BackendError, BudgetSpent):
         raise
@@ -149,6 +164,8 @@ async def _awaited(who: str, result: Awaitable[Any], limit: float) -> Any:
         if timer.expired():
             raise _hung(who, traceback.extract_tb((error.__cause__ or error).__traceback__), limit) from None
         raise UserCodeError(str(explained(error, who))) from error
+    finally:
+        next_look.cancel()
 
 
 def _limit(seconds: float) -> float:
