@@ -15,12 +15,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
 
+from forethought.sandbox import failure_of
 from forethought.strategies.tree.explorer import Explorer
 from forethought.strategies.tree.nodes import ranked
 from forethought.strategies.tree.proposers import Proposal
 from forethought.strategies.tree.puzzle import Puzzle
 from forethought.strategies.tree.puzzles.arithmetic import fault_in, read_numbers, stated_expression
-from forethought.strategies.tree.puzzles.coding import failure_of
 from forethought.strategies.tree.puzzles.crossword import BLANK, SLOTS, shares_right
 from forethought.strategies.tree.puzzles.game24 import Game24
 from forethought.strategies.tree.puzzles.source import find_code, find_examples, find_stub

@@ -3,7 +3,7 @@
 import pytest
 
 from forethought import InputError, evaluate
-from forethought.strategies.tree.puzzles.coding import failure_of
+from forethought.sandbox import failure_of
 from tests.sandbox.support import needs_kernel, run
 from tests.support import ScriptedModel
 

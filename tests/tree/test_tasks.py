@@ -10,9 +10,9 @@ from forethought.errors import InputError
 from forethought.model import Message
 from forethought.records import Question
 from forethought.sampler import Sampler
+from forethought.sandbox import failure_of
 from forethought.settings import Settings
 from forethought.strategies import build_strategy
-from forethought.strategies.tree.puzzles.coding import failure_of
 from forethought.strategies.tree.puzzles.crossword import Crossword, write_clues
 from forethought.strategies.tree.puzzles.source import find_code, find_examples, find_stub
 from forethought.tasks import load_task

@@ -1,6 +1,7 @@
 """A table or a file that comes with a question, and how a program gets at it."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -26,14 +27,27 @@ class Attachment:
     whole: bool = False  # whether the view holds all of it
     layout: Layout | None = None  # of a table
 
+    @property
+    def file(self) -> str:
+        return f"{self.name}.csv" if self.layout else self.name
+
     @cached_property
     def digest(self) -> str:
         """It changes with any cell or byte, shown or not."""
         return hashlib.blake2b(ascii((self.name, self.layout)).encode() + self.content, digest_size=16).hexdigest()
 
 
-def load_table(path: str, layout: Layout) -> Any:
-    """The DataFrame that a program finds. This runs inside the sandbox."""
+def tables_for(code: str, layouts: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The DataFrames that a program names. This runs inside the sandbox."""
+    # Whatever a lone table is called, models also write these.
+    aliases = dict.fromkeys(("df", "table"), *layouts) if len(layouts) == 1 else {}
+    variables = aliases | {name: name for name in layouts}
+    used = {variable: variables[variable] for variable in variables.keys() & re.findall(r"\w+", code)}
+    loaded = {name: _load(f"{name}.csv", Layout(**layouts[name])) for name in set(used.values())}
+    return {variable: loaded[name] for variable, name in used.items()}
+
+
+def _load(path: str, layout: Layout) -> Any:
     import pandas as pd
 
     texts = {place: "str" for place, kind in enumerate(layout.types) if kind in ("text", "date")}

@@ -16,7 +16,8 @@ from contextlib import suppress
 
 from forethought.sandbox import landlock, seccomp
 from forethought.sandbox.execution import execute
-from forethought.sandbox.result import MAX_DISK_BYTES, MIB, Program
+from forethought.sandbox.landlock import Rules
+from forethought.sandbox.result import MAX_DISK_BYTES, Program
 from forethought.sandbox.seccomp import REPLY_DESCRIPTOR
 from forethought.sandbox.syscalls import call, supported
 from forethought.sandbox.values import write_error
@@ -26,8 +27,13 @@ _CAP_DAC_READ_SEARCH = 1 << 2
 _MAX_OPEN_FILES = 64
 
 
-def live(lifeline: socket.socket, scratch: str, zygote: int, own_bytes: int | None, *, confined: bool) -> None:
-    """Send the caller its ends of the pipes, or else the reason why the kernel refused. Then run its job."""
+def live(
+    lifeline: socket.socket, scratch: str, attached: str | None, zygote: int, own_bytes: int | None, rules: Rules | None
+) -> None:
+    """Send the caller its ends of the pipes, or else the reason why the kernel refused. Then run its job.
+
+    Without `rules`, it is not confined.
+    """
     os.setsid()
     os.chdir(scratch)
     os.environ.update(HOME=scratch, TMPDIR=scratch)
@@ -41,12 +47,12 @@ def live(lifeline: socket.socket, scratch: str, zygote: int, own_bytes: int | No
             call("prctl", _SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != zygote:
             return  # It died before the line above, and nobody would be left to end the program.
-        if confined:
-            far_ends += _confine(scratch)
+        if rules:
+            far_ends += _confine(rules, scratch, attached)
     except OSError as error:
         lifeline.sendall(str(error).encode())
         return
-    socket.send_fds(lifeline, [b"ready"], far_ends)
+    socket.send_fds(lifeline, [os.fsencode(scratch)], far_ends)
     # With the listener in hand, a program could admit its own writes.
     for descriptor in {lifeline.detach(), *far_ends}:
         os.close(descriptor)
@@ -73,11 +79,11 @@ def _connect_pipes() -> list[int]:
     return [job[1], output[0], reply[0]]
 
 
-def _confine(scratch: str) -> list[int]:
+def _confine(rules: Rules, scratch: str, attached: str | None) -> list[int]:
     call("prctl", _SET_NO_NEW_PRIVS, 1)
     call("prctl", _SET_DUMPABLE, 0)
     _drop_capabilities()
-    landlock.restrict(scratch)
+    landlock.restrict(rules, scratch, attached)
     listener = seccomp.restrict()
     return [] if listener is None else [listener]
 
@@ -96,10 +102,10 @@ def _limit(job: Program, own_bytes: int | None) -> None:
         resource.RLIMIT_FSIZE: MAX_DISK_BYTES,
         resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
         # The caller keeps the time. This ends a busy program while the caller is suspended.
-        resource.RLIMIT_CPU: math.ceil(job.timeout) + 1,
+        resource.RLIMIT_CPU: math.ceil(job.seconds) + 1,
     }
     if own_bytes is not None:
-        limits[resource.RLIMIT_AS] = own_bytes + job.memory * MIB
+        limits[resource.RLIMIT_AS] = own_bytes + job.room
     for kind, wanted in limits.items():
         ceiling = resource.getrlimit(kind)[1]
         value = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)

@@ -25,6 +25,7 @@ _IMPORTS = {
     **{module: f"import {module}" for module in _MODULES.split()},
     **{name: f"from {module} import {name}" for module, names in _MEMBERS.items() for name in names.split()},
     "np": "import numpy as np",
+    "pd": "import pandas as pd",
     "sp": "import sympy as sp",
     "datetime": "from datetime import datetime",
 }
@@ -33,6 +34,7 @@ _NUMBER = re.compile(r"[$€£]?(-?[0-9]++(?:,[0-9]{3})*+(?:\.[0-9]++)?)[,!]?")
 _WORD = re.compile(r"[^\W\d]++(?:[-'’][^\W\d]*+)*+[,!]?")
 _DATE = re.compile(r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)? \d")
 _RULE = re.compile(r"[-=*_~#─]{3,}+")
+_PANDAS_FOOTER = re.compile(r"(?:(?:Name|Freq|Length): .*, )?dtype: \S+|\[\d+ rows x \d+ columns\]")
 _CALLABLE_BARE = re.compile(r"^def (\w++) *+\(\s*+(?:\)|\w[^,()=\n]*+=)", re.MULTILINE)
 
 
@@ -119,4 +121,4 @@ def last_line(printed: str) -> str | int | float | None:
         return int(line)
     if re.fullmatch(r"-?([0-9]+\.[0-9]+(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+|inf|nan)", line):
         return float(line)
-    return None if line in ("", "None") else PrintedLine(line)
+    return None if line in ("", "None") or _PANDAS_FOOTER.fullmatch(line) else PrintedLine(line)

@@ -8,6 +8,7 @@ import traceback
 from types import CodeType, ModuleType
 from typing import Any
 
+from forethought.sandbox.attachments import tables_for
 from forethought.sandbox.conventions import assumed_imports, last_line, pick_answer
 from forethought.sandbox.result import Program, ProgramFailed, describe_exception
 from forethought.sandbox.values import write_answer, write_error
@@ -33,16 +34,19 @@ class _Printer(io.TextIOWrapper):
         print(*objects, **options)
 
     def last_printed(self) -> Any:
-        line = last_line("".join(self._written))
-        spells_object = not isinstance(self._last_object, str) and str(self._last_object) == line
-        return self._last_object if spells_object else line
+        printed, last = "".join(self._written), self._last_object
+        line = last_line(printed)
+        # An array, a Series or a DataFrame may take many lines, and the last of them is no value.
+        if getattr(last, "ndim", 0) and printed.rstrip().endswith(str(last).rstrip()):
+            return last
+        return last if not isinstance(last, str) and str(last) == line else line
 
 
 def execute(job: Program) -> bytes:
     """The reply to send: the program's answer, or why it has none."""
     printer = sys.stdout = _Printer()
     try:
-        return write_answer(_run(job.code, printer))
+        return write_answer(_run(job, printer))
     except ProgramFailed as failure:
         return write_error(str(failure))
     except (MemoryError, SystemError) as error:  # Python 3.11 raises the latter if it has no room for a call.
@@ -57,12 +61,14 @@ def execute(job: Program) -> bytes:
             printer.flush()
 
 
-def _run(code: str, printer: _Printer) -> Any:
+def _run(job: Program, printer: _Printer) -> Any:
+    code = job.code
     body, ending = _compile(code)
     module = sys.modules["__main__"] = ModuleType("__main__")
     variables = vars(module)
     variables.update(__builtins__=builtins, print=printer.print, exit=sys.exit, quit=sys.exit)
     exec("\n".join(assumed_imports(code)), variables)
+    variables.update(tables_for(code, job.tables))
     last_expression = _evaluate(body, ending, variables)
     return pick_answer(code, lambda expression: eval(expression, variables), last_expression, printer.last_printed)
 

@@ -6,24 +6,44 @@ import select
 import signal
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
+from forethought.sandbox.packages import libraries
 from forethought.sandbox.pool import Zygotes, end
-from forethought.sandbox.result import MAX_PRINTED_BYTES, MAX_VALUE_BYTES, Limit, Program, ProgramResult, kept_output
+from forethought.sandbox.result import (
+    ATTACHED,
+    MAX_PRINTED_BYTES,
+    MAX_VALUE_BYTES,
+    Limit,
+    Program,
+    ProgramResult,
+    kept_output,
+)
 from forethought.sandbox.seccomp import DiskMeter
 from forethought.sandbox.values import read_reply
 
 _CANCEL_CHECK_SECONDS = 0.05
 _PIPE_BYTES = 1 << 16
 
-_pool = Zygotes()
+_pools: dict[tuple[tuple[str, ...], bool], Zygotes] = {}
 
 
-def run_forked(job: Program, cancelled: threading.Event, *, confined: bool) -> ProgramResult:
-    with _pool.child(confined=confined) as (lifeline, (job_pipe, *descriptors)):
+def run_forked(
+    job: Program, files: Mapping[str, bytes], packages: tuple[str, ...], cancelled: threading.Event, *, confined: bool
+) -> ProgramResult:
+    # A child is confined before its job is known, so each set of rights has a zygote of its own.
+    rights = packages, bool(files)
+    pool = _pools.get(rights) or _pools.setdefault(rights, Zygotes(libraries(packages), bool(files)))
+    with pool.child(confined=confined) as (lifeline, scratch, (job_pipe, *descriptors)):
+        for name, content in files.items():
+            copy = Path(scratch + ATTACHED, name)
+            copy.write_bytes(content)
+            Path(scratch, name).symlink_to(copy)
         watch = _Watch(*descriptors)
         _send(job, job_pipe)
-        limit = watch.until_reply(time.monotonic() + job.timeout, cancelled)
+        limit = watch.until_reply(time.monotonic() + job.seconds, cancelled)
         # Teardown takes longer than most programs do, so one that replied and wrote no file is not waited for.
         tidy = watch.reply and not limit and watch.meter and not watch.meter.used
         exit_code = 0 if tidy else end(lifeline)

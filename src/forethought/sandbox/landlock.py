@@ -1,15 +1,16 @@
-"""Decides which files a program can open: libraries to read, and one folder to write."""
+"""Decides which files a program can open: libraries and its attachments to read, and one folder to write."""
 
 import os
 import struct
 import sys
 import sysconfig
+from collections.abc import Iterable
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
-from forethought.sandbox.conventions import PACKAGES
 from forethought.sandbox.syscalls import call
+
+Rules = dict[str, int]  # the rights to each path
 
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo")
 
@@ -25,30 +26,18 @@ def version() -> int:
     return call("landlock_create_ruleset", 0, 0, 1)
 
 
-def locate(package: str) -> Path | None:
-    """The folder of a package, or the file of a lone module."""
-    spec = find_spec(package)
-    if spec is None or spec.origin is None:
-        return None
-    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-
-
-@cache
-def library_rules() -> dict[str, int]:
-    """Packages are named one by one, because a folder on the import path may be the user's project or home."""
-    paths = [*map(Path, _SYSTEM), Path(sysconfig.get_path("stdlib")), Path(sys.base_exec_prefix, sys.platlibdir)]
-    for package in filter(None, map(locate, PACKAGES)):
-        # Wheels keep their shared libraries next door, and some installers link each file to a cache.
-        paths += [package, package.with_suffix(".libs"), (package / "__init__.py").resolve().parent]
-    rules = {str(path): _READ if path.is_dir() else _READ_FILE for path in paths if os.access(path, os.F_OK)}
+def reading(paths: Iterable[str]) -> Rules:
+    """Rules that let these files and folders be read, and Python's own."""
+    every = [*map(Path, (*_SYSTEM, *paths, sysconfig.get_path("stdlib"))), Path(sys.base_exec_prefix, sys.platlibdir)]
+    rules = {str(path): _READ if path.is_dir() else _READ_FILE for path in every if os.access(path, os.F_OK)}
     return rules | {os.devnull: _READ_FILE | _WRITE_FILE}
 
 
-def restrict(scratch: str) -> None:
+def restrict(rules: Rules, scratch: str, attached: str | None) -> None:
     """Deny this process every other file, for good. It also loses the right to inspect other processes."""
     known_rights = (1 << {1: 13, 2: 14}.get(version(), 15)) - 1
     ruleset = call("landlock_create_ruleset", struct.pack("Q", known_rights), 8)
-    for path, rights in (library_rules() | {scratch: _READ | _WRITE}).items():
+    for path, rights in (rules | {scratch: _READ | _WRITE} | ({attached: _READ} if attached else {})).items():
         descriptor = os.open(path, os.O_PATH)
         call("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights & known_rights, descriptor))
         os.close(descriptor)

@@ -1,6 +1,7 @@
 """Keeps confined children waiting for jobs. The zygote starts on first use, and again if it dies."""
 
 import atexit
+import json
 import os
 import select
 import shutil
@@ -14,11 +15,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from forethought.errors import ForethoughtError
-from forethought.sandbox.conventions import PACKAGES
-from forethought.sandbox.landlock import locate
+from forethought.sandbox.packages import Libraries
 from forethought.sandbox.result import BOOTSTRAP
 
-_SERVE = f"{BOOTSTRAP}from forethought.sandbox.zygote import serve; serve(arguments[0], arguments[1:])"
+_SERVE = f"{BOOTSTRAP}import json; from forethought.sandbox.zygote import serve; serve(*map(json.loads, arguments))"
 _START_SECONDS = 120
 # Forking and confining cost more than most programs do, so they are done ahead.
 _SPARES = 2
@@ -29,8 +29,7 @@ class CannotConfine(Exception):
 
 
 class _Zygote:
-    def __init__(self) -> None:
-        library_folders = dict.fromkeys(str(package.parent) for package in map(locate, PACKAGES) if package)
+    def __init__(self, libraries: Libraries, attaches: bool) -> None:
         environment = {
             **{name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ},
             **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
@@ -38,12 +37,13 @@ class _Zygote:
         }
         options = ["-S", "-P", "-X", "utf8", "-W", "ignore", "-c", _SERVE]
         self._workspace = tempfile.mkdtemp(prefix="forethought-")
+        arguments = self._workspace, libraries.origins, libraries.readable, attaches
         self._spares: deque[socket.socket] = deque()
         self._control, far_end = _socket_pair()
         with far_end:
             # A session of its own keeps it from the terminal, and from Ctrl-C.
             self._process = subprocess.Popen(
-                [sys.executable, *options, self._workspace, *library_folders],
+                [sys.executable, *options, *map(json.dumps, arguments)],
                 stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -87,15 +87,15 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     return near, far
 
 
-def _receive(lifeline: socket.socket) -> list[int]:
-    """A child's descriptors, if it has lived to send them."""
+def _receive(lifeline: socket.socket) -> tuple[str, list[int]]:
+    """A child's scratch folder and its descriptors, if it has lived to send them."""
     try:
-        message, descriptors, _, _ = socket.recv_fds(lifeline, 1000, 4)
+        message, descriptors, _, _ = socket.recv_fds(lifeline, 4096, 4)
     except OSError:
-        return []
+        return "", []
     if message and not descriptors:
         raise CannotConfine(f"the kernel refused ({message.decode()})")
-    return descriptors
+    return os.fsdecode(message), descriptors
 
 
 def end(lifeline: socket.socket) -> int | None:
@@ -114,15 +114,16 @@ def _has_reader(pipe: int) -> bool:
 
 
 class Zygotes:
-    def __init__(self) -> None:
+    def __init__(self, libraries: Libraries, attaches: bool) -> None:
+        self._setup = libraries, attaches
         self._zygote: _Zygote | None = None
         self._reset()
         atexit.register(self._close)
         os.register_at_fork(after_in_child=self._reset)
 
     @contextmanager
-    def child(self, *, confined: bool) -> Iterator[tuple[socket.socket, list[int]]]:
-        """A process that waits for its job: its lifeline, and its pipes for the job, the output and the reply.
+    def child(self, *, confined: bool) -> Iterator[tuple[socket.socket, str, list[int]]]:
+        """A process that waits for its job: its lifeline, its folder, and pipes for the job, output and reply.
 
         A fourth descriptor, if there is one, is the listener for its disk meter. Leaving the block ends the process.
         """
@@ -130,13 +131,13 @@ class Zygotes:
         for _ in range(_SPARES + 2):
             with self._slots:
                 with self._lock:
-                    zygote = self._zygote = self._zygote or _Zygote()
+                    zygote = self._zygote = self._zygote or _Zygote(*self._setup)
                     lifeline = zygote.take(confined)
-                descriptors = []
+                descriptors: list[int] = []
                 try:
-                    descriptors = _receive(lifeline)
+                    scratch, descriptors = _receive(lifeline)
                     if descriptors and _has_reader(descriptors[0]):
-                        yield lifeline, descriptors
+                        yield lifeline, scratch, descriptors
                         return
                     if descriptors and end(lifeline) is not None:
                         continue  # Only this child was killed. A new zygote would cost the programs now running.

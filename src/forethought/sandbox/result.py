@@ -1,6 +1,6 @@
 """A program to run, the limits on it, and what came of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,6 +14,7 @@ MAX_DISK_BYTES = 64 * MIB
 MAX_FILES = 256
 KEPT_OUTPUT_CHARS = 65_536
 KEPT_ERROR_CHARS = 1_000
+ATTACHED = ".attached"  # after the name of a scratch folder, that of the read-only one beside it
 
 # How a process of the sandbox starts. Empty stand-ins for the packages keep the rest of Forethought out of it.
 BOOTSTRAP = f"""
@@ -54,6 +55,18 @@ class Program:
     code: str
     timeout: float
     memory: int
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # the fields of each one's `Layout`, by its name
+    attached_bytes: int = 0
+
+    @property
+    def seconds(self) -> float:
+        """Its time, and that of reading its attachments."""
+        return self.timeout + self.attached_bytes / (4 * MIB)
+
+    @property
+    def room(self) -> int:
+        """Its memory in bytes, and that of holding its attachments. A short cell grows many times as a string."""
+        return self.memory * MIB + 32 * self.attached_bytes
 
     def exceeded(self, limit: Limit) -> str:
         reasons = {

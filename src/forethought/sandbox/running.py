@@ -1,18 +1,21 @@
 """Checks a request to run a program, and chooses the sandbox for it."""
 
 import asyncio
+import hashlib
 import json
 import os
 import re
 import subprocess
 import sys
 import threading
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Literal, get_args
 
 from forethought.errors import InputError, suggest
 from forethought.sandbox import landlock, syscalls
+from forethought.sandbox.attachments import Attachment
 from forethought.sandbox.finding import find_program
 from forethought.sandbox.pool import CannotConfine
 from forethought.sandbox.result import BOOTSTRAP, MAX_CODE_CHARS, Program, ProgramResult, kept_output
@@ -31,24 +34,39 @@ _BEYOND_MONTY = (
 )
 
 
-def run_program(code: str, *, timeout: float = 5.0, memory: int = 512, sandbox: Sandbox = "auto") -> ProgramResult:
+def run_program(
+    code: str,
+    *,
+    timeout: float = 5.0,
+    memory: int = 512,
+    sandbox: Sandbox = "auto",
+    attachments: Sequence[Attachment] = (),
+    packages: Sequence[str] = (),
+) -> ProgramResult:
     """Run untrusted Python for at most `timeout` seconds, in at most `memory` MiB.
 
     Whatever the program does, the outcome is a result: a failure is in its `error`. `sandbox="auto"` is real CPython
-    confined by the kernel where that is on offer, and otherwise Monty. It is never `"unconfined"`.
+    confined by the kernel where that is on offer, and otherwise Monty. It is never `"unconfined"`. The program can
+    read the `attachments`, and import the installed `packages` beside the usual ones.
     """
-    return _run(Program(code, timeout, memory), sandbox, threading.Event())
+    return _run(Program(code, timeout, memory), _Place(sandbox, attachments, packages))
 
 
 async def arun_program(
-    code: str, *, timeout: float = 5.0, memory: int = 512, sandbox: Sandbox = "auto"
+    code: str,
+    *,
+    timeout: float = 5.0,
+    memory: int = 512,
+    sandbox: Sandbox = "auto",
+    attachments: Sequence[Attachment] = (),
+    packages: Sequence[str] = (),
 ) -> ProgramResult:
     """`run_program` off the event loop. Cancelling it ends the program, except in Monty, where the timeout does."""
-    cancelled = threading.Event()
+    place = _Place(sandbox, attachments, packages)
     try:
-        return await asyncio.to_thread(_run, Program(code, timeout, memory), sandbox, cancelled)
+        return await asyncio.to_thread(_run, Program(code, timeout, memory), place)
     finally:
-        cancelled.set()
+        place.cancelled.set()
 
 
 def sandbox_identity(sandbox: Sandbox = "auto") -> str:
@@ -56,24 +74,57 @@ def sandbox_identity(sandbox: Sandbox = "auto") -> str:
 
     Results from two identities cannot be mixed. This starts the sandbox, and raises `InputError` if it is unavailable.
     """
-    if _run_cpython(Program("ans = 0", timeout=60, memory=512), sandbox, threading.Event()):
+    if _run_cpython(Program("ans = 0", timeout=60, memory=512), _Place(sandbox)):
         return "kernel" if sandbox == "auto" else sandbox
     return "monty " + ".".join(version("pydantic-monty").split(".")[:2])
 
 
-def _run(job: Program, sandbox: Sandbox, cancelled: threading.Event) -> ProgramResult:
-    _check(job, sandbox)
+def require_package(name: str, sandbox: Sandbox = "auto") -> None:
+    """Raise `InputError` unless a program that is allowed this package can import it."""
+    if not name.isidentifier():
+        raise InputError(f"{name!r} is not a package's name. Give the name that `import` takes, such as sklearn.")
+    if error := run_program(f"import {name}\nans = 0", timeout=120, sandbox=sandbox, packages=[name]).error:
+        raise InputError(f"Programs cannot import {name} in the sandbox. {error}")
+
+
+async def failure_of(code: str, tests: str, sandbox: Sandbox = "auto", timeout: float = 5.0) -> str | None:
+    """Why `code` fails its tests in the sandbox, or `None` if it passes them.
+
+    Raises `InputError` if the sandbox cannot run it.
+    """
+    # Code that exits early, or that sets `ans` itself, must not look as if it had reached the end of the tests.
+    token = "passed" + hashlib.blake2b(ascii((code, tests)).encode(), digest_size=8).hexdigest()
+    result = await arun_program(f"{code}\n\n{tests}\nans = {token!r}\n", timeout=timeout, sandbox=sandbox)
+    result.require_supported()
+    return None if result.value == token else result.error or "The program ended before its tests did."
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a program runs, and what it finds there."""
+
+    sandbox: Sandbox
+    attachments: Sequence[Attachment] = ()
+    packages: Sequence[str] = ()
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+def _run(job: Program, place: _Place) -> ProgramResult:
+    _check(job, place.sandbox)
     if len(job.code) > MAX_CODE_CHARS:
         return ProgramResult(error=f"The program has {len(job.code):,} characters; the limit is {MAX_CODE_CHARS:,}.")
-    result = _run_cpython(job, sandbox, cancelled) or _run_monty(job)
+    tables = {each.name: vars(each.layout) for each in place.attachments if each.layout}
+    job = replace(job, tables=tables, attached_bytes=sum(len(each.content) for each in place.attachments))
+    result = _run_cpython(job, place) or _run_monty(job, place)
     if _NOT_PYTHON.match(result.error or "") and (code := find_program(job.code)) and code != job.code:
         job = replace(job, code=code)
-        return _run_cpython(job, sandbox, cancelled) or _run_monty(job)
+        return _run_cpython(job, place) or _run_monty(job, place)
     return result
 
 
-def _run_cpython(job: Program, sandbox: Sandbox, cancelled: threading.Event) -> ProgramResult | None:
+def _run_cpython(job: Program, place: _Place) -> ProgramResult | None:
     """The result, or None where the job is Monty's to run."""
+    sandbox = place.sandbox
     if sandbox == "monty":
         return None
     confined = sandbox != "unconfined"
@@ -84,7 +135,8 @@ def _run_cpython(job: Program, sandbox: Sandbox, cancelled: threading.Event) -> 
             _require_landlock()
         from forethought.sandbox.forked import run_forked  # It imports what only Unix has.
 
-        return run_forked(job, cancelled, confined=confined)
+        files = {each.file: each.content for each in place.attachments}
+        return run_forked(job, files, tuple(sorted(place.packages)), place.cancelled, confined=confined)
     except CannotConfine as refusal:
         if sandbox == "auto":
             return None
@@ -100,7 +152,9 @@ def _require_landlock() -> None:
         raise CannotConfine(f"the kernel offers no Landlock ({error.strerror})") from None
 
 
-def _run_monty(job: Program) -> ProgramResult:
+def _run_monty(job: Program, place: _Place) -> ProgramResult:
+    if place.attachments or place.packages:
+        return ProgramResult(error=_BEYOND_MONTY.format(cause="it has no tables, files or packages"), unsupported=True)
     command = [sys.executable, "-P", "-c", _DRIVE_MONTY, *map(str, sys.path)]
     driver = subprocess.run(command, input=json.dumps(vars(job)).encode(), capture_output=True, start_new_session=True)
     if driver.returncode:

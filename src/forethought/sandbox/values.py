@@ -78,8 +78,7 @@ def _settle(value: Any, depth: int, allowance: _Allowance) -> Any:
     allowance.spend(value)
     if callable(value) and not _is_symbolic(value):
         raise ProgramFailed("The program's answer is a function or a class, not a value.")
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    value = _without_arrays(value)
     if _is_symbolic(value):
         value = _settle_symbolic(value)
     if isinstance(value, Decimal):
@@ -93,6 +92,21 @@ def _settle(value: Any, depth: int, allowance: _Allowance) -> Any:
         return {settle(key): settle(item) for key, item in value.items()}
     kind = tuple if isinstance(value, tuple) else set if isinstance(value, set | frozenset) else list
     return kind(map(settle, value))
+
+
+def _without_arrays(value: Any) -> Any:
+    """NumPy's and pandas' values as Python's. A Series is its values, and a DataFrame its rows."""
+    library, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    if library == "pandas" and kind in ("NAType", "NaTType"):
+        return math.nan
+    if library == "pandas" and kind == "DataFrame":
+        return value.iloc[:, 0].tolist() if value.shape[1] == 1 else value.astype(object).to_numpy().tolist()
+    if library == "numpy" and (dtype := getattr(value, "dtype", None)) is not None:
+        if dtype.kind in "mM" and dtype.name.endswith("[ns]"):  # which would become counts of nanoseconds
+            value = value.astype(dtype.name.replace("[ns]", "[us]"))
+        elif dtype.kind == "f" and dtype.itemsize < 8:  # widened as it is, 0.1 would read 0.100000001
+            value = value.astype(str).astype(float)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _settle_symbolic(value: Any) -> Any:

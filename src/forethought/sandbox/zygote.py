@@ -18,13 +18,13 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
+from importlib.util import spec_from_file_location
 from pathlib import Path
 
 from forethought.sandbox import child, landlock, seccomp, syscalls
-from forethought.sandbox.conventions import PACKAGES, solve_it
+from forethought.sandbox.conventions import solve_it
 from forethought.sandbox.execution import execute
-from forethought.sandbox.result import Program
+from forethought.sandbox.result import ATTACHED, Program
 
 # SymPy imports much of itself, and fills its caches, on first use.
 _WARM_UP = """
@@ -47,34 +47,39 @@ _MADV_COLLAPSE = 25
 class _Child:
     pid: int
     scratch: str
+    attached: str | None
 
 
 class _LibraryFinder:
     """Finds the packages that a program may read. Any other is then missing, as optional imports expect."""
 
-    def __init__(self) -> None:
-        self._specs = {name: find_spec(name) for name in PACKAGES}
+    def __init__(self, origins: dict[str, str]) -> None:
+        self._origins = origins
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return self._specs.get(name)
+        # A search of the folder round the package would leave the names of its other files in memory.
+        return spec_from_file_location(name, self._origins[name]) if name in self._origins else None
 
 
-def serve(workspace: str, library_folders: list[str]) -> None:
+def serve(workspace: str, origins: dict[str, str], readable: list[str], attaches: bool) -> None:
+    """If it `attaches`, each child gets a folder that it can only read, and pandas is loaded ahead."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # A service manager may signal every process at once. Outliving the caller lets this one clear up.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.umask(0o077)
     children: dict[socket.socket, _Child] = {}
     try:
-        _warm_up(library_folders)
-        _fork_on_demand(workspace, children)
+        _warm_up(origins, attaches)
+        _fork_on_demand(workspace, children, landlock.reading(readable), attaches)
     finally:
         for lifeline, orphan in children.items():
             _bury(orphan, lifeline)
         shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> None:
+def _fork_on_demand(
+    workspace: str, children: dict[socket.socket, _Child], rules: landlock.Rules, attaches: bool
+) -> None:
     own_pid, own_bytes = os.getpid(), _mapped_bytes()
     control = socket.socket(fileno=0)
     # Unlike epoll, poll holds no descriptor for a child to inherit.
@@ -89,23 +94,26 @@ def _fork_on_demand(workspace: str, children: dict[socket.socket, _Child]) -> No
             lifeline = socket.socket(fileno=descriptors[0])
             scratch = f"{workspace}/{os.urandom(8).hex()}"
             os.mkdir(scratch)  # noqa: PTH102 - each object touched after a fork costs the copy of a page
+            if attached := scratch + ATTACHED if attaches else None:
+                os.mkdir(attached)  # noqa: PTH102
             if not (pid := os.fork()):
                 try:
                     for other in children:
                         other.close()
-                    child.live(lifeline, scratch, own_pid, own_bytes, confined=mode != b"u")
+                    child.live(lifeline, scratch, attached, own_pid, own_bytes, None if mode == b"u" else rules)
                 finally:
                     os._exit(0)
-            children[lifeline] = _Child(pid, scratch)
+            children[lifeline] = _Child(pid, scratch, attached)
             selector.register(lifeline, selectors.EVENT_READ)
         for lifeline in [each for each in children if each in ready]:
             selector.unregister(lifeline)
             _bury(children.pop(lifeline), lifeline)
 
 
-def _warm_up(library_folders: list[str]) -> None:
-    standard_path = sys.path.copy()
-    sys.path += library_folders
+def _warm_up(origins: dict[str, str], attaches: bool) -> None:
+    sys.meta_path.append(_LibraryFinder(origins))
+    if attaches and "pandas" in origins:
+        importlib.import_module("pandas")
     vars(importlib.import_module("sympy"))["solve_it"] = solve_it
     sys.set_int_max_str_digits(0)
     reply = execute(Program(_WARM_UP, timeout=0, memory=0))
@@ -116,10 +124,7 @@ def _warm_up(library_folders: list[str]) -> None:
     if syscalls.supported():
         with suppress(OSError):
             landlock.version()
-        landlock.library_rules()
         seccomp.compile_filter()
-    sys.meta_path.append(_LibraryFinder())
-    sys.path[:] = standard_path
     sys.dont_write_bytecode = True
     os.environ.pop("LD_LIBRARY_PATH", None)
     # A collection in a child would otherwise touch, and so copy, every page.
@@ -153,5 +158,7 @@ def _bury(dead: _Child, lifeline: socket.socket) -> None:
         os.rmdir(dead.scratch)  # noqa: PTH106 - most are empty, and rmtree costs far more
     except OSError:
         shutil.rmtree(dead.scratch, ignore_errors=True)
+    if dead.attached:
+        shutil.rmtree(dead.attached, ignore_errors=True)
     with lifeline, suppress(OSError):
         lifeline.sendall(b"%d" % os.waitstatus_to_exitcode(status))

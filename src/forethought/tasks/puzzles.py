@@ -5,10 +5,10 @@ from functools import partial
 
 from forethought.answers import Verdict
 from forethought.errors import InputError
+from forethought.sandbox import failure_of
 from forethought.sandbox.running import Sandbox
 from forethought.strategies.tree.puzzles import WORDS, task_named
 from forethought.strategies.tree.puzzles.arithmetic import TARGET, fault_in, read_numbers
-from forethought.strategies.tree.puzzles.coding import failure_of
 from forethought.strategies.tree.puzzles.crossword import SIZE, read_clues, shares_right, write_clues
 from forethought.strategies.tree.puzzles.source import runs_an_assert
 from forethought.tasks.columns import Row

@@ -19,7 +19,9 @@ _PROMPTS_KEPT = 4096
 class TokenCounter:
     def __init__(self) -> None:
         self.hides = False  # whether the server has billed for tokens that it did not send
-        self._counted_text: set[bool | None] = set()  # whether thinking was allowed, in the replies with text that it counted
+        self._counted_text: set[bool | None] = (
+            set()
+        )  # whether thinking was allowed, in the replies with text that it counted
         self._doubtful: deque[tuple[bool | None, Sequence[FailedAttempt], int]] = deque(maxlen=_PROMPTS_KEPT)
         self._template = 64  # the most tokens that the server adds to a prompt, as far as is known
         self._counted: dict[int, int] = {}  # the server's counts, by the prompt's hash

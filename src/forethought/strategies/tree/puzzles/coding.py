@@ -1,12 +1,10 @@
 """Coding challenges: plan in steps, write the code, and run the challenge's own examples in the sandbox."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from forethought.records import Exemplar, Question
-from forethought.sandbox import arun_program
-from forethought.sandbox.running import Sandbox
+from forethought.sandbox import failure_of
 from forethought.settings import PromptOptions, Settings
 from forethought.strategies.draws.draw import pick_exemplars
 from forethought.strategies.draws.program import ProgramOptions
@@ -101,18 +99,6 @@ class Challenge(Builtin[Draft]):
         opening = plan + _FENCE + (self._stub.text if self._stub else "")
         stop = (*_CODE_ENDS, "\nprint(", "\nassert ") if self._stub else _CODE_ENDS[:1]
         return Ask(request, opening, stop=stop, whole=True, wants="the whole code in one fenced block")
-
-
-async def failure_of(code: str, tests: str, sandbox: Sandbox = "auto", timeout: float = 5.0) -> str | None:
-    """Why `code` fails its tests in the sandbox, or `None` if it passes them.
-
-    Raises `InputError` if the sandbox cannot run it.
-    """
-    # Code that exits early, or that sets `ans` itself, must not look as if it had reached the end of the tests.
-    token = "passed" + hashlib.blake2b(ascii((code, tests)).encode(), digest_size=8).hexdigest()
-    result = await arun_program(f"{code}\n\n{tests}\nans = {token!r}\n", timeout=timeout, sandbox=sandbox)
-    result.require_supported()
-    return None if result.value == token else result.error or "The program ended before its tests did."
 
 
 def _plan(steps: Sequence[str]) -> str:
