@@ -10,6 +10,7 @@ from forethought.engine import native
 from forethought.engine.batch import Batch
 
 NAME = "forethought"
+NO_WINDOW = 2**30
 
 
 class KvBuffer:
@@ -20,14 +21,13 @@ class KvBuffer:
         self._capacity = capacity
         self._layers: dict[torch.nn.Module, torch.Tensor] = {}
 
-    def layer(self, module: torch.nn.Module, key: torch.Tensor) -> torch.Tensor:
+    def layer(self, module: torch.nn.Module, like: torch.Tensor, heads: int, width: int) -> torch.Tensor:
         old = self._layers.get(module)
         if old is None or old.shape[2] < self.needed:
-            heads, _, width = key.shape
             # Layers grow one at a time, so that only one is ever held twice.
             slots = min(self.needed + max(self.needed // 2, 256), self._capacity)
             # In memory a slot's key and value lie together, since slots are read in no particular order.
-            self._layers[module] = new = key.new_empty(heads, slots, 2, width).permute(2, 0, 1, 3)
+            self._layers[module] = new = like.new_empty(heads, slots, 2, width).permute(2, 0, 1, 3)
             if old is not None:
                 new[:, :, : old.shape[2]] = old
         return self._layers[module]
@@ -50,11 +50,13 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     """Store the new keys and values, then attend. Returns [1, tokens, heads, width]."""
     query, key, value = query[0], key[0], value[0]
-    cache = pool.layer(module, key)
+    cache = pool.layer(module, key, len(key), key.shape[-1])
     scale = scaling or query.shape[-1] ** -0.5
-    window = sliding_window or 2**30
+    window = sliding_window or NO_WINDOW
     if native.can_attend(query) and not softcap and s_aux is None:
-        return native.attend(query, key, value, cache, batch, scale, window)[None], None
+        return native.attend(native.attention_of(batch, cache, len(query), scale, window), query, key, value)[
+            None
+        ], None
     cache[0, :, batch.slots], cache[1, :, batch.slots] = key.to(cache.dtype), value.to(cache.dtype)
     out = torch.empty_like(query)
     for tiles in batch.tiles(window):

@@ -35,10 +35,12 @@ class NativeLinear(nn.Module):
             weight.contiguous(), None if self._smoothing is None else 1 / self._smoothing, self._packed, self._scales
         )
         smoothing = None if self._smoothing is None else self._smoothing.data_ptr()
-        self._addresses = (self._packed.data_ptr(), self._scales.data_ptr(), smoothing, self._bias.data_ptr())
+        addresses = (self._packed.data_ptr(), self._scales.data_ptr(), smoothing, self._bias.data_ptr())
+        product = native.instructions.int8 if int8 and native.instructions else native.BFLOAT16
+        self.described = native.Linear(*addresses, self.inputs, self.outputs, product)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return native.linear(x, self.outputs, *self._addresses)
+        return native.linear(self.described, x)
 
     def lend_to(self, embedding: nn.Embedding) -> None:
         """Let a tied embedding look its rows up in these bfloat16 weights, so that they are not held twice."""

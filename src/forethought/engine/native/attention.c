@@ -3,12 +3,9 @@
 // Each block of keys is read from memory once, and then serves every query of its segment from the CPU's cache. A
 // running softmax (Milakov and Gimelshein, 2018) joins a query's blocks and segments.
 
-#include "vectors.h"
+#include "kernels.h"
 
 enum { PAIRS = 2 * LANES, BLOCK = PAIRS, READERS = 6, MAX_WIDTH = 256 };  // PAIRS is the bfloat16 that a vector holds
-
-typedef struct { int32_t keys, position, first_query, last_query; } Segment;
-typedef struct { const bf16 *data; long head_stride, token_stride; } Heads;
 
 // One query head's running softmax. The query's own parts follow it.
 typedef struct { Floats total, top, mixed[]; } State;
@@ -110,19 +107,9 @@ INLINE void write_out(const int vectors, const State *state, bf16 *out) {
     }
 }
 
-typedef struct {
-    Heads query, key, value;
-    bf16 *cache, *out;  // [key heads][capacity][key, value][width] and [tokens][heads][width]
-    const int64_t *positions, *new_slots;
-    const int32_t *slots;
-    const Segment *segments;
-    long tokens, heads, key_heads, width, capacity, slot_count, segment_count, window;
-    float scale;
-} Call;
-
 INLINE long state_size(long width) { return sizeof(State) + 4 * width + 2 * PARTS * width; }
 
-INLINE void attend_head(const int vectors, const Call *c, long key_head, char *states) {
+INLINE void attend_head(const int vectors, const Attention *c, long key_head, char *states) {
     long width = PAIRS * vectors, share = c->heads / c->key_heads, size = state_size(width);
     bf16 *cached_keys = c->cache + key_head * c->capacity * 2 * width, *cached_values = cached_keys + width;
     for (long t = 0; t < c->tokens; t++) {
@@ -163,8 +150,7 @@ INLINE void attend_head(const int vectors, const Call *c, long key_head, char *s
             write_out(vectors, (State *)(states + (t * share + h) * size), c->out + (t * c->heads + key_head * share + h) * width);
 }
 
-// Stores the new keys and values in the cache, and attends. Returns 0 if memory ran out.
-KERNEL int attend(const Call *c) {
+KERNEL int attend(const Attention *c) {
     long size = c->tokens * (c->heads / c->key_heads) * state_size(c->width);
     char *scratch = aligned_alloc(64, size * omp_get_max_threads());
     if (!scratch) return 0;

@@ -3,7 +3,7 @@
 #define KERNEL __attribute__((target("avx2,fma")))
 #define V(name) _mm256_##name
 
-enum { LANES = 8, REGISTERS = 16, PARTS = 2, BYTE_PARTS = 2 };
+enum { LANES = 8, REGISTERS = 16, PARTS = 2 };
 typedef __m256 Floats;
 typedef __m256i Words;
 
@@ -48,22 +48,6 @@ INLINE void store_parts(uint32_t *out, Words pairs) {
 }
 INLINE Floats dot_bf16(Floats acc, Words a, Words b) { return _mm256_fmadd_ps((Floats)a, (Floats)b, acc); }
 
-// AVX2's product of bytes saturates, so they are multiplied as int16: first a word's even bytes, and then its odd ones.
-// The sums are exactly those of VNNI.
-INLINE Words byte_part(Words unsigned_bytes, int which) { return _mm256_srli_epi16(which ? unsigned_bytes : _mm256_slli_epi16(unsigned_bytes, 8), 8); }
-INLINE void split_bytes(uint32_t *words, long count) {  // signed ones: the even parts in place, and the odd ones after them
-    for (long i = 0; i < count; i += LANES) {
-        Words bytes = load_words(words + i);
-        store_words(words + i, _mm256_srai_epi16(_mm256_slli_epi16(bytes, 8), 8));
-        store_words(words + count + i, _mm256_srai_epi16(bytes, 8));
-    }
-}
-INLINE Floats dot_int8(Floats acc, Words a, Words b) {
-    Words product;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(acc), "=&x"(product) : "x"(a), "x"(b));
-    return acc;
-}
-
 INLINE void transpose(Words r[8]) {
     Words t[8], u[8];
     UNROLL for (int i = 0; i < 8; i += 2) t[i] = _mm256_unpacklo_epi32(r[i], r[i + 1]), t[i + 1] = _mm256_unpackhi_epi32(r[i], r[i + 1]);
@@ -95,6 +79,11 @@ INLINE Floats product_where(uint32_t bits, Floats a, Floats b, Floats otherwise)
 INLINE Floats scaled_unless_below(Floats x, float least, Floats value, Floats power) {
     Words exponent = _mm256_cvtps_epi32(_mm256_min_ps(power, _mm256_set1_ps(128)) + 127);  // 128 gives infinity
     return _mm256_and_ps(_mm256_cmp_ps(x, _mm256_set1_ps(least), _CMP_NLT_UQ), value * (Floats)_mm256_slli_epi32(exponent, 23));
+}
+
+INLINE Floats sums_of_four(Floats a) {
+    a += _mm256_permute_ps(a, 0xB1);
+    return a + _mm256_permute2f128_ps(a, a, 1);
 }
 
 INLINE Floats hadamard(Floats a) {

@@ -1,13 +1,13 @@
-// The vector operations in AVX-512 with VNNI. avx2.h has the same.
+// The vector operations in AVX-512. avx2.h has the same.
 
 #ifdef WITH_BF16
-#define KERNEL __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,avx512bf16")))
+#define KERNEL __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma,avx512bf16")))
 #else
-#define KERNEL __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma")))
+#define KERNEL __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma")))
 #endif
 #define V(name) _mm512_##name  // an intrinsic that both instruction sets have
 
-enum { LANES = 16, REGISTERS = 32, BYTE_PARTS = 1 };
+enum { LANES = 16, REGISTERS = 32 };
 typedef __m512 Floats;
 typedef __m512i Words;
 
@@ -36,12 +36,6 @@ INLINE __m256i narrow(__m512 x) {  // to the nearest, and ties to even
 INLINE __m512i narrow_two(__m512 high, __m512 low) { return _mm512_inserti64x4(_mm512_castsi256_si512(narrow(low)), narrow(high), 1); }
 #endif
 
-// Written as assembly because GCC spills the accumulators around the intrinsic.
-INLINE __m512 dot_int8(__m512 acc, __m512i unsigned_bytes, __m512i signed_bytes) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(acc) : "v"(unsigned_bytes), "v"(signed_bytes));
-    return acc;
-}
-
 INLINE void transpose(__m512i r[16]) {
     __m512i t[16];
     UNROLL for (int i = 0; i < 16; i += 2) t[i] = _mm512_unpacklo_epi32(r[i], r[i + 1]), t[i + 1] = _mm512_unpackhi_epi32(r[i], r[i + 1]);
@@ -52,9 +46,6 @@ INLINE void transpose(__m512i r[16]) {
         if (!(i & 4)) t[i] = _mm512_shuffle_i32x4(r[i], r[i + 4], 0x88), t[i + 4] = _mm512_shuffle_i32x4(r[i], r[i + 4], 0xDD);
     UNROLL for (int i = 0; i < 8; i++) r[i] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0x88), r[i + 8] = _mm512_shuffle_i32x4(t[i], t[i + 8], 0xDD);
 }
-
-INLINE Words byte_part(Words unsigned_bytes, int which) { return unsigned_bytes; }
-INLINE void split_bytes(uint32_t *words, long count) {}
 
 // With a count, only so many lanes are read or written.
 INLINE Words load_words(const void *x) { return _mm512_loadu_si512(x); }
@@ -80,6 +71,12 @@ INLINE Floats scaled_unless_below(Floats x, float least, Floats value, Floats po
 
 // Undoes the order that `unpacklo_epi16` and `unpackhi_epi16` leave two vectors in, once they are narrowed into one.
 INLINE Words unweave(Words x) { return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), x); }
+
+// Of every eight lanes, 0, 1, 4 and 5 each get the sum of those four, and so do 2, 3, 6 and 7.
+INLINE Floats sums_of_four(Floats a) {
+    a += _mm512_permute_ps(a, 0xB1);
+    return a + _mm512_shuffle_f32x4(a, a, 0xB1);
+}
 
 INLINE Floats hadamard(Floats a) {
     Floats b;

@@ -6,19 +6,37 @@
 // Both precisions work on 32-bit words of 2 bfloat16 or 4 int8 inputs. Weights are [panel][word][64 outputs], and
 // rows are rearranged to [chunk][row][word], so that both are read straight through.
 
-#include "vectors.h"
+#include "kernels.h"
 
 enum { PANEL = 64, TILE = 6, GROUP = 256, BF16_CHUNK = 128, INT8_CHUNK = GROUP / 4 };
 enum { COLUMNS = REGISTERS / 8, STRIP = COLUMNS * LANES };  // a tile's width, in vectors and in outputs
 
 // The words that one chunk of a row takes up, once it is rearranged.
-INLINE long row_chunk(int int8) { return int8 ? INT8_CHUNK * BYTE_PARTS : BF16_CHUNK * PARTS; }
+INLINE long row_chunk(Product product) { return product == BFLOAT16 ? BF16_CHUNK * PARTS : INT8_CHUNK; }
+
+// These add to each lane of `acc` the products of unsigned and signed bytes: of one word, or of two. They are written as
+// assembly because GCC spills the accumulators around the intrinsics.
+INLINE Floats dot_vnni(Floats acc, Words weights, Words x) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(acc) : "v"(weights), "v"(x));
+    return acc;
+}
+
+// Without VNNI, four products are summed in 16 bits. `quantize_group` keeps the inputs small enough for that.
+INLINE Floats dot_in_halves(Floats acc, const Words weights[2], const Words x[2]) {
+    static const union { int16_t each[2 * LANES]; Words all; } ones = {{[0 ... 2 * LANES - 1] = 1}};
+    Words first, second;
+    __asm__("vpmaddubsw %4, %3, %1\n\tvpmaddubsw %6, %5, %2\n\tvpaddw %2, %1, %1\n\tvpmaddwd %7, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(acc), "=&v"(first), "=&v"(second)
+            : "v"(weights[0]), "v"(x[0]), "v"(weights[1]), "v"(x[1]), "m"(ones.all));
+    return acc;
+}
 
 // What undoes the quantisation of one group of a row.
 typedef struct { float scale; int32_t offset; } Group;
 
 // Rotates GROUP values by a Hadamard matrix, which spreads an outlier over them all, and rounds them to int8.
-INLINE Group quantize_group(const bf16 *x, const float *smoothing, long count, int8_t *out) {
+// With `halves`, the positive ones among four that share a 16-bit sum come to at most 128, as do the negative ones.
+INLINE Group quantize_group(const bf16 *x, const float *smoothing, long count, int halves, int8_t *out) {
     Floats v[GROUP / LANES], top = V(setzero_ps)();
     UNROLL for (int i = 0; i < GROUP / LANES; i++) v[i] = hadamard(load_bf16(x + LANES * i, count - LANES * i) * V(loadu_ps)(smoothing + LANES * i));
     UNROLL for (int gap = 1; gap < GROUP / LANES; gap *= 2)
@@ -27,8 +45,10 @@ INLINE Group quantize_group(const bf16 *x, const float *smoothing, long count, i
                 Floats a = v[i], b = v[i + gap];
                 v[i] = a + b, v[i + gap] = a - b;
             }
-    UNROLL for (int i = 0; i < GROUP / LANES; i++) top = V(max_ps)(top, magnitude(v[i]));
-    float scale = max_of(top) / 127 + 1e-30f;
+    UNROLL for (int i = 0; i < GROUP / LANES; i++)
+        if (halves) top = V(max_ps)(top, (sums_of_four(magnitude(v[i])) + magnitude(sums_of_four(v[i]))) / 2);
+        else top = V(max_ps)(top, magnitude(v[i]));
+    float scale = max_of(top) / (halves ? 126 : 127) + 1e-30f;  // rounding may add a half to each of the four
     Words sum = {0};
     UNROLL for (int i = 0; i < GROUP / LANES; i++) {
         Words rounded = V(cvtps_epi32)(v[i] * (1 / scale));
@@ -53,7 +73,7 @@ KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *sm
                     const bf16 *source = weights + (panel * PANEL + first + c) * inputs + group * GROUP;
                     if (smoothing)
                         scales[(panel * groups + group) * PANEL + first + c] =
-                            quantize_group(source, smoothing + group * GROUP, inputs - group * GROUP, (int8_t *)lines[c]).scale;
+                            quantize_group(source, smoothing + group * GROUP, inputs - group * GROUP, 0, (int8_t *)lines[c]).scale;
                     else
                         memcpy(lines[c], source, count * 4);
                 }
@@ -68,24 +88,28 @@ KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *sm
 }
 
 // Adds the product of `rows` rows and one chunk of a strip to `sums`, and fetches `stride` bytes a word from `ahead`.
-INLINE void tile(const int rows, const int int8, long words, const uint32_t *x, const Group *groups, const uint32_t *w,
-                 const float *scales, float *sums, const char *ahead, long stride) {
+INLINE void tile(const int rows, const Product product, long words, const uint32_t *x, const Group *groups,
+                 const uint32_t *w, const float *scales, float *sums, const char *ahead, long stride) {
+    const int int8 = product != BFLOAT16, at_once = product == INT8_HALVES ? 2 : 1, parts = int8 ? 1 : PARTS;
     Floats acc[TILE][COLUMNS];  // for int8 these hold integers
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < COLUMNS; c++)
             acc[r][c] = int8 ? (Floats)V(set1_epi32)(groups[r].offset) : V(load_ps)(sums + r * PANEL + LANES * c);
-    for (long k = 0; k < words; k++, ahead += stride)
-        UNROLL for (int p = 0; p < PARTS; p++) {
-            if (int8 && p == BYTE_PARTS) break;
-            Words columns[COLUMNS];
-            UNROLL for (int c = 0; c < COLUMNS; c++) {
-                columns[c] = load_words(w + k * PANEL + LANES * c);
-                columns[c] = int8 ? byte_part(columns[c], p) : part(columns[c], p);
-                if (!p && (c == 0 || (COLUMNS == 4 && stride > 64))) _mm_prefetch(ahead + 64 * c, _MM_HINT_T1);
-            }
+    for (long k = 0; k < words; k += at_once, ahead += at_once * stride)
+        UNROLL for (int p = 0; p < parts; p++) {
+            Words columns[COLUMNS][2], row[2];
+            UNROLL for (int i = 0; i < at_once; i++)
+                UNROLL for (int c = 0; c < COLUMNS; c++) {
+                    columns[c][i] = load_words(w + (k + i) * PANEL + LANES * c);
+                    if (!int8) columns[c][i] = part(columns[c][i], p);
+                    if (!p && (c == 0 || (COLUMNS == 4 && stride > 64))) _mm_prefetch(ahead + i * stride + 64 * c, _MM_HINT_T1);
+                }
             UNROLL for (int r = 0; r < rows; r++) {
-                Words row = V(set1_epi32)(x[r * row_chunk(int8) + (int8 ? k + p * INT8_CHUNK : k * PARTS + p)]);
-                UNROLL for (int c = 0; c < COLUMNS; c++) acc[r][c] = int8 ? dot_int8(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
+                UNROLL for (int i = 0; i < at_once; i++) row[i] = V(set1_epi32)(x[r * row_chunk(product) + (k + i) * parts + p]);
+                UNROLL for (int c = 0; c < COLUMNS; c++)
+                    acc[r][c] = product == INT8_HALVES ? dot_in_halves(acc[r][c], columns[c], row)
+                              : product == INT8_VNNI   ? dot_vnni(acc[r][c], columns[c][0], row[0])
+                                                       : dot_bf16(acc[r][c], columns[c][0], row[0]);
             }
             __asm__("" ::: "memory");  // or GCC keeps the weights for the next part, and spills the sums to make room
         }
@@ -98,9 +122,10 @@ INLINE void tile(const int rows, const int int8, long words, const uint32_t *x, 
 }
 
 // Multiplies every row by one panel. Each tile of rows fetches its share of the chunk that comes next.
-INLINE void panel_product(const int int8, long rows, long words, const uint32_t *x, const Group *groups,
+INLINE void panel_product(const Product product, long rows, long words, const uint32_t *x, const Group *groups,
                           const uint32_t *w, const float *scales, float *sums) {
-    long chunk = int8 ? INT8_CHUNK : BF16_CHUNK, tiles = ceil_div(rows, TILE), stride = ceil_div(4 * STRIP, tiles);
+    const int tallest = product == INT8_HALVES ? 4 : TILE;  // as the registers allow
+    long chunk = product == BFLOAT16 ? BF16_CHUNK : INT8_CHUNK, tiles = ceil_div(rows, tallest), stride = ceil_div(4 * STRIP, tiles);
     long height = rows / tiles, taller = rows % tiles;
     for (long done = 0, index = 0; done < words; done += chunk, index++) {
         long count = min(chunk, words - done);
@@ -108,17 +133,16 @@ INLINE void panel_product(const int int8, long rows, long words, const uint32_t 
         for (long first = 0; first < PANEL; first += STRIP)
             for (long t = 0, row = 0; t < tiles; row += height + (t++ < taller), ahead += stride * count) {
                 long at = index * rows + row;
-#define CASE(n) case n: tile(n, int8, count, x + at * row_chunk(int8), groups + at, w + done * PANEL + first, scales + index * PANEL + first, sums + row * PANEL + first, ahead, stride); break
+#define CASE(n) case n: if (n <= tallest) tile(n, product, count, x + at * row_chunk(product), groups + at, w + done * PANEL + first, scales + index * PANEL + first, sums + row * PANEL + first, ahead, stride); break
                 switch (height + (t < taller)) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); }
             }
     }
 }
 
-// out[rows][outputs] = x[rows][inputs] times the packed weights, plus `bias`. Returns 0 if memory ran out.
-KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uint32_t *packed, const float *scales,
-                  const float *smoothing, const float *bias, bf16 *out) {
-    long chunk = row_chunk(smoothing != NULL), chunks = ceil_div(inputs, GROUP);
-    long words = smoothing ? chunks * INT8_CHUNK : inputs / 2, sums_size = rows * PANEL * omp_get_max_threads();
+KERNEL int linear(const Linear *layer, const bf16 *x, long rows, bf16 *out) {
+    const Product product = layer->product;
+    long inputs = layer->inputs, outputs = layer->outputs, chunk = row_chunk(product), chunks = ceil_div(inputs, GROUP);
+    long words = product == BFLOAT16 ? inputs / 2 : chunks * INT8_CHUNK, sums_size = rows * PANEL * omp_get_max_threads();
     float *scratch = aligned_alloc(64, 4 * (sums_size + chunks * rows * (chunk + 16)));
     if (!scratch) return 0;
     uint32_t *arranged = (uint32_t *)scratch + sums_size;
@@ -129,20 +153,20 @@ KERNEL int linear(const bf16 *x, long rows, long inputs, long outputs, const uin
         for (long at = 0; at < chunks * rows; at++) {
             long start = at / rows * GROUP;
             const bf16 *source = x + at % rows * inputs + start;
-            if (smoothing) {
-                groups[at] = quantize_group(source, smoothing + start, inputs - start, (int8_t *)(arranged + at * chunk));
-                split_bytes(arranged + at * chunk, INT8_CHUNK);
-            } else
+            if (product != BFLOAT16)
+                groups[at] = quantize_group(source, layer->smoothing + start, inputs - start, product == INT8_HALVES, (int8_t *)(arranged + at * chunk));
+            else
                 for (long i = 0, count = min(GROUP, inputs - start); i < count; i += 2 * LANES)
                     store_parts(arranged + at * chunk + i / 2 * PARTS, load_some_words(source + i, (count - i) / 2));
         }
         float *sums = scratch + rows * PANEL * omp_get_thread_num();
 #pragma omp for schedule(guided) nowait
         for (long panel = 0; panel < ceil_div(outputs, PANEL); panel++) {
-            const uint32_t *w = packed + panel * words * PANEL;
-            for (long row = 0; row < rows; row++) memcpy(sums + row * PANEL, bias + panel * PANEL, 4 * PANEL);
-            if (smoothing) panel_product(1, rows, words, arranged, groups, w, scales + panel * chunks * PANEL, sums);
-            else panel_product(0, rows, words, arranged, groups, w, bias, sums);
+            const uint32_t *w = layer->packed + panel * words * PANEL;
+            for (long row = 0; row < rows; row++) memcpy(sums + row * PANEL, layer->bias + panel * PANEL, 4 * PANEL);
+            if (product == BFLOAT16) panel_product(BFLOAT16, rows, words, arranged, groups, w, layer->bias, sums);
+            else if (LANES == 16 && product == INT8_VNNI) panel_product(INT8_VNNI, rows, words, arranged, groups, w, layer->scales + panel * chunks * PANEL, sums);
+            else panel_product(INT8_HALVES, rows, words, arranged, groups, w, layer->scales + panel * chunks * PANEL, sums);
             for (long row = 0; row < rows; row++)
                 for (long column = panel * PANEL, c = 0; c < PANEL; c += LANES)
                     store_bf16(out + row * outputs + column + c, outputs - column - c, V(load_ps)(sums + row * PANEL + c));

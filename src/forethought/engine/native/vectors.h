@@ -1,9 +1,8 @@
 // What the kernels share. They are written over vectors of LANES words, and are built three times: for AVX2, and for
-// AVX-512 VNNI with and without its BF16 instructions.
+// AVX-512 with and without its BF16 instructions.
 //
-// A 32-bit word holds a pair of bfloat16, and is multiplied in PARTS: whole, or as one float32 after the other. Or it
-// holds four int8, and is multiplied in BYTE_PARTS: whole, or as two pairs of int16. `dot_bf16` and `dot_int8` add to
-// each lane of `acc` the product of that lane's part in `a` and in `b`.
+// A 32-bit word holds a pair of bfloat16, and is multiplied in PARTS: whole, or as one float32 after the other.
+// `dot_bf16` adds to each lane of `acc` the product of that lane's part in `a` and in `b`.
 
 #include <immintrin.h>
 #include <math.h>
