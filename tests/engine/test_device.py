@@ -62,6 +62,6 @@ def test_the_model_and_the_sampling_never_wait_for_the_device(tmp_path, cut):
     scheduler = Scheduler(PrefixTree(100), 8, 100)
     rows = [Row([1, 2, 3], []), Row([1, 2, 4, 5], [])]
     spans = [scheduler._span(row, len(row.tokens)) for row in rows]
-    logits, _ = BatchedRunner(model, scheduler.tree).run(spans, [2, 6])
+    logits = BatchedRunner(model, scheduler.tree).run(spans, [2, 6], [1]).logits
     tokens, confidences = sample(logits, Sampling(1, **cut), None, [0, 1, 1], [0.5] * 3, [row.tokens for row in rows])
     assert tokens.is_meta and confidences.shape == (3, 3)

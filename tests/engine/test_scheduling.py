@@ -11,9 +11,10 @@ from tests.engine.tiny import one_thread  # noqa: F401
 BYTES_A_TOKEN = 2 * 2 * 2 * 16 * 4  # keys and values, layers, heads, width, float32
 
 
-def with_room_for(folder, tokens, **settings):
+def with_room_for(folder, tokens, drafts=False, **settings):
     model = tiny.local(folder, cache_memory=tokens * BYTES_A_TOKEN / 2**30, **settings)
     assert model.worker.load().scheduler.tree.capacity == tokens
+    model.worker.load().scheduler.free_tokens *= drafts
     return model, model.worker.load()
 
 
@@ -67,6 +68,29 @@ def test_memory_follows_the_live_branches_and_not_the_work_done(llama):
     assert engine.scheduler.tree.size <= IDLE_TOKENS + 2 * 252
 
 
+def test_a_prompt_that_was_read_is_not_evicted_while_its_branches_wait(llama):
+    model, engine = with_room_for(llama[0], 100_000, max_parallel_branches=1)
+    prompt = tiny.random_tokens(100)
+    tiny.finish(model, tiny.add(model, prompt, tiny.endless(1)))
+    others = [tiny.add(model, [n, *tiny.random_tokens(IDLE_TOKENS // 2, n)], tiny.endless(1))[0] for n in range(1, 5)]
+    waiting = tiny.add(model, prompt, tiny.endless(1))
+    tiny.finish(model, others)
+    before = engine.computed_tokens
+    tiny.finish(model, waiting)
+    assert engine.computed_tokens - before == 1
+
+
+def test_waiting_prompts_give_way_when_memory_is_short(llama):
+    model, engine = with_room_for(llama[0], 100, max_parallel_branches=1)
+    prompt = tiny.random_tokens(80)
+    tiny.finish(model, tiny.add(model, prompt, tiny.endless(1)))
+    jobs = tiny.add(model, tiny.random_tokens(60, 1), tiny.endless(40)) + tiny.add(model, prompt, tiny.endless(2))
+    for _ in range(50):
+        engine.step()
+    assert all(job.done for job in jobs)
+    assert engine.scheduler.tree.held == 0
+
+
 @pytest.mark.parametrize(("prompt_tokens", "branches"), [(30, 256), (4000, 64)])
 def test_more_than_fits_queues_and_finishes_with_the_same_tokens(llama, prompt_tokens, branches):
     prompt, sampling = tiny.random_tokens(prompt_tokens), tiny.endless(4, top_k=3, temperature=5)
@@ -86,7 +110,7 @@ def test_a_full_cache_costs_little_work_done_twice(llama):
 
 @pytest.fixture(scope="module")
 def pair(llama):
-    return with_room_for(llama[0], 70, max_parallel_branches=7)[0], with_room_for(llama[0], 5000)[0]
+    return with_room_for(llama[0], 70, drafts=True, max_parallel_branches=7)[0], with_room_for(llama[0], 5000)[0]
 
 
 @settings(max_examples=12)

@@ -78,6 +78,11 @@ def cache_sizes(config: Any) -> tuple[int, int]:
     return max(values, 1), state
 
 
+def decoder_layers(model: Any) -> Any:
+    count = model.config.get_text_config().num_hidden_layers
+    return next(part for part in model.modules() if isinstance(part, torch.nn.ModuleList) and len(part) == count)
+
+
 def recurrent_layers(model: Any) -> list[Any]:
     """The modules that carry a state from token to token. Each begins with a short convolution."""
     return [module for module in model.modules() if any(type(part) is torch.nn.Conv1d for part in module.children())]

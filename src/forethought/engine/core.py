@@ -1,25 +1,26 @@
 """The decode loop."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 import torch
 
 from forethought.engine import sampling
 from forethought.engine.jobs import BranchJob, Job, SignalJob
-from forethought.engine.scheduler import Scheduler, Segment
+from forethought.engine.runners import Outputs
+from forethought.engine.scheduler import Row, Scheduler, Segment
 from forethought.model import Sampling
 
 
 class Forward(Protocol):
-    def run(self, spans: Sequence[Segment], wanted: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
-        """Compute the spans, laid end to end, and give the logits and the last hidden states at these places."""
+    def run(self, spans: Sequence[Segment], wanted: Sequence[int], layers: Collection[int]) -> Outputs:
+        """Compute the spans, laid end to end, and give what comes out at the `wanted` places, of these layers too."""
 
 
 class Engine:
     def __init__(self, runner: Forward, scheduler: Scheduler, bias: Callable[[Sampling], torch.Tensor | None]) -> None:
         self.scheduler = scheduler
-        self.computed_tokens = 0
+        self.steps = self.computed_tokens = 0
         self._runner = runner
         self._bias = bias
 
@@ -42,10 +43,9 @@ class Engine:
         if not (spans := self.scheduler.schedule()):
             return []  # the cache is full; the next step makes room
 
-        # Logits are wanted where a row's tokens end, and over the question where signals are being read.
+        # Logits are wanted where a row's own tokens end and over its draft, and over a question whose signals are read.
         ends: list[int] = []  # places in the batch
-        histories: list[list[int]] = []  # the tokens that lead to each of them
-        at_end: dict[Job, int] = {}  # each job's place in `ends`
+        rows: dict[Row, int] = {}  # each row's first place in `ends`
         questions: dict[SignalJob, range] = {}
         place = 0
         for span in spans:
@@ -54,22 +54,49 @@ class Engine:
             if isinstance(job, SignalJob) and job.unread and job.unread.start < span.positions.stop:
                 questions[job] = range(offset + job.unread.start, min(offset + job.unread.stop, place))
             if not span.row.pending:
-                at_end |= dict.fromkeys(span.row.jobs, len(ends))
-                ends.append(place - 1)
-                histories.append(span.row.tokens)
+                rows[span.row] = len(ends)
+                ends += range(place - 1 - span.row.drafted, place)
 
-        logits, hidden = self._runner.run(spans, [*ends, *(at for places in questions.values() for at in places)])
-        self.computed_tokens += place
-        last, *read = logits.split([len(ends), *map(len, questions.values())])
+        layers = {layer for row in rows for job in row.jobs if isinstance(job, BranchJob) for layer in job.layers}
+        outputs = self._runner.run(spans, [*ends, *(at for places in questions.values() for at in places)], layers)
+        self.steps, self.computed_tokens = self.steps + 1, self.computed_tokens + place
+        last, *read = outputs.logits.split([len(ends), *map(len, questions.values())])
 
         for reading, question_logits in zip(questions, read, strict=True):
             reading.read(question_logits)
-        chosen: dict[Job, int] = {
-            job: job.choose(last[i], hidden[i]) for job, i in at_end.items() if isinstance(job, SignalJob)
-        }
-        if branches := {job: i for job, i in at_end.items() if isinstance(job, BranchJob)}:
-            sampling.choose(last, histories, branches, self._bias)
-            chosen |= {branch: branch.tokens[-1] for branch in branches}
+        gained = self._sample(last, outputs.states, rows)
+        for row, at in rows.items():
+            gained |= {
+                job: [job.choose(last[at], outputs.hidden[at])] for job in row.jobs if isinstance(job, SignalJob)
+            }
+        self.scheduler.advance(gained)
+        return list(gained)
 
-        self.scheduler.advance(chosen)
-        return list(chosen)
+    def _sample(
+        self, logits: torch.Tensor, states: Mapping[int, torch.Tensor], rows: Mapping[Row, int]
+    ) -> dict[Job, list[int]]:
+        """Give each branch a token, and one more for as long as it draws just what was drafted.
+
+        A branch draws as it would with no draft, from the same logits with the same random numbers.
+        """
+        gained: dict[Job, list[int]] = {}
+        going = {job: row for row in rows for job in row.jobs if isinstance(job, BranchJob)}
+        histories = [_before(row, guesses) for row in rows for guesses in range(row.drafted, -1, -1)]
+        depth = 0
+        while going:
+            places = {job: rows[row] + depth for job, row in going.items()}
+            for job, at in places.items():
+                if job.layers and job.tokens:  # the token that was fed is its own, and not the prompt's last
+                    job.observe(torch.stack([states[layer][at] for layer in job.layers]))
+            sampling.choose(logits, histories, places, self._bias)
+            for job, row in list(going.items()):
+                gained.setdefault(job, []).append(job.tokens[-1])
+                if job.done or depth == row.drafted or job.tokens[-1] != row.tokens[depth - row.drafted]:
+                    del going[job]
+            depth += 1
+        return gained
+
+
+def _before(row: Row, guesses: int) -> list[int]:
+    """The row's tokens without so many of its last."""
+    return row.tokens[:-guesses] if guesses else row.tokens

@@ -21,6 +21,8 @@ from forethought.settings import ModelOptions
 
 CACHE_SHARE = 0.6  # of the memory that the weights leave free
 WORKING_MEMORY = GIB // 4
+# About as many tokens as a CPU multiplies in the time that the weights take to come from memory.
+FREE_TOKENS, FREE_INT8_TOKENS = 6, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,7 @@ class LoadPlan:
     def notes(self) -> tuple[str, ...]:
         if self.plain:
             return (f"The fast path does not serve {self.plain}, so branches run one by one on the plain path.",)
-        if self.device.type == "cpu" and native.BUILD and not native.kernels:
+        if self.device.type == "cpu" and native.instructions and not native.kernels:
             return ("The CPU kernels are not built. Reinstall Forethought with a C compiler present for more speed.",)
         return ()
 
@@ -101,8 +103,7 @@ def start(plan: LoadPlan, source: dict[str, Any], biases: Callable[[Sampling], M
     vocabulary = plan.config.get_text_config().vocab_size
     if plan.device.type == "cpu" and not plan.plain:
         linear.pack(model, int8=plan.int8)
-        if native.kernels and plan.dtype == torch.bfloat16:
-            fused.fuse(model)
+        fused.fuse(model)
 
     @lru_cache(maxsize=16)
     def bias(sampling: Sampling) -> torch.Tensor | None:
@@ -113,20 +114,28 @@ def start(plan: LoadPlan, source: dict[str, Any], biases: Callable[[Sampling], M
         return vector.to(plan.device)
 
     tree = PrefixTree(plan.capacity)
+    recurrent = not plan.plain and bool(architectures.recurrent_layers(model))
+    # A recurrent state cannot take a token back, and with experts every further token reads further weights.
+    drafts = plan.device.type == "cpu" and not (plan.plain or recurrent or _expert_weights(model))
     scheduler = Scheduler(
         tree,
         plan.max_branches,
         step_tokens=256 if plan.device.type == "cpu" else 1024,
-        recurrent=not plan.plain and bool(architectures.recurrent_layers(model)),
+        free_tokens=(FREE_INT8_TOKENS if plan.int8 else FREE_TOKENS) if drafts else 0,
+        recurrent=recurrent,
         long_from=architectures.long_from(plan.config),
     )
     return Engine(PlainRunner(model) if plan.plain else BatchedRunner(model, tree), scheduler, bias)
 
 
+def _expert_weights(model: Any) -> int:
+    return sum(weight.numel() for weight in model.parameters() if weight.ndim == 3)
+
+
 def _weight_bytes(model: Any, config: Any, device: torch.device, dtype: torch.dtype, *, int8: bool) -> int:
     """The memory of the weights, each at the width that it will have."""
     parameters: int = model.num_parameters()
-    experts = sum(weight.numel() for weight in model.parameters() if weight.ndim == 3)
+    experts = _expert_weights(model)
     narrow, bits = (parameters - experts if int8 else 0), 8
     if stored := _settle_quantization(config, device):
         tables = {layer.weight for layer in model.modules() if isinstance(layer, torch.nn.Embedding)}

@@ -1,13 +1,14 @@
 """Decides which tokens each step computes. Jobs join, fork and leave between any two steps."""
 
 from array import array
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from forethought.engine.cache import ROOT, PrefixTree
-from forethought.engine.jobs import Job
+from forethought.engine.drafts import drafts_for
+from forethought.engine.jobs import BranchJob, Job
 
 # Slots that must be free for each running job before another is let in, so that it is not at once put out again.
 HEADROOM = 32
@@ -21,6 +22,7 @@ class Row:
     jobs: list[Job]
     slots: "array[int]" = field(default_factory=lambda: array("i"))  # of the tokens that are in the cache
     states: dict[int, Any] = field(default_factory=dict)  # of each recurrent layer, after those tokens
+    drafted: int = 0  # during a step, this many of its last tokens are only guesses, in lent slots
 
     @property
     def tip(self) -> int:
@@ -41,19 +43,31 @@ class Segment:
 
 class Scheduler:
     def __init__(
-        self, tree: PrefixTree, max_jobs: int, step_tokens: int, *, recurrent: bool = False, long_from: int = 0
+        self,
+        tree: PrefixTree,
+        max_jobs: int,
+        step_tokens: int,
+        *,
+        free_tokens: int = 0,
+        recurrent: bool = False,
+        long_from: int = 0,
     ) -> None:
-        """`long_from` is the length from which the model rotates all of a sequence's keys in another way, if any."""
+        """A step of `free_tokens` takes hardly longer than a step of one, so drafts fill narrower steps up to that.
+
+        `long_from` is the length from which the model rotates all of a sequence's keys in another way, if any.
+        """
         self.tree = tree
         self.waiting: deque[Row] = deque()
         self.running: list[Row] = []  # oldest first
+        self.free_tokens = free_tokens
         self._max_jobs = max_jobs
         self._step_tokens = step_tokens
         self._recurrent = recurrent
         self._long_from = long_from
 
     def add(self, prompt: Sequence[int], jobs: Sequence[Job]) -> None:
-        self.waiting.append(Row(list(prompt), list(jobs)))
+        self.waiting.append(row := Row(list(prompt), list(jobs)))
+        self._follow(row)  # it holds what is cached of its prompt, which would otherwise be evicted while it waits
 
     def remove(self, jobs: Collection[Job]) -> None:
         for row in (*self.running, *self.waiting):
@@ -64,9 +78,9 @@ class Scheduler:
         self.waiting = deque(row for row in self.waiting if row.jobs)
 
     def schedule(self) -> list[Segment]:
-        """One token for each row that is decoding, and as much of the prompts as fits beside them."""
+        """One token for each row that is decoding, as much of the prompts as fits beside them, and then drafts."""
         self._admit()
-        while len(self.running) > max(self.tree.room, 1):  # memory is short
+        while not self._make_room(len(self.running)) and len(self.running) > 1:
             self._put_back(self.running.pop())
         decoding = sum(row.pending == 1 for row in self.running)
         budget = max(self._step_tokens - decoding, self._step_tokens // 4)
@@ -79,30 +93,58 @@ class Scheduler:
                     spans.append(self._span(row, count))
                     budget -= count
         # In this order the rows that share a prefix are neighbours.
-        return sorted(spans, key=lambda span: span.row.slots.tobytes())
+        return sorted(self._with_drafts(spans), key=lambda span: span.row.slots.tobytes())
 
-    def advance(self, chosen: Mapping[Job, int]) -> None:
-        """Give each job that goes on its next token. A row forks where its jobs differ, and ends with the last."""
+    def advance(self, gained: Mapping[Job, Sequence[int]]) -> None:
+        """Add the tokens that each job gained. A row forks where its jobs differ, and ends with the last.
+
+        All of a job's tokens but the last were drafted, and so are in the cache already.
+        """
         running = []
         for row in self.running:
             if row.pending:
                 running.append(row)
                 continue
-            groups: dict[int, list[Job]] = {}
+            known = len(row.tokens) - row.drafted
+            self._settle(row, max(len(gained[job]) for job in row.jobs) - 1)
+            tip = row.tip
+            groups: dict[tuple[int, ...], list[Job]] = defaultdict(list)
             for job in row.jobs:
                 if not job.done:
-                    groups.setdefault(chosen[job], []).append(job)
+                    groups[tuple(gained[job])].append(job)
             rows = [row, *(Row(row.tokens[:], [], row.slots[:], row.states.copy()) for _ in range(len(groups) - 1))]
-            for fork, (token, jobs) in zip(rows, groups.items(), strict=False):
+            for fork, (tokens, jobs) in zip(rows, groups.items(), strict=False):
+                fork.tokens[known:], fork.jobs = tokens, jobs
+                del fork.slots[len(fork.tokens) - 1 :]
                 self.tree.hold(fork.tip)
-                fork.tokens.append(token)
-                fork.jobs = jobs
                 if len(fork.tokens) == self._long_from:
                     self._put_back(fork)  # its keys no longer serve
                 else:
                     running.append(fork)
-            self.tree.release(row.tip)
+            self.tree.release(tip)
         self.running = running
+
+    def _with_drafts(self, spans: list[Segment]) -> list[Segment]:
+        spare = min(self.free_tokens - sum(len(span.positions) for span in spans), self.tree.room)
+        if spare <= 0:
+            return spans
+        ending = [span.row for span in spans if not span.row.pending and isinstance(span.row.jobs[0], BranchJob)]
+        rows = [row for row in ending if not 0 < self._long_from <= len(row.tokens) + spare]
+        for row, draft in zip(rows, drafts_for(self.tree, [row.tokens for row in rows], spare), strict=True):
+            row.tokens += draft
+            row.slots.extend(self.tree.lend() for _ in draft)
+            row.drafted = len(draft)
+        return [Segment(span.row, range(span.positions.start, len(span.row.slots))) for span in spans]
+
+    def _settle(self, row: Row, right: int) -> None:
+        """The first `right` tokens of the row's draft join the tree, and the rest give their slots back."""
+        known = len(row.slots) - row.drafted
+        lent, row.drafted = row.slots[known:], 0
+        del row.slots[known:]
+        for token, slot in zip(row.tokens[known:], lent[:right], strict=False):
+            row.slots.append(self.tree.extend(row.tip, token, slot))
+        for slot in lent[right:]:
+            self.tree.take_back(slot)
 
     def _admit(self) -> None:
         jobs = sum(len(row.jobs) for row in self.running)
@@ -111,13 +153,22 @@ class Scheduler:
             row = Row(first.tokens[:], first.jobs[: self._max_jobs - jobs])
             self._follow(row)
             jobs += len(row.jobs)
-            if self.running and sum(r.pending for r in (*self.running, row)) + HEADROOM * jobs > self.tree.room:
+            if not self._make_room(sum(r.pending for r in (*self.running, row)) + HEADROOM * jobs) and self.running:
                 self.tree.release(row.tip)
                 return
             self.running.append(row)
             del first.jobs[: len(row.jobs)]
             if not first.jobs:
-                self.waiting.popleft()
+                self.tree.release(self.waiting.popleft().tip)
+
+    def _make_room(self, slots: int) -> bool:
+        """Whether so many slots are free, once waiting rows have let go of their prompts as far as is needed."""
+        for row in reversed(self.waiting):
+            if self.tree.room >= slots:
+                break
+            self.tree.release(row.tip)
+            del row.slots[:]
+        return self.tree.room >= slots
 
     def _put_back(self, row: Row) -> None:
         """The row waits, and then computes again whatever of it is not in the cache."""
