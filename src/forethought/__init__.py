@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from forethought.evaluation import evaluate
     from forethought.optimizer import optimize
     from forethought.reasoner import Reasoner
-    from forethought.records import Answer
+    from forethought.records import Answer, Answers
     from forethought.sandbox import run_program
     from forethought.strategies.tree.puzzle import Ask, Puzzle
     from forethought.workflows.definition import Workflow
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # This is the whole public interface. Each name is imported when first used, so that the command starts quickly.
 __all__ = [
     "Answer",
+    "Answers",
     "Ask",
     "BackendError",
     "ForethoughtError",
@@ -30,6 +31,7 @@ __all__ = [
 
 _HOMES = {
     "Answer": "records",
+    "Answers": "records",
     "Ask": "strategies.tree.puzzle",
     "Puzzle": "strategies.tree.puzzle",
     "Reasoner": "reasoner",

@@ -1,25 +1,45 @@
 """The Python front door: settings in, answers out."""
 
+import json
 import os
 import weakref
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
+from forethought.answers import Kind, kind_of
+from forethought.answers.open import Open
 from forethought.config import name_or_model, resolve
-from forethought.errors import InputError
-from forethought.model import Model
-from forethought.records import QUESTION_LIMIT, Answer, Question, kind_for
+from forethought.errors import BackendError, ForethoughtError, InputError, suggest
+from forethought.model import Model, Usage
+from forethought.records import QUESTION_LIMIT, Answer, Answers, Question, kind_for
 from forethought.runtime import Runtime
-from forethought.sampler import Observer, Sampler
+from forethought.sampler import Observer, Sampler, together
 from forethought.settings import PromptOptions, Settings
 from forethought.strategies import Strategy, build_strategy, check_settings
 from forethought.strategies.registry import honoured, refuse_unused
 from forethought.strategies.tree.options import TreeOptions
 from forethought.strategies.tree.puzzle import Puzzle
 from forethought.strategies.tree.strategy import search
+from forethought.tasks import AnswerSpec, load_exemplars
+from forethought.tasks.conversations import conversation
 
 CHOICE_LIMIT = 26
+
+T = TypeVar("T")
+Asked = str | Sequence[Any] | Mapping[str, Any] | Question  # a question, messages, or a workflow's inputs by name
+
+
+class Asking(TypedDict, total=False):
+    """The keywords of `solve` beside `output`."""
+
+    key: Callable[[str], Any] | None  # replies agree where it gives equal values for them
+    tools: Sequence[Mapping[str, Any]] | None  # in OpenAI's form
+    tool_choice: str  # "auto", "none", "required" or a tool's name
+    tolerance: float | None  # numbers within this share of each other vote together
+    tables: Any  # for programs to read: paths or data frames, which a dictionary may name
+    files: Any
 
 
 class Reasoner:
@@ -37,8 +57,6 @@ class Reasoner:
         check_settings(self._settings.without(searches))
         exemplars = None
         if path := self._settings[PromptOptions].exemplars:
-            from forethought.tasks import load_exemplars
-
             exemplars = load_exemplars(path)
         self._runtime = Runtime(self._settings, given)
         self._close = weakref.finalize(self, self._runtime.close)
@@ -53,22 +71,151 @@ class Reasoner:
         """What its user should know about how this model and these settings will run."""
         return (*self._runtime.model.info.notes, *self.strategy.notes)
 
-    def load(self, question: str, choices: Sequence[str] = ()) -> None:
+    def load(self, question: Asked, choices: Sequence[str] = ()) -> None:
         """Fetch and load the weights now, unless this question would be refused anyway."""
-        sampler = self._sampler()
-        if all(sampler.fits(prompt) for prompt, _ in self._solver.openings(as_question(question, choices))):
+        sampler, openings = self._sampler(), self._solver.openings(self._checked(asker(choices)(question)))
+        for opening in openings:
+            sampler.check(*opening)
+        if all(sampler.fits(prompt) for prompt, _ in openings):
             sampler.model.load()
 
-    def solve(self, question: str, choices: Sequence[str] = (), *, observer: Observer | None = None) -> Answer:
-        """Answer a question. With `choices`, the answer is an option's letter. An `observer` follows the work."""
-        asked = as_question(question, choices)
-        if not self._runtime.store:
-            self.load(question, choices)  # on this thread, where Ctrl-C can stop a download
-        return self._runtime.loop.run(_within(self._sampler(observer), self._solver, asked))
+    @overload
+    def solve(
+        self, question: Asked, *, output: type[T], observer: Observer | None = None, **more: Unpack[Asking]
+    ) -> Answer[T]: ...
+    @overload
+    def solve(
+        self,
+        question: Asked,
+        *,
+        output: list[T] | tuple[T, ...],
+        observer: Observer | None = None,
+        **more: Unpack[Asking],
+    ) -> Answer[T]: ...
+    @overload
+    def solve(
+        self,
+        question: Asked,
+        choices: Sequence[str] = (),
+        *,
+        output: object = None,
+        observer: Observer | None = None,
+        **more: Unpack[Asking],
+    ) -> Answer: ...
+    def solve(
+        self,
+        question: Asked,
+        choices: Sequence[str] = (),
+        *,
+        output: object = None,
+        observer: Observer | None = None,
+        **more: Unpack[Asking],
+    ) -> Answer:
+        """Answer a question, or messages in OpenAI's form. With `choices`, the answer is an option's letter.
 
-    async def asolve(self, question: str, choices: Sequence[str] = (), *, observer: Observer | None = None) -> Answer:
-        asked = as_question(question, choices)
-        return await self._runtime.loop.arun(_within(self._sampler(observer), self._solver, asked))
+        `output` is a list of labels, a pydantic type, a JSON Schema, or one of "text", "json", "prose" and "central".
+        `Answer.parsed` then holds the typed value. An `observer` follows the work.
+        """
+        asked = self._checked(asker(choices, output, **more)(question))
+        if not self._runtime.store:
+            self.load(asked)  # on this thread, where Ctrl-C can stop a download
+        return self._runtime.loop.run(self._answer(self._sampler(observer), asked))
+
+    @overload
+    async def asolve(
+        self, question: Asked, *, output: type[T], observer: Observer | None = None, **more: Unpack[Asking]
+    ) -> Answer[T]: ...
+    @overload
+    async def asolve(
+        self,
+        question: Asked,
+        *,
+        output: list[T] | tuple[T, ...],
+        observer: Observer | None = None,
+        **more: Unpack[Asking],
+    ) -> Answer[T]: ...
+    @overload
+    async def asolve(
+        self,
+        question: Asked,
+        choices: Sequence[str] = (),
+        *,
+        output: object = None,
+        observer: Observer | None = None,
+        **more: Unpack[Asking],
+    ) -> Answer: ...
+    async def asolve(
+        self,
+        question: Asked,
+        choices: Sequence[str] = (),
+        *,
+        output: object = None,
+        observer: Observer | None = None,
+        **more: Unpack[Asking],
+    ) -> Answer:
+        """`solve`, for async code. Cancelling it stops the model."""
+        asked = self._checked(asker(choices, output, **more)(question))
+        return await self._runtime.loop.arun(self._answer(self._sampler(observer), asked))
+
+    @overload
+    def solve_all(
+        self, questions: Iterable[Asked], *, output: type[T], progress: bool = True, **more: Unpack[Asking]
+    ) -> Answers[T]: ...
+    @overload
+    def solve_all(
+        self,
+        questions: Iterable[Asked],
+        *,
+        output: list[T] | tuple[T, ...],
+        progress: bool = True,
+        **more: Unpack[Asking],
+    ) -> Answers[T]: ...
+    @overload
+    def solve_all(
+        self,
+        questions: Iterable[Asked],
+        choices: Sequence[str] = (),
+        *,
+        output: object = None,
+        progress: bool = True,
+        **more: Unpack[Asking],
+    ) -> Answers: ...
+    def solve_all(
+        self,
+        questions: Iterable[Asked],
+        choices: Sequence[str] = (),
+        *,
+        output: object = None,
+        progress: bool = True,
+        **more: Unpack[Asking],
+    ) -> Answers:
+        """`solve` each item of a list or of a data frame's column, many at once, and give the answers in order.
+
+        An item that fails gets an answer whose `error` says why. With a `store`, the same call continues from it.
+        """
+        from tqdm import tqdm
+
+        if isinstance(questions, str | bytes | Mapping) or hasattr(questions, "columns"):
+            raise InputError(
+                f"solve_all takes a list of questions or one column of a data frame, not a {type(questions).__name__}."
+            )
+        ask, items = asker(choices, output, **more), list(questions)
+        asked: list[Question | Exception] = []
+        for item in items:
+            try:
+                asked.append(self._checked(ask(item)))
+            except InputError as error:
+                asked.append(error)
+        first = next((each for each in asked if isinstance(each, Question)), None)
+        if first:  # what would refuse every item alike, such as a schema that the model cannot follow
+            for opening in self._solver.openings(first):
+                self._sampler().check(*opening)
+            if not self._runtime.store:
+                self.load(first)
+        with tqdm(total=len(items), unit="question", disable=not progress, mininterval=1) as bar:
+            answers = self._runtime.loop.run(self._answer_all(asked, bar))
+        index = getattr(questions, "index", None)
+        return Answers(answers, items, None if callable(index) else index)
 
     def search(self, puzzle: Puzzle[Any]) -> Answer:
         """Search a puzzle of your own, under this reasoner's settings for trees."""
@@ -108,24 +255,101 @@ class Reasoner:
             raise InputError("This reasoner is closed. Make a new one.")
         return self._runtime.sampler(observer=observer)
 
+    def _checked(self, question: Question) -> Question:
+        if question.inputs and not getattr(self._solver, "takes_inputs", False):
+            raise InputError("Only a workflow takes inputs by name. Give the question as text, or a list of messages.")
+        return question
+
+    async def _answer(self, sampler: Sampler, question: Question) -> Answer:
+        answer = await _within(sampler, self._solver, question)
+        return answer if answer.value is None else replace(answer, parsed=question.kind.parse(answer.value))
+
+    async def _answer_all(self, asked: Sequence[Question | Exception], bar: Any) -> list[Answer]:
+        """After a failure that would recur, nothing more is asked. It is raised unless that would lose answers."""
+        answers: dict[int, Answer] = {}
+        waiting, failed = enumerate(asked), 0
+        fatal: BackendError | None = None
+
+        async def work() -> None:
+            nonlocal fatal, failed
+            for place, question in waiting:
+                sampler = self._sampler()
+                try:
+                    if isinstance(question, Exception) or fatal:
+                        raise question if isinstance(question, Exception) else BackendError(f"Not asked. {fatal}")
+                    answers[place] = await self._answer(sampler, question)
+                except Exception as error:
+                    fatal = error if isinstance(error, BackendError) and error.fatal else fatal
+                    answers[place], failed = _failure(error, sampler.usage), failed + 1
+                    bar.set_postfix(failed=failed, refresh=False)
+                bar.update()
+
+        await together(work() for _ in range(min(len(asked), self._runtime.model.info.concurrency)))
+        if fatal and failed == len(asked):
+            raise fatal
+        return [answers[place] for place in range(len(asked))]
+
 
 async def _within(sampler: Sampler, work: Callable[..., Awaitable[Answer]], *arguments: object) -> Answer:
     with sampler:
         return await work(sampler, *arguments)
 
 
-def as_question(text: str, choices: Sequence[str] = ()) -> Question:
-    if not isinstance(text, str):
-        raise InputError(f"The question must be text, not {type(text).__name__}.")
-    if not text.strip():
-        raise InputError("The question is empty. Give the problem as text.")
-    if len(text) > QUESTION_LIMIT:
-        raise InputError(f"The question has {len(text):,} characters, beyond any context; the limit is 1,000,000.")
+def _failure(error: Exception, usage: Usage) -> Answer:
+    cause = str(error) if isinstance(error, ForethoughtError) else f"{type(error).__name__}: {error}"
+    return Answer(None, "", {}, "error", (), usage, no_answer_reason=cause)
+
+
+def asker(choices: Sequence[str] = (), output: object = None, **more: Unpack[Asking]) -> Callable[[Asked], Question]:
+    """What makes a question of each thing that is asked. All that they share is checked and read once, now."""
+    if unknown := sorted(more.keys() - Asking.__annotations__.keys()):
+        known = ["output", "choices", *Asking.__annotations__]
+        raise InputError(f"solve has no keyword {unknown[0]!r}; settings go to Reasoner. {suggest(unknown[0], known)}")
     if isinstance(choices, str) or len(choices) > CHOICE_LIMIT:
-        raise InputError(f"The choices must be a list of at most {CHOICE_LIMIT} options.")
-    question = Question(text.strip(), kind_for([*map(str, choices)]), "algebra" if choices else "arithmetic")
+        raise InputError(f"The choices must be a list of at most {CHOICE_LIMIT} options. For more, use labels.")
+    tools, choice = more.get("tools") or (), more.get("tool_choice", "auto")
+    kind = kind_of(output, tools=tools, tool_choice=choice, key=more.get("key"))
+    if kind and len(choices):
+        raise InputError("choices are answered by a letter, so they cannot go with output, tools or key. Keep one.")
+    kind = kind_for([*map(str, choices)]) if len(choices) else kind
+    shared = Question("", topic="algebra" if len(choices) else "arithmetic")
+    if more.get("tables") is not None or more.get("files") is not None:
+        from forethought.tasks.attachments import attach
+
+        shared = attach(shared, more.get("tables"), more.get("files"))
+    spec = AnswerSpec(tolerance=more.get("tolerance"))
+
+    def ask(asked: Asked) -> Question:
+        if isinstance(asked, Question):
+            return asked
+        question = _question(asked, kind)
+        question = replace(
+            question, kind=spec.graded(question.kind), topic=shared.topic, attachments=shared.attachments
+        )
+        return _within_limits(question)
+
+    return ask
+
+
+def _question(asked: Asked, kind: Kind | None) -> Question:
+    if isinstance(asked, str):
+        if not asked.strip():
+            raise InputError("The question is empty. Give the problem as text.")
+        return Question(asked if kind and kind.whole_reply else asked.strip(), kind or Open(asked))
+    if isinstance(asked, Mapping) and asked:
+        text = json.dumps(dict(asked), default=str, ensure_ascii=False)
+        return Question(text, kind or Open(text), inputs=dict(asked))
+    if isinstance(asked, list | tuple):
+        return conversation(asked, kind)
+    raise InputError(f"The question must be text or a list of messages, not {type(asked).__name__}.")
+
+
+def _within_limits(question: Question) -> Question:
+    texts = [question.text, *question.choices, *(each.content for each in (*question.history, *question.after))]
+    if (length := sum(map(len, texts))) > QUESTION_LIMIT:
+        raise InputError(f"The question has {length:,} characters, beyond any context; the limit is 1,000,000.")
     try:
-        "".join([question.text, *question.choices]).encode()
+        "".join(texts).encode()
     except UnicodeEncodeError:
         raise InputError("The question is not valid UTF-8. Save or type it in that encoding.") from None
     return question

@@ -1,19 +1,24 @@
 """What goes into a strategy and what comes out. Gold answers are never among these."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise
-from pathlib import Path
+from html import escape
+from itertools import islice, pairwise
 from string import ascii_uppercase
-from typing import Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
 from forethought.answers import Choice, Kind, Maths
 from forethought.answers.json_values import field_agreement
 from forethought.answers.structured import calls_text
+from forethought.errors import InputError
 from forethought.model import Finish, Message, Prompt, ToolCall, Usage
+from forethought.sandbox import Attachment
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 QUESTION_LIMIT = 1_000_000  # characters
 
@@ -30,7 +35,8 @@ class Question:
     images: tuple[str, ...] = ()  # that came with `text`
     after: tuple[Message, ...] = ()  # what followed `text` in the conversation, such as tool calls and their results
     sent: Prompt | None = None  # the request as its author made it, which a plain draw passes on untouched
-    files: tuple[tuple[str, Path], ...] = ()  # tables and files that its programs may read, each with its name
+    attachments: tuple[Attachment, ...] = ()  # tables and files that its programs may read
+    inputs: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)  # a workflow's, by name
 
     @classmethod
     def of(cls, prompt: Prompt, kind: Kind) -> Self:
@@ -50,7 +56,8 @@ class Question:
     @property
     def with_options(self) -> str:
         options = (f"({letter}) {choice}" for letter, choice in zip(ascii_uppercase, self.choices, strict=False))
-        return "\n".join([self.text, *options])
+        # Tables come first, so that the questions about one share their prompt's start.
+        return "\n\n".join([*(each.view for each in self.attachments), "\n".join([self.text, *options])])
 
     def is_asked_in(self, text: str) -> bool:
         """Whether `text`, such as a worked example's question, is this very question."""
@@ -110,6 +117,7 @@ class Branch:
     thinking: str = ""  # what the model thought before it wrote `text`
     verified: bool | None = None  # whether it passed a puzzle's exact check, where there is one
     score: float | None = None  # a verifier's chance that it is right
+    score_tokens: int = 0  # that the verifier generated for it
     tool_calls: tuple[ToolCall, ...] = ()
     probes: tuple[Probe, ...] = ()
 
@@ -122,7 +130,7 @@ class Branch:
             return "\n".join(f"{call.name}({call.arguments})" for call in self.tool_calls)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Answer(Generic[Parsed]):
     """A strategy's result."""
 
@@ -150,14 +158,26 @@ class Answer(Generic[Parsed]):
         return self.trace.get("rung")
 
     @property
+    def output(self) -> Any:
+        """What a workflow returned, as JSON values."""
+        return self.trace.get("output")
+
+    @property
+    def error(self) -> str | None:
+        """Why an item of `solve_all` failed."""
+        return self.no_answer_reason if self.stop_reason == "error" else None
+
+    @property
     def field_agreement(self) -> dict[str, float]:
         """For each field of a JSON answer or of its tool calls, the share of all branches that agree with it."""
         return field_agreement(self.value, [branch.value for branch in self.branches])
 
     @property
     def winner(self) -> Branch | None:
-        """The first branch that gave `value`."""
-        return self.branches[self.votes.index(self.value)] if self.value in self.votes else None
+        """The best scored of the branches that voted for `value`, or else the first that gave it in those words."""
+        value = self.value if self.withheld is None else self.withheld
+        own = [branch for branch, vote in zip(self.branches, self.votes, strict=False) if vote == value]
+        return max(own, key=lambda b: (-1 if b.score is None else b.score, b.value == value), default=None)
 
     @property
     def num_branches(self) -> int:
@@ -181,6 +201,40 @@ class Answer(Generic[Parsed]):
             "text_distance": sum(distances) / len(distances) if distances else 0.0,
         }
 
+    @property
+    def agreement(self) -> str:
+        """In words, such as "3 of 4 branches agree"."""
+        count = next(iter(self.distribution.values()), 0)
+        return (
+            "one branch, so no vote" if len(self.branches) == 1 else f"{count} of {len(self.branches)} branches agree"
+        )
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        facts = {
+            "Answer": f"none. {self.no_answer_reason}" if self.value is None else self.value,
+            "Agreement": self.agreement,
+            "Probability": "" if self.probability is None else f"{self.probability:.0%}",
+            "Other answers": "\n".join(f"{n} × {text:.200}" for text, n in islice(self.distribution.items(), 1, 6)),
+            "Fields in doubt": ", ".join(
+                f"{name} {part:.0%}" for name, part in self.field_agreement.items() if part < 1
+            ),
+            "Tokens": f"{self.usage.prompt_tokens:,} prompt, {self.usage.generated_tokens:,} generated",
+        }
+        # The classes keep a notebook from setting what lies between two dollar signs as maths.
+        cell = 'style="text-align: left; white-space: pre-wrap" class="tex2jax_ignore mathjax_ignore"'
+        rows = "".join(
+            f"<tr><th>{name}</th><td {cell}>{escape(fact)}</td></tr>" for name, fact in facts.items() if fact
+        )
+        reply = f"<details><summary>Reply</summary><pre>{escape(self.reasoning)}</pre></details>"
+        return f"<table>{rows}</table>{reply if self.reasoning else ''}"
+
+    def __repr__(self) -> str:
+        told = (
+            f"no_answer_reason={self.no_answer_reason!r}" if self.value is None else f"confidence={self.confidence:.2f}"
+        )
+        return f"Answer(value={self.value!r}, {told}, num_branches={self.num_branches})"
+
     def to_dict(self) -> dict[str, Any]:
         """The form that `forethought solve --json` prints."""
         return {
@@ -203,6 +257,49 @@ class Answer(Generic[Parsed]):
             "branches": [{k: v for k, v in asdict(branch).items() if k != "certainty"} for branch in self.branches],
             **self.trace,
         }
+
+
+class Answers(list[Answer[Parsed]]):
+    """What `solve_all` gives: a list, with an answer for each question."""
+
+    def __init__(self, answers: Iterable[Answer[Parsed]], questions: Sequence[object], index: Any = None) -> None:
+        super().__init__(answers)
+        # By the answer and not by its place, so that the list may be sorted.
+        places = range(len(self)) if index is None else index
+        self._origins = {id(a): origin for a, *origin in zip(self, places, questions, strict=True)}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each question, under the index of the column that it came from, with a column for each field."""
+        try:
+            import pandas as pd
+        except ImportError:
+            raise InputError("A data frame needs pandas. Run `pip install pandas`.") from None
+        origins = [self._origins.get(id(answer), (None, None)) for answer in self]
+        rows = [_row(answer, question) for answer, (_, question) in zip(self, origins, strict=True)]
+        return pd.DataFrame(rows, index=pd.Index([place for place, _ in origins]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        origins = [self._origins.get(id(answer), (None, None)) for answer in self]
+        return Answers, (list(self), [question for _, question in origins], [place for place, _ in origins])
+
+
+def _row(answer: Answer, question: object) -> dict[str, Any]:
+    parsed, usage = answer.parsed, answer.usage
+    values = dict(parsed) if isinstance(parsed, dict) or hasattr(type(parsed), "model_fields") else {}
+    return {
+        "question": question,
+        "answer": answer.value,
+        "parsed": parsed,
+        "confidence": answer.confidence,
+        "probability": answer.probability,
+        "num_branches": answer.num_branches,
+        "prompt_tokens": usage.prompt_tokens,
+        "generated_tokens": usage.generated_tokens,
+        "no_answer_reason": answer.no_answer_reason,
+        "error": answer.error,
+        **{f"parsed.{name}": value for name, value in values.items()},
+        **{f"agreement.{name}": share for name, share in answer.field_agreement.items()},
+    }
 
 
 def _word_pairs(text: str) -> set[tuple[str, str]]:

@@ -74,6 +74,15 @@ def read_reply(text: str, choices: Sequence[str] = (), *, truncated: bool = Fals
         return Extraction(None, TIMED_OUT if text.count("{") - text.count("}") > MAX_DEPTH else str(reason))
 
 
+def is_marked(text: str) -> bool:
+    """Whether a reply boxes or labels its answer, which a label before a sentence with a number in it does not."""
+    with suppress(Abstains):
+        if (stated := _marked(reply := _reply(text))) is not None:
+            marks = [] if last_box(reply) else [stated_value(mark.text) for mark in labelled(reply)]
+            return stated in marks or not is_sentence(next(filter(None, marks), ""))
+    return False
+
+
 @lru_cache(maxsize=1024)
 def gold_answer(gold: str) -> str:
     """The gold itself, or its marked answer if it is a worked solution."""

@@ -1,5 +1,6 @@
 """Whether an answer is the gold one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,6 +12,9 @@ from forethought.answers.forms import read, unnamed
 from forethought.answers.matching import Matcher
 from forethought.answers.notation import squeeze
 from forethought.answers.quantities import Quantity
+from forethought.answers.units import conversion
+
+_PERCENTAGE = re.compile(r"(?i)\d(?:\.(\d+))?\W{0,3}(?:%|per ?cent)")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,21 @@ class Verdict:
 
     correct: bool
     timed_out: bool = False
+
+
+def _rounds_to(value: str, gold: str) -> bool:
+    """Whether the gold is a percentage, and the value is that one before it was rounded: 7.9677 or 0.079677 for 7.97%."""
+    given, wanted, written = unnamed(read(value)), read(gold), _PERCENTAGE.search(gold)
+    if not (written and isinstance(given, Quantity) and isinstance(wanted, Quantity) and given.scale <= 1):
+        return False
+    half = Fraction(1, 2 * 10 ** len(written[1] or ""))
+    for amount in (given.amount, given.amount * 100 * given.scale):
+        error = abs(amount) - abs(wanted.amount)
+        # A whole percentage may well be exact. So it takes only a near value that looks unrounded: 33.33, not 33.4.
+        is_unrounded = written[1] or ((amount * 10).denominator > 1 and abs(error) * 10 <= abs(wanted.amount))
+        if amount * wanted.amount > 0 and -half <= error < half and is_unrounded:
+            return conversion(given.unit, wanted.unit) is not None
+    return False
 
 
 def _verdict(value: str | None, gold: str, choices: Sequence[str], tolerance: float) -> Verdict:
@@ -31,7 +50,8 @@ def _verdict(value: str | None, gold: str, choices: Sequence[str], tolerance: fl
         if options and (right := position_of(gold, options)) is not None:
             return Verdict(chosen == right)
         value = value if chosen is None else options[chosen]
-        return Verdict(squeeze(value) == squeeze(gold) or matcher.accepts(read(value), read(gold)))
+        is_right = squeeze(value) == squeeze(gold) or matcher.accepts(read(value), read(gold))
+        return Verdict(is_right or _rounds_to(value, gold))
     except symbolic.TimedOut:
         return Verdict(False, timed_out=True)
 

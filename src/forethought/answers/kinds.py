@@ -111,3 +111,43 @@ class Choice(Kind):
 
     async def grade(self, stated: str | None, gold: str, *, tolerance: float = 0.0) -> Verdict:
         return await agrade(stated, gold, self.options, tolerance=tolerance)
+
+
+@dataclass(frozen=True)
+class Wrapped(Kind):
+    """Is as its `inner` kind in all that a subclass does not change."""
+
+    inner: Kind
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return self.inner.options
+
+    @property
+    def whole_reply(self) -> bool:
+        return self.inner.whole_reply
+
+    def votable(self, stated: Sequence[str | None] = ()) -> bool:
+        return self.inner.votable(stated)
+
+    def constrain(self, prompt: Prompt) -> Prompt:
+        return self.inner.constrain(prompt)
+
+    def instruction(self, shown: str, *, sees_format: bool) -> str:
+        return self.inner.instruction(shown, sees_format=sees_format)
+
+    def read(self, reply: str, *, truncated: bool = False) -> Extraction:
+        return self.inner.read(reply, truncated=truncated)
+
+    def read_sample(self, text: str, calls: Sequence[ToolCall], *, truncated: bool = False) -> Extraction:
+        return self.inner.read_sample(text, calls, truncated=truncated)
+
+    def consensus(self, votes: Mapping[str, int]) -> str | None:
+        return self.inner.consensus(votes)
+
+    def parse(self, value: str) -> Any:
+        return self.inner.parse(value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from forethought.answers import symbolic
@@ -59,7 +59,7 @@ class Matcher:
             case Clock(), Clock():
                 return value.minute == gold.minute and bool(value.hours & gold.hours)
             case Date(), Date():
-                return gold.year is None and (value.month, value.day) == (gold.month, gold.day)
+                return replace(value, year=None) == gold
             case (Expression(), _) | (_, Expression()):
                 return self._same_expression(value, gold)
         return False
@@ -72,7 +72,7 @@ class Matcher:
         if not (converted := conversion(value.unit, gold.unit)):
             return False
         factors, wanted = [factor * converted[0] for factor in factors], gold.amount - converted[1]
-        allowed = max(gold.slack, abs(gold.amount) * Fraction(self.tolerance))
+        allowed = max(gold.slack, abs(gold.amount) * Fraction(str(self.tolerance)))
         return any(abs(value.amount * f - wanted) <= max(allowed, value.slack * f) for f in factors)
 
     def _same_expression(self, value: Form, gold: Form) -> bool:

@@ -11,14 +11,14 @@ from forethought.answers.json_values import dumps
 from forethought.answers.kinds import Kind, Maths
 from forethought.answers.schemas import SCHEMA_LIMIT, schema_text
 from forethought.answers.structured import Json, Labels, ToolCalls
-from forethought.answers.texts import Keyed, Prose, Text
+from forethought.answers.texts import Keyed, Prose, Text, Whole
 from forethought.errors import InputError, suggest
-from forethought.model import Tool
+from forethought.model import ANY_OBJECT, Tool
 
 NAMED: dict[str, Kind] = {
     "maths": Maths(),
     "text": Text(),
-    "json": Json('{"type": "object"}'),
+    "json": Json(ANY_OBJECT),
     "prose": Prose(),
     "central": Prose(central=True),
 }
@@ -47,7 +47,7 @@ def kind_of(
         return kind
     if not callable(key) or inspect.iscoroutinefunction(key):
         raise InputError(f"key must be a plain function of a reply's text, such as str.lower, not {key!r:.80}.")
-    return Keyed(key, kind)
+    return Keyed(kind or Whole(), key)
 
 
 def _output(output: Any) -> Kind:
@@ -114,4 +114,4 @@ def _tool(given: Any, number: int) -> Tool:
     if not isinstance(function, Mapping) or not isinstance(name := function.get("name"), str) or not name:
         raise InputError(f'Tool {number} has no name. Write each as {{"name": ..., "parameters": a JSON Schema}}.')
     parameters = schema_text(function.get("parameters") or {}, f"The schema of the tool {name!r}")
-    return Tool(name, str(function.get("description") or ""), parameters)
+    return Tool(name, str(function.get("description") or ""), parameters, function.get("strict"))

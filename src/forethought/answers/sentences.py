@@ -21,7 +21,7 @@ _TERM = rf"(?:\\frac{_BRACED}{_BRACED}|\\sqrt{_BRACED}|\\pi\b|\d+ \d+/\d+|(?:{_D
 _COORDINATE = r" ?-?(?:[\d./]+|\\infty) ?"
 # A number, a date, a time, a ratio or a point, in tidied text.
 NUMBER = re.compile(
-    rf"(?<![a-zA-Z\d_^{{])(?=[-$€£.(\[\\\d]|[A-Z][a-z]+\.? \d)"
+    rf"(?<![a-zA-Z\d_^{{])(?=[-$€£.(\[\\\d]|[A-Z][a-z]+\.? \d|Q[1-4])"
     rf"(?:{DATE_OR_TIME}|[(\[]{_COORDINATE}(?:,{_COORDINATE})+[)\]]|\d+:\d\b"
     rf"|(?:(?<![)%])-)?[$€£]?-?{_TERM}(?:(?:/| ?(?=\\)| ?\\times (?=10\^)){_TERM})*(?: ?%|°)?)"
 )

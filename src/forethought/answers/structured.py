@@ -14,7 +14,7 @@ from forethought.answers.grading import Verdict
 from forethought.answers.json_values import dumps, found_in, is_calls, loads
 from forethought.answers.kinds import Kind
 from forethought.answers.schemas import fits
-from forethought.model import Prompt, Tool, ToolCall
+from forethought.model import ANY_OBJECT, Prompt, Tool, ToolCall
 
 INVALID = "invalid"
 NO_CALL = "no call"
@@ -41,7 +41,7 @@ class Labels(Kind):
     whole_reply = True
 
     def constrain(self, prompt: Prompt) -> Prompt:
-        return replace(prompt, format=json.dumps({"type": "string", "enum": self.labels}, ensure_ascii=False))
+        return replace(prompt, labels=self.labels)
 
     def instruction(self, shown: str, *, sees_format: bool) -> str:
         words = f" {_words(shown)} "
@@ -91,6 +91,8 @@ class Json(Kind):
         return replace(prompt, format=self.schema)
 
     def instruction(self, shown: str, *, sees_format: bool) -> str:
+        if self.schema == ANY_OBJECT:  # OpenAI refuses this format unless the prompt says "JSON"
+            return "" if "json" in shown.lower() else "Reply with a JSON object, and nothing else."
         return "" if sees_format else f"Reply with JSON that fits this schema, and nothing else:\n{self.schema}"
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
@@ -155,7 +157,8 @@ class ToolCalls(Kind):
     whole_reply = True
 
     def constrain(self, prompt: Prompt) -> Prompt:
-        return replace(self.otherwise.constrain(prompt) if self.otherwise else prompt, tools=self.tools)
+        prompt = self.otherwise.constrain(prompt) if self.otherwise else prompt
+        return replace(prompt, tools=self.tools, tool_choice=self.choice, parallel_calls=self.parallel)
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
         with suppress(ValueError):

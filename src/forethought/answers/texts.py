@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
@@ -11,8 +12,9 @@ from typing import Any, ClassVar
 from forethought.answers.abstention import EMPTY, TRUNCATED
 from forethought.answers.extraction import Extraction
 from forethought.answers.grading import Verdict
-from forethought.answers.kinds import Kind
-from forethought.model import Prompt, ToolCall
+from forethought.answers.json_values import loads
+from forethought.answers.kinds import Kind, Wrapped
+from forethought.model import ToolCall
 
 _ARTICLE = re.compile(r"\A(?:the|an?) (?=\w\w)")
 # Marks that are part of a number or a name stay: those of -3, 3.5, 1/2 and C#.
@@ -27,24 +29,27 @@ def plain_words(text: str) -> str:
     return _ARTICLE.sub("", " ".join(spaced.replace("`", " ").split())) or text.strip()
 
 
-def _whole(reply: str, truncated: bool) -> Extraction:
-    if truncated or not (text := reply.strip()):
-        return Extraction(None, TRUNCATED if truncated else EMPTY)
-    return Extraction(text, stated=text)
+@dataclass(frozen=True)
+class Whole(Kind):
+    """Any reply, which agrees only with its very text."""
+
+    name: ClassVar[str] = "reply"
+    whole_reply = True
+
+    def read(self, reply: str, *, truncated: bool = False) -> Extraction:
+        if truncated or not (text := reply.strip()):
+            return Extraction(None, TRUNCATED if truncated else EMPTY)
+        return Extraction(text, stated=text)
 
 
 @dataclass(frozen=True)
-class Text(Kind):
+class Text(Whole):
     """A few words, such as a name. Letter case, punctuation and an article before them make no difference."""
 
     name: ClassVar[str] = "text"
-    whole_reply = True
 
     def instruction(self, shown: str, *, sees_format: bool) -> str:
         return "Reply with the answer alone, in as few words as you can."
-
-    def read(self, reply: str, *, truncated: bool = False) -> Extraction:
-        return _whole(reply, truncated)
 
     async def group(self, stated: Sequence[str | None]) -> list[str | None]:
         counts = Counter(text for text in stated if text is not None)
@@ -53,21 +58,27 @@ class Text(Kind):
         found: dict[str | None, str] = {text: first.setdefault(plain_words(text), text) for text in spellings}
         return [found.get(text) for text in stated]
 
+    async def grade(self, stated: str | None, gold: str, *, tolerance: float = 0.0) -> Verdict:
+        """The gold may be a JSON list of right answers."""
+        golds = [gold]
+        with suppress(ValueError):
+            golds += map(str, listed) if isinstance(listed := loads(gold), list) else ()
+        return Verdict(stated is not None and plain_words(stated) in map(plain_words, golds))
+
 
 @dataclass(frozen=True)
-class Prose(Kind):
+class Prose(Whole):
     """Free text, which cannot be voted on. It gets one reply, or with `central` the one most like the others."""
 
     central: bool = False
     name: ClassVar[str] = "prose"
-    whole_reply = True
 
     def votable(self, stated: Sequence[str | None] = ()) -> bool:
         return self.central
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
         """Half of an essay is still of use."""
-        return _whole(reply, truncated and not reply.strip())
+        return super().read(reply, truncated=truncated and not reply.strip())
 
     def consensus(self, votes: Mapping[str, int]) -> str | None:
         """Minimum Bayes risk (Eikema and Aziz, 2020), by the overlap of runs of characters, which suits any script."""
@@ -81,39 +92,31 @@ class Prose(Kind):
 
 
 @dataclass(frozen=True)
-class Keyed(Kind):
+class Keyed(Wrapped):
     """Replies agree where the user's function gives equal values for them. One for which it gives None abstains."""
 
     key: Callable[[str], Any]
-    inner: Kind | None = None  # the form that a reply must have besides
-    name: ClassVar[str] = "key"
-    whole_reply = True
 
     @cached_property
     def _key(self) -> Callable[[str], Any]:
         """A key may be slow, as one that runs a query is, and every round of a vote asks for it again."""
         return lru_cache(maxsize=4096)(self.key)
 
-    def constrain(self, prompt: Prompt) -> Prompt:
-        return self.inner.constrain(prompt) if self.inner else prompt
-
-    def instruction(self, shown: str, *, sees_format: bool) -> str:
-        return self.inner.instruction(shown, sees_format=sees_format) if self.inner else ""
+    def votable(self, stated: Sequence[str | None] = ()) -> bool:
+        return True
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
-        return self._keyed(self.inner.read(reply, truncated=truncated) if self.inner else _whole(reply, truncated))
+        return self._keyed(self.inner.read(reply, truncated=truncated))
 
     def read_sample(self, text: str, calls: Sequence[ToolCall], *, truncated: bool = False) -> Extraction:
-        if self.inner:
-            return self._keyed(self.inner.read_sample(text, calls, truncated=truncated))
-        return self.read(text, truncated=truncated)
+        return self._keyed(self.inner.read_sample(text, calls, truncated=truncated))
 
     def _keyed(self, found: Extraction) -> Extraction:
         try:
             if found.value is None or self._key(found.value) is not None:
-                return found
+                return Extraction(found.value, found.abstained, found.value)
         except Exception as error:  # most often, the reply is not in the form that the key expects
-            return Extraction(None, f"key raised {type(error).__name__}: {str(error)[:200]}")
+            return Extraction(None, f"key raised {error!r:.300}")
         return Extraction(None, "key gave None")
 
     async def group(self, stated: Sequence[str | None]) -> list[str | None]:
@@ -124,9 +127,9 @@ class Keyed(Kind):
 
     async def grade(self, stated: str | None, gold: str, *, tolerance: float = 0.0) -> Verdict:
         """The gold may be a right reply, or the key of one."""
-        if stated is None or (value := self.read(stated).value) is None:
+        if stated is None or self._keyed(Extraction(stated)).value is None:
             return Verdict(False)
-        return Verdict(True) if str(self._key(value)) == gold else await super().grade(value, gold)
+        return Verdict(True) if str(self._key(stated)) == gold else await super().grade(stated, gold)
 
     def parse(self, value: str) -> Any:
-        return self.inner.parse(value) if self.inner else self._key(value)
+        return self._key(value) if self.inner == Whole() else self.inner.parse(value)

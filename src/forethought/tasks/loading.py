@@ -3,12 +3,15 @@
 import functools
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from forethought.errors import InputError, suggest
 from forethought.records import Exemplar
 from forethought.tasks import scoring
+from forethought.tasks.answer_spec import AnswerSpec
 from forethought.tasks.benchmarks import BENCHMARKS, BIGBENCH, Benchmark, find_benchmark
 from forethought.tasks.columns import Row
 from forethought.tasks.hub import read_hub
@@ -27,16 +30,26 @@ def load_task(
     answer_column: str | None = None,
     choices_column: str | None = None,
     id_column: str | None = None,
+    tables: Any = None,
+    files: Any = None,
+    **answers: Any,
 ) -> Task:
-    """A benchmark by name, from `data_dir` or else the hub; or the problems in a file."""
+    """A benchmark by name, from `data_dir` or else the hub; or the problems in a file.
+
+    `tables` and `files` come with every question, and `answers` are the fields of an `AnswerSpec`.
+    """
+    spec = AnswerSpec(**answers)
     named = (question_column, answer_column, choices_column, id_column)
     if benchmark := find_benchmark(str(name_or_path)):
         if any(named):
             raise InputError(
                 f"The column options are for your own files, and {benchmark.name} is a benchmark. Drop them."
             )
+        if spec.names_a_kind:
+            raise InputError(f"{benchmark.name} has its own kind of answer. Only --tolerance and --grader apply to it.")
         folder = data_dir or os.environ.get("FORETHOUGHT_DATA_DIR")
-        return _benchmark_task(benchmark, Path(folder).expanduser() if folder else None, split)
+        task = _benchmark_task(benchmark, Path(folder).expanduser() if folder else None, split)
+        return _completed(task, spec, tables, files)
     path = Path(name_or_path).expanduser()
     if os.path.isdir(path):  # noqa: PTH112 (Path's own test raises on an overlong name)
         raise InputError(
@@ -47,21 +60,39 @@ def load_task(
         raise InputError(f"There is no benchmark called {str(name_or_path)!r}. {near}")
     if split:
         raise InputError(f"--split is for benchmarks, and {path} is a file. Drop it.")
-    return _file_task(path, named)
-
-
-def _file_task(path: Path, named: tuple[str | None, str | None, str | None, str | None]) -> Task:
     rows = read_table(path, named)
+    return _completed(_file_task(path, rows, named, spec), spec, tables, files, rows, path)
+
+
+def _completed(
+    task: Task, spec: AnswerSpec, tables: Any, files: Any, rows: Sequence[Row] = (), path: Path | None = None
+) -> Task:
+    """The task under the user's grading, and with the tables and files of its questions."""
+
+    def complete(problems: Sequence[Problem]) -> list[Problem]:
+        return [replace(p, question=replace(p.question, kind=spec.graded(p.question.kind))) for p in problems]
+
+    if gold := next((problem.gold for problem in task.problems if problem.gold), None):
+        spec.try_grader(gold)
+    reorder = task.reorder
+    return replace(
+        task, problems=complete(task.problems), reorder=reorder and (lambda seed: complete(reorder(seed))), answers=spec
+    )
+
+
+def _file_task(
+    path: Path, rows: list[Row], named: tuple[str | None, str | None, str | None, str | None], spec: AnswerSpec
+) -> Task:
     name = Path(path.name.removesuffix(".gz")).stem
     # Backwards, since ConvFinQA's rows have every column of FinQA's.
-    for benchmark in [] if any(named) else [*reversed(BENCHMARKS), BIGBENCH]:
+    for benchmark in [] if any(named) or spec.names_a_kind else [*reversed(BENCHMARKS), BIGBENCH]:
         if any(rows[0].keys() >= set(mark.split()) for mark in benchmark.marks):
             return Task(name, _problems(rows, benchmark, str(path)), str(path), benchmark.scorer, kind=benchmark.kind)
     try:
-        problems = own_problems(rows, *named)
+        problems = own_problems(rows, *named, spec=spec)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    reorder = functools.partial(own_problems, rows, *named) if any(map(wrong_options, rows)) else None
+    reorder = functools.partial(own_problems, rows, *named, spec=spec) if any(map(wrong_options, rows)) else None
     return Task(name, problems, str(path), scoring.equivalent, reorder=reorder)
 
 

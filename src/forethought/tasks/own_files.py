@@ -1,13 +1,17 @@
 """Problems and worked examples from a user's own file."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from forethought.answers import boxed
+from forethought.answers import Maths, boxed
 from forethought.errors import InputError
 from forethought.records import Exemplar, Question, kind_for
-from forethought.tasks import columns
+from forethought.tasks import columns, own_kinds
+from forethought.tasks.answer_spec import AnswerSpec
 from forethought.tasks.columns import Row, find_column, require_column, text_of
+from forethought.tasks.conversations import conversation
 from forethought.tasks.golds import ERROR, read_golds
 from forethought.tasks.layouts import level
 from forethought.tasks.options import read_choices, read_options, shuffle, wrong_options
@@ -16,9 +20,21 @@ from forethought.tasks.task import Problem, check_length
 
 
 def own_problems(
-    rows: list[Row], question: str | None, answer: str | None, choices: str | None, id_column: str | None, seed: int = 0
+    rows: list[Row],
+    question: str | None,
+    answer: str | None,
+    choices: str | None,
+    id_column: str | None,
+    seed: int = 0,
+    spec: AnswerSpec | None = None,
 ) -> list[Problem]:
     """The problems in a table, given the columns that the user has named. `seed` orders options that have no order."""
+    spec, tools = spec or AnswerSpec(), own_kinds.listed(rows, "tools", "functions")
+    messages = own_kinds.listed(rows, *([question] if question else ["messages", *columns.QUESTION]))
+    if spec.names_a_kind or any(tools) or any(messages):
+        if choices:
+            raise InputError("--choices-column cannot go with messages, tools or another kind of answer. Drop it.")
+        return _requests(rows, question, answer, id_column, spec, tools, messages)
     texts = _questions(rows, require_column(rows, columns.QUESTION, question, "--question-column"))
     options = read_options(rows, choices)
     for i, text in enumerate(texts):
@@ -32,7 +48,7 @@ def own_problems(
     for i, (row, right) in enumerate(zip(rows, _cells(rows, column), strict=True)):
         if column and right and not (options[i] or ERROR.fullmatch(right)) and (wrong := wrong_options(row)):
             options[i], row[column] = shuffle(texts[i], _final_answer(right), wrong, seed)
-    golds = map(_final_answer, read_golds(rows, column, options) if column else [""] * len(rows))
+    golds = _golds(rows, column, options, spec)
     levels = _cells(rows, find_column(rows, columns.DIFFICULTY))
     return [
         Problem(id_, Question(text, kind_for(listed)), gold or None, level(difficulty))
@@ -40,6 +56,44 @@ def own_problems(
             _ids(rows, id_column), texts, options, golds, levels, strict=True
         )
     ]
+
+
+def _golds(rows: list[Row], column: str | None, options: Sequence[Sequence[str]], spec: AnswerSpec) -> list[str]:
+    if column is None:
+        return [""] * len(rows)
+    if spec.grader and not any(options) and not all(isinstance(row[column], str) for row in rows):
+        return [own_kinds.gold_text(row[column], None) for row in rows]  # a grader can read a list or an object as JSON
+    return [*map(_final_answer, read_golds(rows, column, options))]
+
+
+def _requests(
+    rows: list[Row],
+    question: str | None,
+    answer: str | None,
+    id_column: str | None,
+    spec: AnswerSpec,
+    tools: list[list[Any]],
+    messages: list[list[Any]],
+) -> list[Problem]:
+    """The problems of a file that has messages or tools, or whose answers are not maths."""
+    if spec.names_a_kind or any(tools):
+        column = find_column(rows, [*columns.ANSWER, *own_kinds.GOLD], answer)
+        answers = [*own_kinds.kinds_and_golds(rows, column, tools, spec)]
+    else:
+        answers = [
+            (Maths(), g) for g in _golds(rows, find_column(rows, columns.ANSWER, answer), [()] * len(rows), spec)
+        ]
+    texts = (
+        [] if any(messages) else _questions(rows, require_column(rows, columns.QUESTION, question, "--question-column"))
+    )
+    ids, levels, problems = _ids(rows, id_column), _cells(rows, find_column(rows, columns.DIFFICULTY)), []
+    for place, (kind, gold) in enumerate(answers):
+        try:
+            asked = Question(texts[place], kind) if texts else conversation(messages[place], kind)
+        except InputError as error:
+            raise InputError(f"Data row {place + 1}: {error}") from None
+        problems.append(Problem(ids[place], asked, gold or None, level(levels[place])))
+    return problems
 
 
 def load_exemplars(path: str | Path) -> list[Exemplar]:
@@ -53,8 +107,11 @@ def load_exemplars(path: str | Path) -> list[Exemplar]:
 
 def _exemplars(rows: list[Row]) -> list[Exemplar]:
     # Here a solution is reasoning, and an output is no answer.
-    answer = find_column(rows, columns.GOLD) or "answer"
+    answer = find_column(rows, [*columns.GOLD, *own_kinds.GOLD]) or "answer"
     rows = [{answer: ""} | row for row in rows]
+    rows = [
+        row | {answer: own_kinds.gold_text(row[answer], None)} if isinstance(row[answer], dict) else row for row in rows
+    ]
     reasonings, programs = (_cells(rows, find_column(rows, usual)) for usual in (columns.REASONING, columns.PROGRAM))
     examples = zip(
         own_problems(rows, None, answer, None, None), _cells(rows, answer), reasonings, programs, strict=True

@@ -17,6 +17,7 @@ from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+from forethought.answers.json_values import loads
 from forethought.errors import InputError
 from forethought.tasks import columns
 from forethought.tasks.columns import Row, holds_options, name_key
@@ -25,11 +26,11 @@ from forethought.tasks.golds import has_decimal_commas, with_decimal_point
 Grid = list[list[str]]
 Names = set[str]  # the keys of the column names that mark a header
 
-_USUAL = (*columns.QUESTION, *columns.GOLD, *columns.RESPONSE, *columns.CHOICES)
+_USUAL = (*columns.QUESTION, *columns.GOLD, *columns.RESPONSE, *columns.CHOICES, "messages")
 _NOT_NUMBERS = set(map(name_key, (*columns.QUESTION, *columns.CHOICES, *columns.ID)))
 _NOT_GOLD = _NOT_NUMBERS.union(map(name_key, columns.RESPONSE))
 _ALSO_READ = set(map(name_key, (*columns.ANSWER, *columns.CONTEXT, *columns.REASONING, *columns.PROGRAM)))
-_UNCOMPUTED = "\0"  # before the place of a formula that has no value; a workbook's own text cannot hold it
+UNCOMPUTED = "\0"  # before the place of a formula that has no value; a workbook's own text cannot hold it
 _TOTALS = re.compile(r"(?i)(?:(?:grand )?totals?|sum|average):? *\t(?:[\d\s.,%$€£()-]|\0\w++)+")  # cells between tabs
 _HEADER_WITHIN = 30  # rows
 _LARGEST_CELL = 2**31 - 1
@@ -65,15 +66,35 @@ def read_table(path: str | Path, named: Iterable[str | None] = ()) -> list[Row]:
     return [blank | row for row in rows]
 
 
+class _Scalar(str):
+    """A cell that was a number, true, false or null in its file, and not text."""
+
+    __slots__ = ()
+
+
+def typed(cell: Any) -> Any:
+    """A cell with the types that it had in its file."""
+    match cell:
+        case _Scalar():
+            return loads(cell or "null")
+        case list():
+            return [typed(item) for item in cell]
+        case dict():
+            return {key: typed(item) for key, item in cell.items()}
+    return cell
+
+
 def as_cell(value: Any) -> Any:
     """A typed value as the text that a spreadsheet would show."""
     match value:
+        case str():
+            return value
         case None:
-            return ""
-        case bool():
-            return str(value).lower()
+            return _Scalar()
+        case bool() | int():
+            return _Scalar(str(value).lower())
         case float():
-            return "" if math.isnan(value) else f"{value:.0f}" if value.is_integer() else f"{value:.15g}"
+            return _Scalar("" if math.isnan(value) else f"{value:.0f}" if value.is_integer() else f"{value:.15g}")
         case datetime.datetime():
             return str(value).removesuffix(" 00:00:00")
         case list() | tuple():
@@ -150,7 +171,7 @@ def _delimited(data: bytes, names: Names, separators: str = ",;\t|") -> list[Row
 
 def _workbook(data: bytes, names: Names) -> list[Row]:
     try:
-        sheets = _visible_sheets(data)
+        sheets = visible_sheets(data)
     # A damaged workbook fails in the zip, XML or style reader, each with errors of its own.
     except Exception as error:
         raise InputError(f"it is not a workbook that can be opened ({error}). Save it again as .xlsx.") from None
@@ -159,7 +180,7 @@ def _workbook(data: bytes, names: Names) -> list[Row]:
     if len(best) > 1 and known[best[0]]:
         raise InputError(f"the sheets {', '.join(map(repr, best))} all hold a table. Save one as a file of its own.")
     rows = _below_header(sheets[best[0]] if best else [], names)
-    uncomputed = [(row, name) for row in rows for name in row if row[name].startswith(_UNCOMPUTED)]
+    uncomputed = [(row, name) for row in rows for name in row if row[name].startswith(UNCOMPUTED)]
     for row, name in uncomputed:
         if name_key(name) in names | _ALSO_READ or columns.OPTION.fullmatch(name_key(name)) or holds_options(name):
             raise InputError(
@@ -170,7 +191,7 @@ def _workbook(data: bytes, names: Names) -> list[Row]:
     return _with_decimal_points(rows, names, separator="")
 
 
-def _visible_sheets(data: bytes) -> dict[str, Grid]:
+def visible_sheets(data: bytes) -> dict[str, Grid]:
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
@@ -179,7 +200,7 @@ def _visible_sheets(data: bytes) -> dict[str, Grid]:
 
     def text(saved: Any, typed: Any) -> str:
         if typed.data_type == "f" and saved.data_type == "n" and saved.value in (None, 0 if zero_is_no_value else None):
-            return f"{_UNCOMPUTED}{typed.coordinate}"
+            return f"{UNCOMPUTED}{typed.coordinate}"
         return str(unescape(as_cell(saved.value)))
 
     sheets = {}
@@ -209,7 +230,7 @@ def _parquet(data: bytes, names: Names) -> list[Row]:
 def _json(data: bytes, names: Names) -> list[Row]:
     """One document or one a line: published files are often named for the other."""
     text, documents, end = _text(data), [], 0
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float, strict=False)
+    decoder = json.JSONDecoder(parse_int=_Scalar, parse_float=_Scalar, parse_constant=float, strict=False)
     next_document = re.compile(r"\S").search
     while start := next_document(text, end):
         try:
@@ -223,12 +244,18 @@ def _json(data: bytes, names: Names) -> list[Row]:
 def _yaml(data: bytes, names: Names) -> list[Row]:
     import yaml
 
+    class Loader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> str:
+            """Only what JSON too would take for a number or a truth value is one, so 02134 and NO stay text."""
+            is_json = node.style is None and re.fullmatch(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?", node.value)
+            return _Scalar(node.value) if is_json else str(node.value)
+
     text = _text(data)
     try:
         # A few lines of aliases can stand for gigabytes.
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.BaseLoader)):
             raise InputError("it uses a YAML alias (*name). Write the value out.")
-        return _records(yaml.load(text, yaml.BaseLoader) or [], names)
+        return _records(yaml.load(text, Loader) or [], names)
     except yaml.YAMLError as error:
         raise InputError(f"it is not YAML ({' '.join(str(error).split())}). Mend it.") from None
 

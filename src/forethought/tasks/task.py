@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from forethought.answers import Verdict
+from forethought.answers.texts import Whole
 from forethought.errors import InputError
 from forethought.records import QUESTION_LIMIT, Exemplar, Question
+from forethought.tasks.answer_spec import AnswerSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Task:
     kind: str | None = None  # of puzzle, as the `task` setting names it
     is_training: bool = False  # whether the problems are the training split
     reorder: Callable[[int], Sequence[Problem]] | None = field(default=None, repr=False)  # given a seed
+    trusts_check: bool = False  # an answer that passed its puzzle's exact check is right
+    answers: AnswerSpec = field(default_factory=AnswerSpec, repr=False)  # what the user said about them
 
     def __post_init__(self) -> None:
         for problem in self.problems:
@@ -47,7 +51,16 @@ class Task:
         """Whether `value` is right by this task's convention, or None for a problem without a gold answer."""
         if problem.gold is None:
             return None
-        return Verdict(False) if value is None else await self.scorer(value, problem.gold, problem)
+        if value is None:
+            return Verdict(False)
+        # A puzzle's solution goes to a grader as it stands, and not as the number that it comes to.
+        kind = self.answers.graded(Whole()) if self.kind else problem.question.kind
+        if self.answers.grader:
+            return await kind.grade(value, problem.gold)
+        verdict = await self.scorer(value, problem.gold, problem)
+        if self.answers.tolerance and not (verdict.correct or verdict.timed_out):  # not every scorer asks the kind
+            return await kind.grade(value, problem.gold)
+        return verdict
 
     def exemplars(self, count: int, seed: int) -> list[Exemplar] | None:
         """A seeded sample of the training split, or None where there is none.

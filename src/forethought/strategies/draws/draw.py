@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from forethought.answers import Kind
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prompt, Sample, Sampling
+from forethought.policies.ballots import certainty
 from forethought.records import Branch, Exemplar, Question
 from forethought.sampler import Sampler
 from forethought.settings import Options, PromptOptions, SamplingOptions, Settings
@@ -77,9 +78,18 @@ class Draw(ABC):
     def unread(self, sample: Sample, opening: str = "") -> Branch:
         """The sample as a branch that has no answer yet."""
         logprob = fmean(sample.confidence.logprob) if sample.confidence.logprob else None
-        text, tokens = opening + sample.text, sample.generated_tokens
-        branch = Branch(text, None, None, self.name, sample.finish, tokens, logprob, thinking=sample.thinking)
-        return replace(branch, tool_calls=sample.tool_calls)
+        return Branch(
+            text=opening + sample.text,
+            value=None,
+            kind=self.name,
+            finish=sample.finish,
+            generated_tokens=sample.generated_tokens,
+            mean_logprob=logprob,
+            prompt_tokens=sample.prompt_tokens,
+            certainty=certainty(sample.confidence.top20),
+            thinking=sample.thinking,
+            tool_calls=sample.tool_calls,
+        )
 
     def kind_of(self, question: Question) -> Kind:
         """How its branches' answers are compared."""

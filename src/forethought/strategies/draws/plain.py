@@ -35,7 +35,7 @@ class Plain(Draw):
             told = kind.instruction(f"{template.system} {template.text} {question.text}", sees_format=sees_format)
             template = replace(template, system="\n\n".join(filter(None, [template.system, told])))
             return kind.constrain(template.prompt(question, shots))
-        if shots or template.text != "{question}":
+        if shots or question.attachments or template.text != "{question}":
             made = template.prompt(question, shots)
             return replace(sent, messages=made.messages, prefix=made.prefix)
         return replace(sent, messages=(Message("system", template.system), *sent.messages)) if template.system else sent

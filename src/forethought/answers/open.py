@@ -1,0 +1,100 @@
+"""The kind of answer for a request that does not say what it wants, and may be a sum, a letter or a poem.
+
+Only the shape of the request and the replies themselves decide, so that it works alike in any language.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from forethought.answers.extraction import Extraction, is_marked, read_reply
+from forethought.answers.forms import Words, read
+from forethought.answers.json_values import dumps, loads
+from forethought.answers.kinds import Maths
+from forethought.answers.texts import plain_words
+from forethought.answers.votes import labels
+
+SHORT_REPLY = 200  # characters
+_EDGE = 1500  # characters at each end of a request that are read
+
+_NUMBER = re.compile(r"\d++(?:[.,]\d++)*+")
+_SUM = re.compile(r"\d ?[+*^×÷=] ?\(?[\da-z]|\d[a-z] ?[-+=]|\d [-x/] \d|\\[a-z]{3,}\{|\\[(\[]")
+_WORKING = re.compile(r"\d[^\n=]{0,30}?(?:[-+*/^×÷%]| x |\\[a-z]+)[^\n=]{0,30}?\d[^\n=]{0,30}= ?\W{0,3}\d")
+_FENCE = re.compile(r"\A```\w*\n|\n```\Z")
+
+
+def _quoted(stated: str | None) -> str | None:
+    """The reply, if all of it was taken as the statement."""
+    return stated[1:-1] if stated and stated[0] + stated[-1] == "“”" else None
+
+
+def _is_long(reply: str) -> bool:
+    return len(reply) > SHORT_REPLY or reply.count("\n") > 1
+
+
+def _as_json(reply: str) -> str | None:
+    with suppress(ValueError):
+        value = loads(_FENCE.sub("", reply))
+        if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict | str) for v in value)):
+            return dumps(value)
+    return None
+
+
+@dataclass(frozen=True)
+class Open(Maths):
+    """As maths where a reply marks its answer, works it out, or says no more than it.
+
+    Any other reply may only happen to end in a number, so it states its whole text, in quotation marks.
+    """
+
+    asked: str = field(default="", repr=False)
+
+    @cached_property
+    def _numbers(self) -> set[str] | None:
+        """Those that the request gives, if it is a question about numbers."""
+        text = self.asked if len(self.asked) <= 2 * _EDGE else f"{self.asked[:_EDGE]} {self.asked[-_EDGE:]}"
+        numbers = _NUMBER.findall(text)
+        return set(numbers) if _SUM.search(text) or (len(numbers) > 1 and re.search("[?？؟]", text)) else None
+
+    def read(self, reply: str, *, truncated: bool = False) -> Extraction:
+        found, reply = read_reply(reply, truncated=truncated), reply.strip()
+        if truncated or (found.value is not None and is_marked(reply)):
+            return found
+        if as_json := _as_json(reply):
+            return Extraction(as_json, stated=f"“{as_json}”")
+        is_sum = self._numbers is not None
+        if ("=" in reply and is_sum) or (_WORKING.search(reply[-_EDGE:]) and "```" not in reply):
+            return found
+        if _is_long(reply) and not is_sum:
+            return Extraction(reply, stated=f"“{reply}”")
+        if found.stated is None or (not _is_long(reply) and self._is_answer(found, reply)):
+            return found
+        return Extraction(found.value, stated=f"“{reply}”")
+
+    def _is_answer(self, found: Extraction, reply: str) -> bool:
+        """Whether a short reply is there to give the value that it ends in."""
+        stated = found.stated or ""
+        if isinstance(read(stated), Words) or plain_words(stated) == plain_words(reply) or read(reply) == read(stated):
+            return self._numbers is not None or not re.fullmatch(r"0\d+", stated)  # a code, such as 02134
+        return self._numbers is not None and found.value not in self._numbers
+
+    async def group(self, stated: Sequence[str | None]) -> list[str | None]:
+        """Whole replies agree with those of the same words, and with an answer that another reply marks or works out."""
+        votes = await labels([None if _quoted(text) else text for text in stated])
+        wholes = sorted({whole for whole in map(_quoted, stated) if whole})
+        values = {whole: self.read(whole).value or whole for whole in wholes}
+        wordings = {whole: whole if _as_json(whole) else plain_words(whole) for whole in wholes}
+        rivals = Counter(value for value, _ in {(values[whole], wordings[whole]) for whole in wholes})
+        first: dict[str, str] = {}
+        found: dict[str | None, str] = {}
+        for whole, value in values.items():
+            found[whole] = first.setdefault(wordings[whole], value if value in votes or rivals[value] == 1 else whole)
+        return [found.get(_quoted(text), vote) for text, vote in zip(stated, votes, strict=True)]
+
+    def votable(self, stated: Sequence[str | None] = ()) -> bool:
+        """Not once every reply has turned out to be free text."""
+        wholes = map(_quoted, stated)
+        return not stated or self._numbers is not None or not all(w and _is_long(w) and not _as_json(w) for w in wholes)

@@ -1,0 +1,75 @@
+"""The rows of a user's file whose answers are labels, JSON, tool calls or text."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from forethought.answers import Kind
+from forethought.answers.json_values import dumps, loads
+from forethought.answers.kinds import Wrapped
+from forethought.answers.structured import NO_CALL, Json, Labels, ToolCalls, calls_in, calls_text
+from forethought.errors import InputError, suggest
+from forethought.tasks.answer_spec import AnswerSpec
+from forethought.tasks.columns import Row, find_column, text_of
+from forethought.tasks.tables import typed
+
+GOLD = ("tool_calls", "calls", "category", "intent", "class")  # beside the usual names
+
+
+def listed(rows: Sequence[Row], *usual: str) -> list[list[Any]]:
+    """Each row's list of objects, such as its tools. A column that has none is about something else."""
+    column = find_column(rows, usual)
+    cells = [_objects(row[column]) if column else [] for row in rows]
+    for number, (row, cell) in enumerate(zip(rows, cells, strict=True) if column and any(cells) else (), 1):
+        if not cell and row[column or ""] not in ("", [], "[]"):
+            raise InputError(f"Data row {number} has no JSON list of objects under {column!r}, as others do. Mend it.")
+    return cells
+
+
+def _objects(cell: Any) -> list[Any]:
+    with suppress(ValueError):
+        value = loads(cell) if isinstance(cell, str) else typed(cell)
+        if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            return value
+    return []
+
+
+def kinds_and_golds(
+    rows: Sequence[Row], column: str | None, tools: Sequence[list[Any]], spec: AnswerSpec
+) -> Iterator[tuple[Kind, str]]:
+    """Each row's kind of answer, and its gold in the form that the kind grades by."""
+    cells = [row[column] if column else "" for row in rows]
+    labels = [*{text_of(cell) for cell in cells} - {""}] if spec.takes_labels_from_golds else []
+    # In a file about tools, a row without any is right to call none.
+    shared = spec.answer_kind(golds=labels) or ToolCalls(())
+    for number, (cell, own) in enumerate(zip(cells, tools, strict=True), 1):
+        try:
+            kind = (own and spec.answer_kind(own, labels)) or shared
+            yield kind, gold_text(cell, None if spec.grader else kind)
+        except InputError as error:
+            raise InputError(f"Data row {number}: {error}") from None
+
+
+def gold_text(cell: Any, kind: Kind | None) -> str:
+    """A gold that no answer of the kind could equal is refused. Lists and objects become JSON."""
+    text = cell.strip() if isinstance(cell, str) else dumps(typed(cell))
+    if not text or isinstance(kind, Wrapped):
+        return text
+    if isinstance(kind, Labels):
+        if (label := kind.read(text_of(cell)).value) is None:
+            raise InputError(f"The answer {text[:80]!r} is not one of the labels. {suggest(text, kind.labels)}")
+        return label
+    if isinstance(kind, ToolCalls):
+        with suppress(ValueError):
+            return calls_text(calls) if (calls := calls_in(text)) else NO_CALL
+        if kind.otherwise:
+            return gold_text(cell, kind.otherwise)
+        if text.casefold() not in (NO_CALL, "none"):
+            raise InputError(f'The answer {text[:80]!r} is no call. Write [{{"name": ..., "arguments": ...}}] or [].')
+        return NO_CALL
+    if isinstance(kind, Json):
+        try:
+            return dumps(loads(text))
+        except ValueError as error:
+            raise InputError(f"The answer {text[:80]!r} is not JSON ({error}). Mend it.") from None
+    return text
