@@ -23,6 +23,7 @@ from forethought.strategies.tree.options import TreeOptions
 from forethought.strategies.tree.puzzle import Puzzle
 from forethought.strategies.tree.strategy import search
 from forethought.tasks import AnswerSpec, load_exemplars
+from forethought.tasks.attachments import attach
 from forethought.tasks.conversations import conversation
 
 CHOICE_LIMIT = 26
@@ -312,11 +313,8 @@ def asker(choices: Sequence[str] = (), output: object = None, **more: Unpack[Ask
     if kind and len(choices):
         raise InputError("choices are answered by a letter, so they cannot go with output, tools or key. Keep one.")
     kind = kind_for([*map(str, choices)]) if len(choices) else kind
-    shared = Question("", topic="algebra" if len(choices) else "arithmetic")
-    if more.get("tables") is not None or more.get("files") is not None:
-        from forethought.tasks.attachments import attach
-
-        shared = attach(shared, more.get("tables"), more.get("files"))
+    blank = Question("", topic="algebra" if len(choices) else "arithmetic")
+    shared = attach(blank, more.get("tables"), more.get("files"))
     spec = AnswerSpec(tolerance=more.get("tolerance"))
 
     def ask(asked: Asked) -> Question:

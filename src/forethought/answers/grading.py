@@ -26,7 +26,7 @@ class Verdict:
 
 
 def _rounds_to(value: str, gold: str) -> bool:
-    """Whether the gold is a percentage, and the value is that one before it was rounded: 7.9677 or 0.079677 for 7.97%."""
+    """Whether the value is the gold's percentage before it was rounded: 7.9677 or 0.079677 for 7.97%."""
     given, wanted, written = unnamed(read(value)), read(gold), _PERCENTAGE.search(gold)
     if not (written and isinstance(given, Quantity) and isinstance(wanted, Quantity) and given.scale <= 1):
         return False

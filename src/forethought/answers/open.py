@@ -82,7 +82,7 @@ class Open(Maths):
         return self._numbers is not None and found.value not in self._numbers
 
     async def group(self, stated: Sequence[str | None]) -> list[str | None]:
-        """Whole replies agree with those of the same words, and with an answer that another reply marks or works out."""
+        """Whole replies agree with those of the same words, and with an answer that another marks or works out."""
         votes = await labels([None if _quoted(text) else text for text in stated])
         wholes = sorted({whole for whole in map(_quoted, stated) if whole})
         values = {whole: self.read(whole).value or whole for whole in wholes}

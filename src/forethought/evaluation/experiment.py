@@ -16,6 +16,7 @@ from forethought.budget import prices_of
 from forethought.config import resolve
 from forethought.endpoints import public_url
 from forethought.errors import InputError
+from forethought.model import Prompt
 from forethought.policies.allocation import SignalOptions, allocator_id, load_allocator, refuse_seen
 from forethought.policies.catalogue import VoteOptions
 from forethought.records import Exemplar
@@ -63,10 +64,11 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
     settings = without_unused(settings.changed(task=task.kind))
     exemplars = _exemplars(task, settings)
     strategy = build_strategy(settings, model.info, exemplars)
-    if strategy.evaluator and not find_benchmark(task.name):  # a benchmark's figure is always by its own grader
+    if strategy.evaluator and not (find_benchmark(task.name) or task.answers.says_how_to_grade):
         raise InputError(
             f"Workflow {strategy.name} has its own evaluator ({strategy.evaluator}), but eval scores against gold "
-            "answers. Use `forethought optimize --trials 1` for the evaluator's score, or add --ignore-evaluator."
+            "answers. Use `forethought optimize --trials 1` for the evaluator's score, or say how to grade: "
+            "--grader FILE.py:f, or --tolerance 0 for the usual way."
         )
     # Settings that would fail every problem alike are refused here, at the first.
     openings = [(model.render(prompt), changed(how)) for prompt, how in strategy.openings(task.problems[0].question)]
@@ -78,7 +80,7 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
         model=model.info.name,
         planned=len(problems),
         task_size=len(task.problems),
-        settings=_config(settings, strategy, exemplars) | {"model": model.info.name},
+        settings=_config(settings, strategy, exemplars) | {"model": model.info.name} | task.answers.config,
         identity=dict(model.info.identity),
         versions=_versions(),
         prices=prices_of(settings),
@@ -90,10 +92,13 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
         [_model_and_code(each, models) for each in (settings, *strategy.other_models)],
         [changed(exemplar) for exemplar in exemplars or ()],
         spec.settings["sandbox_id"],
+        *filter(None, [task.answers.config]),
     ]
     digest = hashlib.blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=16)
     for problem in task.problems:
         digest.update(ascii((problem.id, problem.question.with_options, problem.gold)).encode())
+        if problem.question.sent or problem.question.kind.whole_reply:  # its messages and tools are its own
+            digest.update(ascii(changed(problem.question.sent or problem.question.kind.constrain(Prompt(())))).encode())
     return Experiment(task, problems, strategy, settings.seed, digest.hexdigest(), spec)
 
 

@@ -11,9 +11,7 @@ from typing import Any
 
 from forethought.errors import InputError
 from forethought.tasks.cells import Column, is_statement, read_columns
-from forethought.tasks.tables import _UNCOMPUTED as UNCOMPUTED
-from forethought.tasks.tables import _visible_sheets as visible_sheets
-from forethought.tasks.tables import as_cell
+from forethought.tasks.tables import UNCOMPUTED, as_cell, visible_sheets
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl")
 CORNER = "item"  # the name of a first column that has none, as in most financial statements

@@ -12,6 +12,7 @@ from forethought.errors import InputError, suggest
 from forethought.records import Exemplar
 from forethought.tasks import scoring
 from forethought.tasks.answer_spec import AnswerSpec
+from forethought.tasks.attachments import attach_to_problems
 from forethought.tasks.benchmarks import BENCHMARKS, BIGBENCH, Benchmark, find_benchmark
 from forethought.tasks.columns import Row
 from forethought.tasks.hub import read_hub
@@ -19,6 +20,8 @@ from forethought.tasks.options import wrong_options
 from forethought.tasks.own_files import own_problems
 from forethought.tasks.tables import read_table
 from forethought.tasks.task import Problem, Task
+
+Named = tuple[str | None, str | None, str | None, str | None]  # the columns of question, answer, choices and id
 
 
 def load_task(
@@ -61,7 +64,9 @@ def load_task(
     if split:
         raise InputError(f"--split is for benchmarks, and {path} is a file. Drop it.")
     rows = read_table(path, named)
-    return _completed(_file_task(path, rows, named, spec), spec, tables, files, rows, path)
+    task = _file_task(path, rows, named, spec)
+    # A published layout has put its tables in its questions already.
+    return _completed(task, spec, tables, files, rows if _layout(rows, named, spec) is None else (), path)
 
 
 def _completed(
@@ -70,7 +75,8 @@ def _completed(
     """The task under the user's grading, and with the tables and files of its questions."""
 
     def complete(problems: Sequence[Problem]) -> list[Problem]:
-        return [replace(p, question=replace(p.question, kind=spec.graded(p.question.kind))) for p in problems]
+        graded = [replace(p, question=replace(p.question, kind=spec.graded(p.question.kind))) for p in problems]
+        return attach_to_problems(graded, rows, path, tables, files)
 
     if gold := next((problem.gold for problem in task.problems if problem.gold), None):
         spec.try_grader(gold)
@@ -80,14 +86,17 @@ def _completed(
     )
 
 
-def _file_task(
-    path: Path, rows: list[Row], named: tuple[str | None, str | None, str | None, str | None], spec: AnswerSpec
-) -> Task:
-    name = Path(path.name.removesuffix(".gz")).stem
+def _layout(rows: list[Row], named: Named, spec: AnswerSpec) -> Benchmark | None:
+    """The benchmark whose published layout the rows are in, unless the user has said how to read them."""
     # Backwards, since ConvFinQA's rows have every column of FinQA's.
-    for benchmark in [] if any(named) or spec.names_a_kind else [*reversed(BENCHMARKS), BIGBENCH]:
-        if any(rows[0].keys() >= set(mark.split()) for mark in benchmark.marks):
-            return Task(name, _problems(rows, benchmark, str(path)), str(path), benchmark.scorer, kind=benchmark.kind)
+    known = [] if any(named) or spec.names_a_kind else [*reversed(BENCHMARKS), BIGBENCH]
+    return next((each for each in known if any(rows[0].keys() >= set(mark.split()) for mark in each.marks)), None)
+
+
+def _file_task(path: Path, rows: list[Row], named: Named, spec: AnswerSpec) -> Task:
+    name = Path(path.name.removesuffix(".gz")).stem
+    if benchmark := _layout(rows, named, spec):
+        return Task(name, _problems(rows, benchmark, str(path)), str(path), benchmark.scorer, kind=benchmark.kind)
     try:
         problems = own_problems(rows, *named, spec=spec)
     except InputError as error:

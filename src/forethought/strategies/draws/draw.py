@@ -14,6 +14,7 @@ from forethought.policies.ballots import certainty
 from forethought.records import Branch, Exemplar, Question
 from forethought.sampler import Sampler
 from forethought.settings import Options, PromptOptions, SamplingOptions, Settings
+from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.exemplars import builtin
 
 DRAWS: dict[str, type["Draw"]] = {}
@@ -53,6 +54,7 @@ class Draw(ABC):
     def prompt(self, question: Question) -> Prompt: ...
 
     def opening(self, question: Question) -> tuple[Prompt, Sampling]:
+        require_sight(question, self.settings)
         return self.prompt(question), self.sampling
 
     def require(self, suits: Callable[[Exemplar], object], fault: str, remedy: str) -> None:
