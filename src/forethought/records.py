@@ -209,6 +209,12 @@ class Answer(Generic[Parsed]):
             "one branch, so no vote" if len(self.branches) == 1 else f"{count} of {len(self.branches)} branches agree"
         )
 
+    @property
+    def doubts(self) -> str:
+        """The fields on which the branches differ, the least agreed first: "time 50%, people 75%"."""
+        shares = sorted(self.field_agreement.items(), key=lambda item: item[1])
+        return ", ".join(f"{name} {share:.0%}" for name, share in shares if share < 1)
+
     def _repr_html_(self) -> str:
         """What a notebook shows."""
         facts = {
@@ -216,9 +222,7 @@ class Answer(Generic[Parsed]):
             "Agreement": self.agreement,
             "Probability": "" if self.probability is None else f"{self.probability:.0%}",
             "Other answers": "\n".join(f"{n} × {text:.200}" for text, n in islice(self.distribution.items(), 1, 6)),
-            "Fields in doubt": ", ".join(
-                f"{name} {part:.0%}" for name, part in self.field_agreement.items() if part < 1
-            ),
+            "Fields in doubt": self.doubts,
             "Tokens": f"{self.usage.prompt_tokens:,} prompt, {self.usage.generated_tokens:,} generated",
         }
         # The classes keep a notebook from setting what lies between two dollar signs as maths.

@@ -20,6 +20,7 @@ from forethought.sampler import Observer, SampleSpan, Span, StepSpan
 
 BAR_WIDTH = 24
 SHOWN_ANSWERS = 6
+LINE = 200  # characters of a branch's answer
 
 _STOPS = {
     "settled": "the vote is settled",
@@ -27,13 +28,17 @@ _STOPS = {
     "confident": "one sample is sure enough",
     "gave_up": "more samples are unlikely to help",
     "budget": "the token budget is spent",
-    "agreed": "a chain and a program agree",
+    "agreed": "the replies agree",
     "policy": "the policy stopped it",
     "max_branches": "the maximum is reached",
     "allocated": "the allocated count is drawn",
     "fixed": "the count is fixed",
     "greedy": "greedy branches would all be the same",
     "verified": "an answer passed the check",
+    "free text": "free text is not voted on",
+    "doubted": "the verifier doubts the answer",
+    "unsure": "the replies disagree",
+    "fallback": "the next rung gave no answer",
     "finished": "every path that was kept has ended",
     "exhausted": "nothing is left to try",
     "max_steps": "its steps are used up",
@@ -113,14 +118,21 @@ def print_answer(answer: Answer) -> None:
     out, tree = console(), answer.trace.get("tree")
     if tree:
         print_tree(tree)
-    out.print(plain(answer.reasoning).strip(), end="\n\n", soft_wrap=not out.is_terminal)
-    if answer.distribution and ("task" not in answer.trace or answer.num_branches > 1):
+    if answer.value is None or answer.reasoning.strip() != answer.value:
+        out.print(plain(answer.reasoning).strip(), end="\n\n", soft_wrap=not out.is_terminal)
+    if answer.distribution and answer.num_branches > 1:
         out.print(_bars(answer.distribution, answer.num_branches))
         out.print()
     usage, diversity = answer.usage, answer.diversity
     allocated = f" (the signals asked for {answer.allocated})" if answer.allocated else ""
     facts = {
-        "Confidence": f"{answer.confidence:.0%} of the branches agree",
+        "Agreement": answer.agreement,
+        "Fields": ", ".join(f"{_one_line(name)} {part:.0%}" for name, part in answer.field_agreement.items()),
+        "Probability": "" if answer.probability is None else f"{answer.probability:.0%} that the answer is right",
+        "Verifier": _verifier(answer),
+        "Rung": "".join(
+            f"{r['name']} ({r['model']})" for r in answer.trace.get("rungs", ()) if r["name"] == answer.rung
+        ),
         "Branches": f"{answer.num_branches}{allocated}; {_STOPS.get(answer.stop_reason, answer.stop_reason)}",
         "Diversity": "distinct answers {distinct_answers}, text distance {text_distance:.2f}".format(**diversity),
         "Signals": ", ".join(
@@ -145,9 +157,24 @@ def print_answer(answer: Answer) -> None:
     out.print(Text(lead + plain(result), "bold"), soft_wrap=True)
 
 
+def _verifier(answer: Answer) -> str:
+    if not (work := answer.trace.get("verifier")):
+        return ""
+    best = answer.winner and answer.winner.score
+    tokens = work["usage"]["prompt_tokens"] + work["usage"]["generated_tokens"]
+    parts = [
+        "" if best is None else f"{best:.2f} for the winner",
+        f"{work['scored']} scored",
+        f"{work['failed']} failed" if work["failed"] else "",
+        f"{tokens:,} tokens" if tokens else "",
+        f"{work['seconds']:.1f} s",
+    ]
+    return f"{work['name']}: {', '.join(filter(None, parts))}"
+
+
 def _bars(votes: Mapping[str, int], branches: int) -> Table:
     table = Table.grid(padding=(0, 2))
-    table.add_column(justify="right", max_width=30, no_wrap=True)
+    table.add_column(justify="right", max_width=50, no_wrap=True)
     for place, (value, count) in enumerate(islice(votes.items(), SHOWN_ANSWERS)):
         bar = Text("#" * max(round(BAR_WIDTH * count / branches), 1), "dim" if place else "green")
         table.add_row(Text(_one_line(value)), bar, str(count))
@@ -157,7 +184,9 @@ def _bars(votes: Mapping[str, int], branches: int) -> Table:
 
 
 def _verdict(branch: Branch) -> str:
-    return _one_line(branch.value) if branch.value is not None else f"abstains ({branch.abstained})"
+    verdict = f"abstains ({branch.abstained})" if branch.value is None else branch.value
+    line = _one_line(verdict)
+    return line[:LINE] + "..." * (len(line) > LINE) + ("" if branch.score is None else f" (score {branch.score:.2f})")
 
 
 def _one_line(text: str) -> str:

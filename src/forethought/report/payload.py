@@ -70,9 +70,9 @@ def _problem(result: Result) -> dict[str, Any]:
 
 def _answer(result: Result, answer: Answer) -> dict[str, Any]:
     verdicts = result.branch_correct or (None,) * answer.num_branches
-    first = answer.branches[result.groups.index(answer.value)]
+    first = answer.winner
     return {
-        "value": _value(first.stated or answer.value),
+        "value": _value(answer.value and ((first and first.stated) or answer.value)),
         "unanswered": answer.no_answer_reason,
         "votes": [[_value(value), count] for value, count in answer.distribution.items()],
         "signals": {name: f"{value:.6g}" for name, value in answer.signals.items()},
@@ -80,7 +80,7 @@ def _answer(result: Result, answer: Answer) -> dict[str, Any]:
         **({"tree": _tree(answer.trace["tree"])} if "tree" in answer.trace else {}),
         "branches": [
             {
-                "text": prose(branch.text),
+                "text": prose(branch.reply),
                 "thinking": branch.thinking and prose(branch.thinking),
                 "value": _value(branch.stated or branch.value),
                 "correct": correct,
@@ -137,6 +137,7 @@ def _facts(result: Result) -> dict[str, str]:
         "Difficulty": None if result.difficulty is None else f"{result.difficulty:g}",
         "Stopped": answer and answer.stop_reason,
         "Verified": answer and {True: "yes", False: "no", None: None}[answer.trace.get("verified")],
+        "Fields in doubt": answer and answer.doubts,
         "Allocated": answer and answer.allocated,
         "Prompt tokens": f"{about}{usage.prompt_tokens:,}",
         "Generated": f"{about}{usage.generated_tokens:,}",

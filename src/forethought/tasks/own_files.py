@@ -1,7 +1,6 @@
 """Problems and worked examples from a user's own file."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from forethought.tasks import columns, own_kinds
 from forethought.tasks.answer_spec import AnswerSpec
 from forethought.tasks.columns import Row, find_column, require_column, text_of
 from forethought.tasks.conversations import conversation
-from forethought.tasks.golds import ERROR, read_golds
+from forethought.tasks.golds import ERROR
 from forethought.tasks.layouts import level
 from forethought.tasks.options import read_choices, read_options, shuffle, wrong_options
 from forethought.tasks.tables import read_table
@@ -48,7 +47,7 @@ def own_problems(
     for i, (row, right) in enumerate(zip(rows, _cells(rows, column), strict=True)):
         if column and right and not (options[i] or ERROR.fullmatch(right)) and (wrong := wrong_options(row)):
             options[i], row[column] = shuffle(texts[i], _final_answer(right), wrong, seed)
-    golds = _golds(rows, column, options, spec)
+    golds = map(_final_answer, own_kinds.maths_golds(rows, column, options, spec))
     levels = _cells(rows, find_column(rows, columns.DIFFICULTY))
     return [
         Problem(id_, Question(text, kind_for(listed)), gold or None, level(difficulty))
@@ -56,14 +55,6 @@ def own_problems(
             _ids(rows, id_column), texts, options, golds, levels, strict=True
         )
     ]
-
-
-def _golds(rows: list[Row], column: str | None, options: Sequence[Sequence[str]], spec: AnswerSpec) -> list[str]:
-    if column is None:
-        return [""] * len(rows)
-    if spec.grader and not any(options) and not all(isinstance(row[column], str) for row in rows):
-        return [own_kinds.gold_text(row[column], None) for row in rows]  # a grader can read a list or an object as JSON
-    return [*map(_final_answer, read_golds(rows, column, options))]
 
 
 def _requests(
@@ -80,9 +71,8 @@ def _requests(
         column = find_column(rows, [*columns.ANSWER, *own_kinds.GOLD], answer)
         answers = [*own_kinds.kinds_and_golds(rows, column, tools, spec)]
     else:
-        answers = [
-            (Maths(), g) for g in _golds(rows, find_column(rows, columns.ANSWER, answer), [()] * len(rows), spec)
-        ]
+        golds = own_kinds.maths_golds(rows, find_column(rows, columns.ANSWER, answer), [()] * len(rows), spec)
+        answers = [(Maths(), _final_answer(gold)) for gold in golds]
     texts = (
         [] if any(messages) else _questions(rows, require_column(rows, columns.QUESTION, question, "--question-column"))
     )
@@ -109,9 +99,7 @@ def _exemplars(rows: list[Row]) -> list[Exemplar]:
     # Here a solution is reasoning, and an output is no answer.
     answer = find_column(rows, [*columns.GOLD, *own_kinds.GOLD]) or "answer"
     rows = [{answer: ""} | row for row in rows]
-    rows = [
-        row | {answer: own_kinds.gold_text(row[answer], None)} if isinstance(row[answer], dict) else row for row in rows
-    ]
+    rows = [row | {answer: own_kinds.cell_text(row[answer])} if isinstance(row[answer], dict) else row for row in rows]
     reasonings, programs = (_cells(rows, find_column(rows, usual)) for usual in (columns.REASONING, columns.PROGRAM))
     examples = zip(
         own_problems(rows, None, answer, None, None), _cells(rows, answer), reasonings, programs, strict=True

@@ -11,6 +11,7 @@ from forethought.answers.structured import NO_CALL, Json, Labels, ToolCalls, cal
 from forethought.errors import InputError, suggest
 from forethought.tasks.answer_spec import AnswerSpec
 from forethought.tasks.columns import Row, find_column, text_of
+from forethought.tasks.golds import read_golds
 from forethought.tasks.tables import typed
 
 GOLD = ("tool_calls", "calls", "category", "intent", "class")  # beside the usual names
@@ -45,14 +46,28 @@ def kinds_and_golds(
     for number, (cell, own) in enumerate(zip(cells, tools, strict=True), 1):
         try:
             kind = (own and spec.answer_kind(own, labels)) or shared
-            yield kind, gold_text(cell, None if spec.grader else kind)
+            yield kind, cell_text(cell) if spec.grader else _gold(cell, kind)
         except InputError as error:
             raise InputError(f"Data row {number}: {error}") from None
 
 
-def gold_text(cell: Any, kind: Kind | None) -> str:
-    """A gold that no answer of the kind could equal is refused. Lists and objects become JSON."""
-    text = cell.strip() if isinstance(cell, str) else dumps(typed(cell))
+def maths_golds(rows: list[Row], column: str | None, options: Sequence[Sequence[str]], spec: AnswerSpec) -> list[str]:
+    """The user's grader is given a gold that is a list or an object as JSON."""
+    if column is None:
+        return [""] * len(rows)
+    if spec.grader and not any(options) and not all(isinstance(row[column], str) for row in rows):
+        return [cell_text(row[column]) for row in rows]
+    return read_golds(rows, column, options)
+
+
+def cell_text(cell: Any) -> str:
+    """Lists and objects become JSON."""
+    return str(cell.strip()) if isinstance(cell, str) else dumps(typed(cell))
+
+
+def _gold(cell: Any, kind: Kind) -> str:
+    """One that no answer of the kind could equal is refused."""
+    text = cell_text(cell)
     if not text or isinstance(kind, Wrapped):
         return text
     if isinstance(kind, Labels):
@@ -63,7 +78,7 @@ def gold_text(cell: Any, kind: Kind | None) -> str:
         with suppress(ValueError):
             return calls_text(calls) if (calls := calls_in(text)) else NO_CALL
         if kind.otherwise:
-            return gold_text(cell, kind.otherwise)
+            return _gold(cell, kind.otherwise)
         if text.casefold() not in (NO_CALL, "none"):
             raise InputError(f'The answer {text[:80]!r} is no call. Write [{{"name": ..., "arguments": ...}}] or [].')
         return NO_CALL
