@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from forethought.calibration.probing import probe
+    from forethought.calibration.reliability import reliability
     from forethought.errors import BackendError, ForethoughtError, InputError
     from forethought.evaluation import evaluate
     from forethought.optimizer import optimize
@@ -26,6 +28,8 @@ __all__ = [
     "Workflow",
     "evaluate",
     "optimize",
+    "probe",
+    "reliability",
     "run_program",
 ]
 
@@ -38,6 +42,8 @@ _HOMES = {
     "Workflow": "workflows.definition",
     "evaluate": "evaluation",
     "optimize": "optimizer",
+    "probe": "calibration.probing",
+    "reliability": "calibration.reliability",
     "run_program": "sandbox",
 }
 

@@ -3,7 +3,7 @@
 import asyncio
 import concurrent.futures
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from forethought.errors import BackendError
@@ -63,19 +63,3 @@ class Loop:
                 then()
         finally:
             self._loop.stop()
-
-
-def in_thread(job: Callable[[], T]) -> Awaitable[T]:
-    """Not a pool's thread: there may be hundreds at once, and code that hangs must not keep the process alive."""
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(job())
-            except BaseException as error:
-                usable = isinstance(error, Exception) and not isinstance(error, StopIteration)
-                future.set_exception(error if usable else RuntimeError(repr(error)))
-
-    threading.Thread(target=work, name="forethought-user-code", daemon=True).start()
-    return asyncio.wrap_future(future)

@@ -14,6 +14,8 @@ from forethought.cli.grade import grade
 from forethought.cli.optimize import inspect, optimize
 from forethought.cli.options import GroupedCommand
 from forethought.cli.output import note
+from forethought.cli.probe import probe
+from forethought.cli.reliability import reliability
 from forethought.cli.replay import replay
 from forethought.cli.report import report
 from forethought.cli.serve import serve
@@ -47,7 +49,22 @@ def _commands(
     """Keeps each command a named one."""
 
 
-for command in (solve, evaluate, sweep, replay, signals, calibrate, optimize, inspect, report, tasks, serve, grade):
+for command in (
+    solve,
+    evaluate,
+    sweep,
+    replay,
+    signals,
+    calibrate,
+    probe,
+    reliability,
+    optimize,
+    inspect,
+    report,
+    tasks,
+    serve,
+    grade,
+):
     app.command("eval" if command is evaluate else None, cls=GroupedCommand)(command)
 app.add_typer(runs.app, name="runs")
 

@@ -67,8 +67,14 @@ def _scores(run: Data, metrics: Data) -> Iterator[tuple[str, str]]:
             yield f"{name}@k", ", ".join(f"{k}: {share(found['value'])}" for k, found in at_k.items())
     if metrics["mean_branches"]:
         yield "Branches", f"{number(metrics['mean_branches'])} a problem, {share(metrics['mean_consensus'])} consensus"
-    if calibration := metrics["calibration"]:
-        yield "Calibration", f"ECE {calibration['ece']:.3f}, Brier score {calibration['brier']:.3f}"
+    if (agreement := metrics["calibration"]) and agreement["auroc"] is not None:
+        yield "Agreement", f"AUROC {agreement['auroc']:.3f} for telling right answers from wrong ones"
+    if calibration := metrics["probability"]:
+        yield "Probability", f"calibration error {calibration['ece']:.3f}, Brier score {calibration['brier']:.3f}"
+    if abstention := metrics["abstention"]:
+        wrong = share(abstention["error_rate"], abstention["error_rate_interval"])
+        yield "Coverage", f"{share(abstention['coverage'])}, with {abstention['withheld']:,} withheld"
+        yield "Error rate", f"{wrong} of the answers that were given"
 
 
 def _costs(overview: Data) -> Iterator[tuple[str, str]]:

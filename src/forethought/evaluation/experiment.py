@@ -73,7 +73,10 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
     # Settings that would fail every problem alike are refused here, at the first.
     openings = [(model.render(prompt), changed(how)) for prompt, how in strategy.openings(task.problems[0].question)]
     problems = [problem if strategy.answers else replace(problem, gold=None) for problem in task.problems[:limit]]
-    refuse_seen(strategy.allocator, (problem.question.text for problem in problems if problem.gold is not None))
+    graded = [problem.question.text for problem in problems if problem.gold is not None]
+    refuse_seen(strategy.allocator, graded)
+    if strategy.verifier:
+        strategy.verifier.refuse_seen(graded)
     spec = RunSpec(
         task=task.name,
         strategy=strategy.label,

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import psutil
 
+from forethought.answers import Verdict
 from forethought.answers.abstention import TIMED_OUT
 from forethought.budget import Budget
 from forethought.errors import BackendError, BudgetSpent, ForethoughtError, InputError, ModelSwapped
@@ -188,7 +189,7 @@ class Runner:
         }
         if not verdicts:
             return result
-        final = verdicts[stated[answer.votes.index(answer.value)]]
+        final = verdicts[stated[answer.votes.index(answer.value)]] if answer.value is not None else Verdict(False)
         each = tuple(verdicts[text].correct for text in stated)
         unread = answer.value is None and any(branch.abstained == TIMED_OUT for branch in answer.branches)
         return replace(result, correct=final.correct, timed_out=final.timed_out or unread, branch_correct=each)

@@ -122,7 +122,7 @@ def allocator_for(settings: Settings, info: ModelInfo, prompt_id: str | None) ->
                 f"The allocator {spec} was fitted on a pool that does not name its model and prompt, "
                 "so it serves only to replay. Fit one on a run of this model with `forethought calibrate`."
             )
-        allocator.check(spec, _subject(settings, info, prompt_id))
+        allocator.check(spec, subject_for(settings, info, prompt_id))
     if allocator.reads_hidden and not info.gives_hidden:
         raise InputError(f"The allocator {spec} reads hidden states. Use the local backend.")
     return allocator
@@ -135,7 +135,7 @@ def signals_for(settings: Settings, info: ModelInfo) -> Signals:
     return signals
 
 
-def _subject(settings: Settings, info: ModelInfo, prompt_id: str | None) -> Subject:
+def subject_for(settings: Settings, info: ModelInfo, prompt_id: str | None) -> Subject:
     given = settings.to_dict()
     values = {name: given[name] for name in (*Subject.WORDING, *Subject.DECODING)}
     values |= {name: getattr(info.sampling, name) for name in Subject.DECODING if values[name] is None}

@@ -6,6 +6,7 @@ from math import fsum
 from typing import Protocol
 
 from forethought.model import Prefill
+from forethought.records import Branch
 
 STRIDE = 16  # tokens to one figure of a sample's certainty
 
@@ -25,6 +26,7 @@ class Ballot:
     verified: bool = False  # it passed a puzzle's exact check
     score: float | None = None  # a verifier's chance that it is right
     score_tokens: int = 0  # that the verifier generated for it
+    text: str = ""  # the reply, without its thinking; "" where a pool does not hold it
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +52,11 @@ class Allocator(Protocol):
 class Poll:
     """A question's ballots so far, in launch order: finishing order would favour short answers in a tie."""
 
-    __slots__ = ("ballots", "prior", "signals", "tokens", "verified", "votes", "weights")
+    __slots__ = ("ballots", "most", "prior", "question", "signals", "tokens", "verified", "votes", "weights")
 
-    def __init__(self, prior: Prior, signals: Mapping[str, float]) -> None:
+    def __init__(self, prior: Prior, signals: Mapping[str, float], question: str = "", most: int = 0) -> None:
+        self.question = question
+        self.most = most  # the most branches that may be drawn
         self.prior = prior
         self.signals = signals
         self.ballots: list[Ballot] = []
@@ -79,6 +83,20 @@ class Poll:
         """The weights of the leader and of the runner-up."""
         *_, second, first = 0.0, 0.0, *sorted(self.weights.values())
         return first, second
+
+
+def ballot_of(branch: Branch, vote: str | None) -> Ballot:
+    return Ballot(
+        vote,
+        branch.kind,
+        branch.generated_tokens,
+        branch.mean_logprob,
+        branch.certainty,
+        verified=bool(branch.verified),
+        score=branch.score,
+        score_tokens=branch.score_tokens,
+        text=branch.reply,
+    )
 
 
 def appraised(ballot: Ballot, allocator: Allocator | None, prior: Prior) -> Ballot:

@@ -13,6 +13,7 @@ from forethought.policies.custom import CustomPolicy, load_policy
 from forethought.policies.deepconf import DeepConf, DeepConfOnline
 from forethought.policies.margin import Margin
 from forethought.policies.policy import Policy
+from forethought.policies.scored import SCORED
 from forethought.policies.stopping import Agreement, Allocated, Beta, Esc, Fixed, Verified
 from forethought.settings import Options, Settings, Trait, setting
 from forethought.settings.declaring import Count, Name, Text, Whole
@@ -22,7 +23,7 @@ MOST_BRANCHES = 16
 
 POLICIES: dict[str, type[Policy]] = {
     policy.name: policy
-    for policy in (Margin, Fixed, Beta, Esc, DeepConf, DeepConfOnline, Agreement, Allocated, Verified)
+    for policy in (Margin, Fixed, Beta, Esc, DeepConf, DeepConfOnline, Agreement, Allocated, Verified, *SCORED)
 }
 # What may follow a policy's name, as in "esc:window=8", where the policy has such a field.
 _OPTIONS = {

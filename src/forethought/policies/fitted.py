@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -17,11 +17,10 @@ from forethought.policies.features import of_ballot, of_question
 from forethought.policies.predictors import Counting, Logistic, Needed, PlainData, Predictor
 from forethought.settings.documents import read_bytes
 
-FORMAT, VERSION = "forethought-allocator", 1
 SIZE_LIMIT = 2**25
 WEIGHT_LIMIT = 20  # on the logarithm of a weight
 
-_WRITE = "`forethought calibrate --output FILE.json` writes an allocator."
+Plain = TypeVar("Plain", bound=PlainData)
 
 
 class Subject(PlainData):
@@ -110,18 +109,25 @@ def question_id(question: str) -> str:
 
 
 def read_fitted(path: Path) -> Fitted:
-    content = read_bytes(path, "allocator", SIZE_LIMIT)
+    return read_plain(path, Fitted, "allocator", "forethought calibrate")
+
+
+def read_plain(path: Path, form: type[Plain], what: str, command: str) -> Plain:
+    """A JSON file that `command` wrote. It names its `format` and its `format_version`, as `form` does."""
+    content, article = read_bytes(path, what, SIZE_LIMIT), "an" if what[0] in "aeiou" else "a"
+    name, newest = (form.model_fields[field].default for field in ("format", "format_version"))
+    advice = f"`{command} --output FILE.json` writes {article} {what}."
     try:
         values = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}. {_WRITE}") from None
-    if not isinstance(values, dict) or values.get("format") != FORMAT:
-        raise InputError(f"{path} is not an allocator. {_WRITE}")
-    if isinstance(version := values.get("format_version"), int) and version > VERSION:
-        raise InputError(f"{path} has version {version}, and this Forethought reads up to {VERSION}. Upgrade it.")
+        raise InputError(f"{path} is not valid JSON: {error}. {advice}") from None
+    if not isinstance(values, dict) or values.get("format") != name:
+        raise InputError(f"{path} is not {article} {what}. {advice}")
+    if isinstance(version := values.get("format_version"), int) and version > newest:
+        raise InputError(f"{path} has version {version}, and this Forethought reads up to {newest}. Upgrade it.")
     try:
-        return Fitted.model_validate(values)
+        return form.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][:4]))
-        raise InputError(f"The allocator {path} is damaged at {where}: {first['msg']}. Fit it again.") from None
+        raise InputError(f"The {what} {path} is damaged at {where}: {first['msg']}. Fit it again.") from None

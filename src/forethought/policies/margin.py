@@ -11,6 +11,7 @@ from functools import cached_property
 from forethought.policies.ballots import Ballot, Poll
 from forethought.policies.cuts import Cut
 from forethought.policies.policy import More, Policy, Stop
+from forethought.policies.stopping import THRESHOLDS
 
 # Among one question's chains, those below the first length and those above the second are wrong more often.
 TERSE, RAMBLING = 200, 4000
@@ -25,6 +26,7 @@ HOPE = 0.05  # where a sample is less likely than this to be right, fewer are tr
 @dataclass(frozen=True, kw_only=True)
 class Margin(Policy):
     name = "margin"
+    dial = ("threshold", THRESHOLDS)
 
     threshold: float = 0.95
     # Margins, in votes of the question's mean weight, at a threshold of 0.95.
@@ -58,9 +60,12 @@ class Margin(Policy):
             return More(1)
         if drawn == 1 and poll.votes and (poll.ballots[0].trust or success or 0) >= self.threshold:
             return Stop("confident")
+        return self.by_margin(poll)
 
-        first, second = poll.top_two
-        unit = sum(poll.weights.values()) / sum(poll.votes.values()) if first else 1.0
+    def by_margin(self, poll: Poll, least_unit: float = 0.0) -> More | Stop:
+        """The margin is counted in votes of the question's mean weight, or of `least_unit` if that is more."""
+        drawn, (first, second) = len(poll.ballots), poll.top_two
+        unit = max(sum(poll.weights.values()) / sum(poll.votes.values()), least_unit) if first else 1.0
         length = poll.tokens / drawn if drawn else 0
         odd = not self.plain and length and not USUAL[0] <= length <= USUAL[1]
         lead = (first - second) / unit

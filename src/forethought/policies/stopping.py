@@ -9,6 +9,7 @@ from forethought.policies.ballots import Poll
 from forethought.policies.policy import More, Policy, Stop
 
 PROGRAMS = frozenset({"pal", "pot", "least-to-most-pal"})
+THRESHOLDS = (0.6, 0.75, 0.85, 0.9, 0.95, 0.98, 0.99, 0.999)  # that a plot of the trade-off tries
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Beta(Policy):
     """
 
     name = "beta"
+    dial = ("threshold", THRESHOLDS)
 
     threshold: float = 0.95
 
@@ -69,6 +71,7 @@ class Esc(Policy):
     """Early-stopping self-consistency (Li et al., 2024): draw windows, until one is unanimous. Failing that, vote."""
 
     name = "esc"
+    dial = ("window", (2, 3, 5, 8))
 
     window: int = 5
 

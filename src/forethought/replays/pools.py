@@ -7,7 +7,6 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -17,16 +16,17 @@ from forethought.answers import Maths
 from forethought.errors import InputError
 from forethought.loop import Loop
 from forethought.model import Prefill
-from forethought.policies.ballots import Ballot
+from forethought.policies.ballots import Ballot, ballot_of
 from forethought.policies.features import Signals, with_signals
 from forethought.policies.fitted import Subject
+from forethought.policies.predictors import sigmoid
 from forethought.store import Result, Store, StoredRun
 from forethought.tasks.tables import read_table
 
 VERSION = 1
 GROUP = 64  # figures of a hidden state that share a scale: a few are far larger than the rest
 
-_STATE = ("status", "planned", "adaptive")  # of a run, repeated on each line of its pool
+_STATE = ("status", "planned", "adaptive", "verifier_id")  # of a run, repeated on each line of its pool
 _RUN = re.compile(r"[0-9a-f]+|latest(:.*)?", re.IGNORECASE)
 
 
@@ -60,6 +60,11 @@ class Pool:
     status: str | None = None
     planned: int | None = None
     adaptive: bool | None = None
+    verifier_id: str | None = None
+
+    @property
+    def scored(self) -> bool:
+        return any(ballot.score is not None for problem in self.problems for ballot in problem.ballots)
 
     def notes(self) -> Iterator[str]:
         """What a reader must know of the run before trusting a figure from it."""
@@ -97,7 +102,7 @@ def read_pool(source: str | Path, store: Path | None = None) -> Pool:
 
 
 def from_run(run: StoredRun, results: Iterable[Result]) -> Pool:
-    state = run.status, run.planned, run.settings.get("adaptive_branching")
+    state = run.status, run.planned, run.settings.get("adaptive_branching"), run.settings.get("verifier_id")
     return Pool(run.id, tuple(map(_from_result, results)), subject_of(run), (run.id,), *state)
 
 
@@ -111,10 +116,7 @@ def _from_result(result: Result) -> Recorded:
     """With the run's own groups and verdicts. A branch that a policy cut abstains, as it did in the run."""
     if (answer := result.answer) is None:
         return Recorded(result.id, result.question, result.gold, (), failed=True)
-    ballots = tuple(
-        Ballot(b.value, b.kind, b.generated_tokens, b.mean_logprob, b.certainty, verified=bool(b.verified))
-        for b in answer.branches
-    )
+    ballots = tuple(ballot_of(branch, branch.value) for branch in answer.branches)
     prompts = {branch.kind: branch.prompt_tokens for branch in answer.branches if branch.prompt_tokens}
     prefill = Prefill(answer.signals, next(iter(prompts.values()), 0), hidden=answer.trace.get("hidden", ()))
     votes, correct = result.groups, result.branch_correct
@@ -162,6 +164,8 @@ def _as_line(problem: Recorded, more: Mapping[str, object]) -> dict[str, object]
         "logprobs": [b.logprob for b in ballots] if any(b.logprob is not None for b in ballots) else None,
         "certainty": [b.certainty for b in ballots] if any(b.certainty for b in ballots) else None,
         "verified": [b.verified for b in ballots] if any(b.verified for b in ballots) else None,
+        "verifier_scores": [b.score for b in ballots] if any(b.score is not None for b in ballots) else None,
+        "verifier_tokens": [b.score_tokens for b in ballots] if any(b.score_tokens for b in ballots) else None,
         "prompt_tokens": dict(problem.prompt_tokens),
         "signals": dict(prefill.signals),
         "signal_tokens": prefill.generated_tokens,
@@ -193,6 +197,7 @@ class _Hidden(BaseModel):
 
 
 _Unknown = Annotated[float | None, BeforeValidator(lambda cell: cell or None)]
+_Chance = Annotated[Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(lambda cell: cell or None)]
 _Count = Annotated[int, Field(ge=0, le=2**40), BeforeValidator(lambda cell: cell or 0)]
 
 
@@ -212,6 +217,9 @@ class _Line(BaseModel):
     logprobs: list[_Unknown] = []
     certainty: list[tuple[float, ...]] = []
     verified: list[bool] = []
+    verifier_scores: list[_Chance] = []
+    rewards: list[_Unknown] = []  # a reward model's own figures, in the place of `verifier_scores`
+    verifier_tokens: list[_Count] = []
     prompt_tokens: dict[str, _Count] = {}
     signals: dict[str, _Unknown] = {}
     signal_tokens: _Count = 0
@@ -221,6 +229,7 @@ class _Line(BaseModel):
     status: str | None = None
     planned: int | None = None
     adaptive: bool | None = None
+    verifier_id: str | None = None
     format_version: int = 0  # a pool without one was made elsewhere
 
 
@@ -232,6 +241,9 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
             for name, cell in cells.items()
             if name not in ("right", "failed", "verified", "status", "planned")
         }
+    if "answers" not in cells and cells.keys() >= {"pred", "gt"}:  # as Qwen2.5-Math's evaluation writes them
+        rewards = [each[-1] if each and isinstance(each, list) else each for each in cells.get("pred_score", ())]
+        cells |= {"answers": cells["pred"], "gold": cells["gt"], "rewards": rewards}
     try:
         line = _Line.model_validate(cells)
     except ValidationError as error:
@@ -242,7 +254,16 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
         ) from None
     if line.format_version > VERSION:
         raise InputError(f"{where} is in pool format {line.format_version}. Upgrade Forethought to read it.")
-    for name in ("tokens", "kinds", "logprobs", "certainty", "verified"):
+    for name in (
+        "tokens",
+        "kinds",
+        "logprobs",
+        "certainty",
+        "verified",
+        "verifier_scores",
+        "rewards",
+        "verifier_tokens",
+    ):
         if (count := len(getattr(line, name))) not in (0, len(line.answers)):
             raise InputError(f"{where} has {len(line.answers)} answers but {count} {name}. Give one for each answer.")
     if line.hidden and len(line.hidden.scales) * GROUP < len(line.hidden.int8):
@@ -251,11 +272,18 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
 
 
 def _problem(line: _Line, number: str) -> Recorded:
-    columns: Any = zip_longest(line.answers, line.kinds, line.tokens, line.logprobs, line.certainty, line.verified)
-    ballots = (
-        Ballot(answer or None, kind or "cot", tokens or 0, logprob, certainty or (), verified=bool(verified))
-        for answer, kind, tokens, logprob, certainty, verified in columns
-    )
+    columns = {
+        "value": [answer or None for answer in line.answers],
+        "kind": [kind or "cot" for kind in line.kinds],
+        "tokens": line.tokens,
+        "logprob": line.logprobs,
+        "certainty": line.certainty,
+        "verified": line.verified,
+        "score": line.verifier_scores or [None if reward is None else sigmoid(reward) for reward in line.rewards],
+        "score_tokens": line.verifier_tokens,
+    }
+    given: dict[str, Any] = {name: column for name, column in columns.items() if column}
+    ballots = (Ballot(**dict(zip(given, row, strict=True))) for row in zip(*given.values(), strict=True))
     hidden = array("f")
     if line.hidden:
         scales = line.hidden.scales

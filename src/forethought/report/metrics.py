@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
@@ -21,7 +22,7 @@ MOST_LABELS = 12  # more distinct difficulties than this are a scale rather than
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
+class ProblemScore:
     """The figures of one result, without its texts."""
 
     key: tuple[str, int]  # ids repeat between files, so the problem itself is part of it
@@ -33,6 +34,8 @@ class Score:
     branches: int
     allocated: int | None
     consensus: float
+    probability: float | None
+    withheld: bool
     labelled: float | None
     measured: float | None  # the share of its branches that are wrong
     at_k: Mapping[int, tuple[float, float]]  # pass@k and maj@k
@@ -44,11 +47,11 @@ class Score:
     grid: tuple[float, float] = (0.0, 0.0)  # the shares of a crossword's letters and words that are right
 
 
-def score(result: Result) -> Score:
+def score(result: Result) -> ProblemScore:
     answer = result.answer
     trace = answer.trace if answer else {}
     filled = answer.value if answer and trace.get("task") == "crossword" else None
-    return Score(
+    return ProblemScore(
         key=(result.id, hash((result.question, result.choices, result.gold))),
         correct=result.correct,
         failed=answer is None,
@@ -58,6 +61,8 @@ def score(result: Result) -> Score:
         branches=answer.num_branches if answer else 0,
         allocated=answer.allocated if answer else None,
         consensus=answer.confidence if answer else 0.0,
+        probability=answer.probability if answer else None,
+        withheld=answer is not None and answer.withheld is not None,
         labelled=result.difficulty,
         measured=result.branch_correct.count(False) / len(result.branch_correct) if result.branch_correct else None,
         at_k=_problem_at_k(result),
@@ -75,9 +80,10 @@ def summarise(run: StoredRun, results: Iterable[Result]) -> Summary:
     return summarise_scores(run, [score(result) for result in results])
 
 
-def summarise_scores(run: StoredRun, scores: Sequence[Score]) -> Summary:
+def summarise_scores(run: StoredRun, scores: Sequence[ProblemScore]) -> Summary:
     solved = [s for s in scores if not s.failed]
     graded = [s for s in scores if s.correct is not None]
+    answered = [s for s in graded if not (s.failed or s.unanswered)]
     correct = sum(bool(s.correct) for s in graded)
     generated = [s.usage.generated_tokens for s in scores]
     return {
@@ -93,7 +99,9 @@ def summarise_scores(run: StoredRun, scores: Sequence[Score]) -> Summary:
         **_at_k(graded),
         **_of_puzzles(run, scores, graded),
         "mean_consensus": _mean([s.consensus for s in solved]),
-        "calibration": _calibration([s for s in graded if s.branches > 1]),
+        "calibration": _calibration([s for s in graded if s.branches > 1], "consensus"),
+        "probability": _calibration([s for s in answered if s.probability is not None], "probability"),
+        "abstention": _abstention(scores, answered) if run.settings.get("error_rate") else None,
         "mean_branches": _mean([s.branches for s in solved]),
         "branch_counts": {str(n): times for n, times in sorted(Counter(s.branches for s in solved).items())},
         "stop_reasons": dict(Counter(s.stop_reason for s in solved).most_common()),
@@ -116,7 +124,7 @@ def compare(results_a: Iterable[Result], results_b: Iterable[Result]) -> Summary
     return compare_outcomes(outcomes(map(score, results_a)), outcomes(map(score, results_b)))
 
 
-def outcomes(scores: Iterable[Score]) -> Outcomes:
+def outcomes(scores: Iterable[ProblemScore]) -> Outcomes:
     return {s.key: (s.correct, s.usage.generated_tokens) for s in scores if s.correct is not None}
 
 
@@ -142,7 +150,7 @@ def compare_outcomes(a: Outcomes, b: Outcomes) -> Summary:
     }
 
 
-def _costs(run: StoredRun, scores: Sequence[Score]) -> Summary:
+def _costs(run: StoredRun, scores: Sequence[ProblemScore]) -> Summary:
     """Money is at each model's own prices, and unknown if one that was used has none."""
     nothing = run.itemised(Usage(), Bill())
     own = sum((run.itemised(s.usage, s.bill) for s in scores), nothing)
@@ -159,7 +167,7 @@ def _costs(run: StoredRun, scores: Sequence[Score]) -> Summary:
     }
 
 
-def _of_puzzles(run: StoredRun, scores: Sequence[Score], graded: Sequence[Score]) -> Summary:
+def _of_puzzles(run: StoredRun, scores: Sequence[ProblemScore], graded: Sequence[ProblemScore]) -> Summary:
     checks = [s.verified for s in scores if s.verified is not None]
     grids = [s.grid for s in graded] if run.settings.get("task") == "crossword" else []
     return {
@@ -183,7 +191,7 @@ def _problem_at_k(result: Result) -> dict[int, tuple[float, float]]:
     }
 
 
-def _at_k(graded: Sequence[Score]) -> Summary:
+def _at_k(graded: Sequence[ProblemScore]) -> Summary:
     """A failed problem scores 0 at every k, as it does in the accuracy."""
     solved = [s.at_k for s in graded if not s.failed]
     if not solved or not all(solved):
@@ -198,34 +206,46 @@ def _at_k(graded: Sequence[Score]) -> Summary:
     return {"pass_at_k": {str(k): estimate(k, 0) for k in sizes}, "maj_at_k": {str(k): estimate(k, 1) for k in sizes}}
 
 
-def _calibration(votes: Sequence[Score]) -> Summary | None:
-    """Consensus, read as the chance of being right."""
+def _abstention(scores: Sequence[ProblemScore], answered: Sequence[ProblemScore]) -> Summary:
+    """Under an error rate: the share of problems that were answered, and the share of graded answers that are wrong."""
+    wrong = sum(not s.correct for s in answered)
+    return {
+        "withheld": sum(s.withheld for s in scores),
+        "coverage": _mean([not (s.failed or s.unanswered) for s in scores]),
+        "error_rate": wrong / len(answered) if answered else None,
+        "error_rate_interval": list(statistics.wilson(wrong, len(answered))) if answered else None,
+    }
+
+
+def _calibration(votes: Sequence[ProblemScore], figure: str) -> Summary | None:
+    """How far the figure with this name is from the chance of being right."""
+    said = attrgetter(figure)
     if not votes:
         return None
     grouped = defaultdict(list)
     for vote in votes:
-        grouped[_bin(vote.consensus, BINS)].append(vote)
+        grouped[_bin(said(vote), BINS)].append(vote)
     bins: list[Summary] = []
     for _, members in sorted(grouped.items()):
         right = sum(bool(s.correct) for s in members)
         bins.append(
             {
                 "problems": len(members),
-                "consensus": fmean(s.consensus for s in members),
+                figure: fmean(map(said, members)),
                 "accuracy": right / len(members),
                 "interval": list(statistics.wilson(right, len(members))),
             }
         )
     return {
         "problems": len(votes),
-        "ece": sum(b["problems"] * abs(b["accuracy"] - b["consensus"]) for b in bins) / len(votes),
-        "brier": fmean((s.consensus - bool(s.correct)) ** 2 for s in votes),
-        "auroc": statistics.auroc([s.consensus for s in votes], [bool(s.correct) for s in votes]),
+        "ece": sum(b["problems"] * abs(b["accuracy"] - b[figure]) for b in bins) / len(votes),
+        "brier": fmean((said(s) - bool(s.correct)) ** 2 for s in votes),
+        "auroc": statistics.auroc([said(s) for s in votes], [bool(s.correct) for s in votes]),
         "bins": bins,
     }
 
 
-def _tracking(rated: Sequence[tuple[float, Score]], *, binned: bool = False) -> Summary | None:
+def _tracking(rated: Sequence[tuple[float, ProblemScore]], *, binned: bool = False) -> Summary | None:
     """How the branches that were drawn, and those that the signals asked for, follow a difficulty."""
     if not rated:
         return None

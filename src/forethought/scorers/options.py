@@ -1,52 +1,38 @@
 """From the setting `verifier` to a scorer."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import WrapValidator
+from pydantic import BeforeValidator
 
 from forethought.errors import InputError
 from forethought.model import ModelInfo
 from forethought.scorers.function import FunctionScorer
+from forethought.scorers.judge import JudgeScorer
+from forethought.scorers.programs import TestsScorer
+from forethought.scorers.reward import RewardScorer
 from forethought.scorers.scorer import Scorer
 from forethought.scorers.verifier import Verifier
-from forethought.settings import Options, Settings, Trait, setting
-from forethought.settings.declaring import Positive, Text
-from forethought.usercode import is_plugin, load_object, source_id
+from forethought.settings import ModelOptions, Options, Settings, Trait, setting
+from forethought.settings.declaring import Text
+from forethought.usercode import is_plugin, spec_of
 
-FORMS = "FILE.py:function, tests:FILE.py, judge, judge:MODEL, reward:MODEL or a probe's FILE.json"
-
-
-class NamedFunction(str):
-    """A function that was given in Python. Wherever settings are shown or stored, it is its name."""
-
-    __slots__ = ("function",)
-    function: Callable[[str, str], Any]
-
-
-def _or_function(value: Any, as_text: Callable[[Any], str]) -> str:
-    if not callable(value):
-        return value if isinstance(value, NamedFunction) else as_text(value)
-    named = NamedFunction(getattr(value, "__name__", type(value).__name__))
-    named.function = value
-    return named
+FORMS = "FILE.py:function, tests:FILE.py, judge, judge:MODEL, reward:MODEL, or a probe's FILE.json"
 
 
 class VerifierOptions(Options):
     title, place = "Verifier", 30
-    advice = "A verifier scores the branches of a vote, or the steps of a tree. Name one with --verifier."
+    advice = "A verifier scores the branches of a vote, or the steps of a tree."
 
-    verifier: Annotated[Text, WrapValidator(_or_function)] | None = setting(
+    verifier: Annotated[Text, BeforeValidator(spec_of)] | None = setting(
         None, f"What scores each reply: {FORMS}.", Trait.PER_STEP
-    )
-    verifier_timeout: Positive = setting(
-        30.0, "Seconds that your function or your tests may take over one reply.", Trait.INCIDENTAL
     )
 
     @classmethod
     def honoured(cls, settings: Settings) -> set[str]:
-        return cls.names() if settings[cls].verifier else set()
+        """With the settings of the sandbox, where tests run in it."""
+        runs_tests = (settings[cls].verifier or "").lower().startswith("tests:")
+        return cls.names() | ({"sandbox", "program_timeout"} if runs_tests else set())
 
 
 def verifier_for(settings: Settings, info: ModelInfo, prompt_id: str | None = None) -> Verifier | None:
@@ -56,10 +42,19 @@ def verifier_for(settings: Settings, info: ModelInfo, prompt_id: str | None = No
 
 
 def _scorer(spec: str, settings: Settings, info: ModelInfo, prompt_id: str | None) -> Scorer:
-    timeout = settings[VerifierOptions].verifier_timeout
-    if isinstance(spec, NamedFunction):
-        return FunctionScorer(str(spec), spec.function, timeout)
+    form, _, named = spec.partition(":")
+    match form.lower(), named:
+        case "judge", _:
+            return JudgeScorer(settings.changed(model=named) if named else None)
+        case "reward", model if model:
+            return RewardScorer(model, settings[ModelOptions].device)
+        case "tests", file if file:
+            values = settings.to_dict()
+            return TestsScorer(Path(file), values["sandbox"], values["program_timeout"])
+    if spec.lower().endswith(".json"):
+        from forethought.scorers.probe import ProbeScorer  # it imports NumPy
+
+        return ProbeScorer(Path(spec), info, prompt_id)
     if not is_plugin(spec):
         raise InputError(f"Unknown verifier {spec!r}. Give {FORMS}.")
-    function: Any = load_object(spec, "verifier")
-    return FunctionScorer(Path(spec).name, function, timeout, f"{source_id(spec)}:{spec.rpartition('.py')[2]}")
+    return FunctionScorer(spec)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from forethought.answers import Kind
 from forethought.errors import ForethoughtError
 from forethought.model import Sample
 from forethought.records import Question
@@ -19,6 +20,13 @@ class Candidate:
     sample: Sample | None = None  # that it was read from, where there is just one
     reference: str | None = None  # a right solution. Only an evaluator has one, and never a strategy
 
+    @property
+    def conversation(self) -> str:
+        """The question with its options, among any other messages, for a scorer that is shown it as one text."""
+        question = self.question
+        before, after = ([f"{m.role}: {m.content}" for m in part] for part in (question.history, question.after))
+        return "\n\n".join([*before, question.with_options, *after])
+
 
 class NoScore(ForethoughtError):
     """A scorer could not score this candidate. It may yet score others."""
@@ -32,6 +40,9 @@ class Scorer(ABC):
     stored: bool = False  # its `id` and a candidate's texts decide the score, which is worth keeping in the store
     stepwise: bool = False  # it can score a solution that is not finished
     layers: tuple[int, ...] = ()  # whose pooled hidden states it needs on a candidate's sample
+    seen: frozenset[str] = frozenset()  # the `question_id` of each problem that it was fitted on
+    kind: Kind | None = None  # of answer, where it is for replies that are not read as a chain's are
+    tokens: int = 0  # that it generates for one score, for which a question's budget leaves room
     settings: Settings | None = None  # of the model that it asks, where that is not the one being scored
 
     def sampler(self, parent: Sampler) -> Sampler:

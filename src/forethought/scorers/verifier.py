@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from forethought.errors import BackendError, InputError, ModelSwapped
 from forethought.model import Usage
+from forethought.policies.fitted import question_id
 from forethought.sampler import Sampler, digest
 from forethought.scorers.scorer import Candidate, NoScore, Scorer
 
@@ -53,23 +54,28 @@ class Verifier:
 
     def report(self, scores: Sequence[Score]) -> dict[str, Any]:
         """What an answer's trace says of one question's scores. It raises if the scorer has only ever failed."""
-        name, why = self.scorer.name, (self._first_failure or "").rstrip(".")
+        why = (self._first_failure or "").rstrip(".")
         failed = sum(score.chance is None for score in scores)
         if failed and not self._has_scored:
-            raise BackendError(f"The verifier {name} failed on every reply. {why}. Mend it, or leave it out.")
+            raise BackendError(f"No reply could be scored. {why}. Mend the verifier, or leave it out.")
         if failed and not self._noted:
             self._noted = True
-            logging.getLogger("forethought").warning(
-                "The verifier %s failed on some replies, which go without a score. %s.", name, why
-            )
+            logging.getLogger("forethought").warning("Some replies vote without a score. %s.", why)
         return {
-            "name": name,
+            "name": self.scorer.name,
             "scored": len(scores) - failed,
             "failed": failed,
+            "first_failure": self._first_failure if failed else None,
             "seconds": sum(score.seconds for score in scores),
             "usage": asdict(sum((score.usage for score in scores), Usage())),
         }
 
+    def refuse_seen(self, questions: Iterable[str]) -> None:
+        if self.scorer.seen and (seen := sum(question_id(question) in self.scorer.seen for question in questions)):
+            raise InputError(
+                f"The verifier {self.scorer.name} was fitted on {seen:,} of these problems, so a score on them would "
+                "flatter it. Evaluate on others, or take the cross-validated figures of `forethought probe`."
+            )
+
     def _key(self, candidate: Candidate) -> str:
-        question = candidate.question
-        return digest("score", self.scorer.id, question.with_options, question.history, candidate.text)
+        return digest("score", self.scorer.id, candidate.conversation, candidate.text)

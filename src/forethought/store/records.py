@@ -26,6 +26,7 @@ class RunSpec:
     versions: Mapping[str, str] = field(default_factory=dict)  # of Python and the libraries
     prices: Prices | None = None  # of `model`
     inputs: Sequence[str] = ()  # the user's files that it was made from; never exported
+    label: str | None = None  # the user's own name for it
 
     def itemised(self, usage: Usage, bill: Bill) -> Bill:
         """Usage for each model. Work on the run's model alone has no stored bill, and follows the latest prices."""

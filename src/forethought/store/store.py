@@ -120,7 +120,7 @@ class Store:
         return self._runs("")
 
     def find(self, ref: str) -> StoredRun:
-        """The run with this id, or with an id that starts so, or the "latest".
+        """The run with this id, or with an id that starts so, or the latest with this label, or the "latest".
 
         "latest:signals:gsm8k" is the latest among the runs that have each word as their strategy, task or model.
         """
@@ -129,6 +129,7 @@ class Store:
             found = [run for run in self.runs() if set(words) <= _names(run)][:1]
         else:
             found = self._runs(wanted) if wanted.isalnum() and not words else []
+        found = found or [run for run in self.runs() if run.label == ref.strip()][:1]
         if not found:
             raise InputError(f"{self.path} has no run {ref!r}. `forethought runs list` shows those that it has.")
         if len(found) > 1:
@@ -171,6 +172,8 @@ class Store:
                 "SELECT id FROM runs WHERE key = ? AND planned <= ? ORDER BY planned DESC LIMIT 1", (key, spec.planned)
             )
             run_id = earlier[0][0] if earlier else secrets.token_hex(5)
+            if earlier and spec.label is None:
+                spec = replace(spec, label=self.find(run_id).label)
             self._db.execute(
                 """INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?5, 'unfinished', 0, 0, ?6)
                 ON CONFLICT (id) DO UPDATE SET planned = ?3, spec = ?4, updated = ?5, status = 'unfinished'""",

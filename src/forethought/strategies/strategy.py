@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from forethought.model import ModelInfo, Prompt, Sampling
 from forethought.policies import Allocator, Policy
 from forethought.records import Answer, Exemplar, Question
 from forethought.sampler import Sampler
+from forethought.scorers import Verifier
 from forethought.settings import Options, PromptOptions, SamplingOptions, Settings
-
-if TYPE_CHECKING:
-    from forethought.strategies.draws.draw import Draw
+from forethought.strategies.draws.draw import Draw
+from forethought.strategies.draws.plain import draws_for
 
 STRATEGIES: list[type["Strategy"]] = []
 
@@ -30,8 +30,9 @@ class Strategy(ABC):
     first_round: int = 1  # how many samples a question starts with, as far as is known without its signals
     streams: bool = False  # its one sample's text is its reply, and so can be shown as it is written
     allocator: Allocator | None = None
+    verifier: Verifier | None = None
     policy: Policy | None = None  # where it is one vote on one model, this and `draws` tell all that it will ask
-    draws: Sequence["Draw"] = ()
+    draws: Sequence[Draw] = ()
     evaluator: str | None = None  # a way of scoring that it brings, and that `eval` would pass over
     other_models: Sequence[Settings] = ()
 
@@ -72,7 +73,7 @@ class Strategy(ABC):
 
     def openings(self, question: Question) -> Sequence[tuple[Prompt, Sampling]]:
         """The first things that it would ask of the model, as far as is known."""
-        return [draw.opening(question) for draw in self.draws]
+        return [draw.opening(question) for draw in draws_for(question, self.draws)]
 
     @abstractmethod
     async def __call__(self, sampler: Sampler, question: Question) -> Answer: ...

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from forethought.answers import Kind, Maths
@@ -32,9 +33,9 @@ def answer_of(
     distribution = dict(sorted(counts.items(), key=lambda item: (item[0] != winner, -item[1])))
     value = next(iter(distribution), None)
     more.setdefault("no_answer_reason", None if counts else _why_none(branches))
-    return Answer(
+    answer: Answer = Answer(
         value=value,
-        reasoning=branches[votes.index(value)].text,
+        reasoning="",
         distribution=distribution,
         stop_reason=stop_reason,
         branches=tuple(branches),
@@ -42,6 +43,7 @@ def answer_of(
         usage=usage,
         **more,
     )
+    return replace(answer, reasoning=(answer.winner or branches[0]).reply)
 
 
 def with_value(answer: Answer) -> str:

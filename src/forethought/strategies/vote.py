@@ -3,28 +3,38 @@
 It is one loop with some draws and a policy. One chain of thought is a vote of one, and so is one try at a puzzle.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forethought.answers import Kind
 from forethought.errors import InputError, suggest
-from forethought.model import ModelInfo, Prefill, PrefillRequest, Prompt, Sample
-from forethought.policies import Allocator, Ballot, Fixed, More, Policy, Poll, Prior
-from forethought.policies.allocation import THRESHOLDS, SignalOptions, allocator_for, allocator_id, signals_for
-from forethought.policies.ballots import appraised, certainty
-from forethought.policies.catalogue import VoteOptions, policy_for
-from forethought.policies.cuts import Cut
+from forethought.model import ModelInfo, Prefill, PrefillRequest, Prompt
+from forethought.policies import Allocator, Fixed, Policy, Poll, Prior, Stop
+from forethought.policies.allocation import (
+    THRESHOLDS,
+    SignalOptions,
+    allocator_for,
+    allocator_id,
+    signals_for,
+    subject_for,
+)
+from forethought.policies.ballots import appraised, ballot_of
+from forethought.policies.calibrated import Calibrated, CalibrationOptions, calibrated_for
+from forethought.policies.catalogue import POLICIES, VoteOptions, policy_for
 from forethought.policies.features import Signals, wants_hidden, with_signals
 from forethought.policies.margin import Margin
+from forethought.policies.scored import SCORED, Scored, Weighted
 from forethought.policies.stopping import Allocated, Verified
 from forethought.records import Answer, Branch, Exemplar, Question
-from forethought.sampler import Sampler, changed, together
+from forethought.sampler import Sampler, changed
+from forethought.scorers.options import VerifierOptions, verifier_for
 from forethought.settings import ModelOptions, SamplingOptions, Settings
 from forethought.strategies.draws.draw import DRAWS, MIXES, Draw, fingerprint
+from forethought.strategies.draws.plain import draws_for
 from forethought.strategies.registry import PUZZLE_STRATEGIES, strategy_name
+from forethought.strategies.rounds import Rounds
 from forethought.strategies.strategy import Strategy
-from forethought.strategies.tally import CUT, answer_of, votes_of
+from forethought.strategies.tally import answer_of, votes_of
 from forethought.strategies.tree.attempts import ATTEMPTS
 from forethought.strategies.tree.options import TreeOptions
 from forethought.strategies.tree.puzzles import WORDS, task_of
@@ -32,6 +42,7 @@ from forethought.strategies.tree.puzzles import WORDS, task_of
 VOTES = ("vote", "adaptive")
 VOTE_BRANCHES = 8
 CONTENT_STEPS = 4
+FREE_TEXT = "free text"  # why a vote ends whose replies cannot be compared
 
 
 class Vote(Strategy):
@@ -47,6 +58,7 @@ class Vote(Strategy):
     def honours(cls, settings: Settings) -> set[str]:
         draws, policy, backend = draws_of(settings), vote_policy(settings), settings[ModelOptions].runs_on
         names = policy_settings(settings, policy).union(*(draw.honours(settings) for draw in draws))
+        names |= VerifierOptions.honoured(settings) | CalibrationOptions.honoured(settings)
         # vLLM's prefill costs a call of its own, which only a policy that adapts pays for.
         if draws[0].has_signals and (backend == "local" or (backend == "vllm" and policy.adapts)):
             return names | {"analysis_prompt", "content_steps"}
@@ -57,24 +69,32 @@ class Vote(Strategy):
         return all(draw.in_words for draw in draws_of(settings))
 
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> None:
-        name, policy, signals = strategy_name(settings), vote_policy(settings), settings[SignalOptions]
-        if policy.reads_certainty and info.identity.get("backend") == "http":
-            raise InputError(
-                f"{policy.name} needs each token's top 20 log-probabilities. Use the local or vllm backend."
-            )
+        name, signals = strategy_name(settings), settings[SignalOptions]
         self.name = "vote" if name == "adaptive" and settings[VoteOptions].branches else name
         self.draws = draws = [draw(settings, info, exemplars) for draw in draws_of(settings)]
         self.prompt_id = fingerprint(draws[0]) if draws[0].has_signals else None
         self.signals: Signals = {}  # the user's own, which join the prefill's
+        self.wording = "+".join([self.prompt_id or draws[0].name, *(draw.name for draw in draws[1:])])
+        self.verifier = verifier = verifier_for(settings, info, self.wording)
+        if verifier and verifier.scorer.layers:
+            draws[0].sampling = replace(draws[0].sampling, layers=verifier.scorer.layers)
+        allocator = allocator_for(settings, info, self.prompt_id) if name in VOTES else None
+        self._check(policy := vote_policy(settings, allocator), info)
         if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
-            policy = Fixed(most=len(draws), tokens=policy.tokens, reason="greedy")
+            counted = Weighted if verifier and len(draws) > 1 else Fixed
+            policy = counted(most=len(draws), tokens=policy.tokens, reason="greedy")
             self.notes += ("At temperature 0 every branch would be the same, so no more are drawn than can differ.",)
         elif policy.adapts:
-            self.allocator, self.signals = allocator_for(settings, info, self.prompt_id), signals_for(settings, info)
-            policy = vote_policy(settings, self.allocator)
+            self.allocator, self.signals = allocator, signals_for(settings, info)
         self.policy = policy.for_draws([draw.name for draw in draws])
         self.first_round = self.policy.first_round
         self.streams = policy.most == 1 and draws[0].streams
+        self.calibrated: Calibrated | None = None
+        if settings[CalibrationOptions].calibration or settings[CalibrationOptions].error_rate:
+            way = voting(self.policy, (draw.name for draw in draws), self.allocator)
+            subject = subject_for(settings, info, self.prompt_id)
+            self.calibrated = calibrated_for(settings, subject, way, verifier.scorer.id if verifier else None)
+            self.streams = self.streams and not self.calibrated.threshold  # what is withheld must not be shown
 
         self._bare = signals.analysis_prompt
         self.content_steps = None  # `None` reads no prefill
@@ -84,6 +104,16 @@ class Vote(Strategy):
         elif draws[0].has_signals and policy.varies and not signals.allocator:
             source = "default_branches" if isinstance(policy, Allocated) else "agreement alone"
             self.notes += (f"This backend gives no prefill signals, so the number of branches follows from {source}.",)
+
+    def _check(self, policy: Policy, info: ModelInfo) -> None:
+        if policy.reads_certainty and info.identity.get("backend") == "http":
+            raise InputError(
+                f"{policy.name} needs each token's top 20 log-probabilities. Use the local or vllm backend."
+            )
+        if isinstance(policy, SCORED) and not self.verifier:
+            raise InputError(f"The policy {policy.name} reads a verifier's scores. Name one with --verifier.")
+        if self.verifier and policy.most > 1 and policy.name in POLICIES and not isinstance(policy, SCORED):
+            self.notes += (f"The policy {policy.name} ignores the verifier's scores, which are only recorded.",)
 
     @property
     def label(self) -> str:
@@ -101,6 +131,8 @@ class Vote(Strategy):
     def config(self) -> dict[str, Any]:
         policy, sampling = self.policy, self.draws[0].sampling
         identities = {"prompt_id": self.prompt_id, "allocator_id": allocator_id(self.allocator), "policy_id": policy.id}
+        identities["verifier_id"] = self.verifier.scorer.id if self.verifier else None
+        identities["calibration_id"] = self.calibrated.id if self.calibrated else None
         return {
             "adaptive_branching": policy.varies,
             "min_branches": policy.least if policy.varies else policy.most,
@@ -112,36 +144,63 @@ class Vote(Strategy):
 
     def identity(self, settings: Settings) -> object:
         """Settings count by their effect, so `--strategy vote --branches 8` continues the run of `--strategy vote`."""
-        known = {*VoteOptions.names(), *SamplingOptions.names(), "content_steps", "num_fewshot"}
+        known = {
+            *VoteOptions.names(),
+            *SamplingOptions.names(),
+            "content_steps",
+            "num_fewshot",
+            "verifier",
+            "calibration",
+        }
         effects = [repr(self.policy), self.content_steps, [(d.shots, changed(d.sampling)) for d in self.draws]]
         return [effects, super().identity(settings.without(known))]
 
-    async def __call__(self, sampler: Sampler, question: Question, prefill: Prefill | None = None) -> Answer:
-        """Ask the policy for a round, draw it and count it, until the policy stops."""
-        prefill = prefill or await self.prefill(sampler, question)
-        prior = self.allocator.prior(question.text, prefill) if self.allocator else Prior()
-        policy, poll, kind = self.policy, Poll(prior, prefill.signals), self.draws[0].kind_of(question)
-        branches: list[Branch] = []
-        votes: list[str | None] = []
-        while isinstance(step := policy.step(poll), More):
-            branches += await self._round(sampler, question, kind, branches, step.count, step.cut)
-            earlier, votes = votes, await votes_of(branches, kind)
-            if votes[: len(earlier)] != earlier:  # a new answer has regrouped the old ones
-                poll = Poll(prior, prefill.signals)
+    async def __call__(
+        self, sampler: Sampler, question: Question, prefill: Prefill | None = None, *, drawn: Sequence[Branch] = ()
+    ) -> Answer:
+        """Ask the policy for a round, draw it and count it, until the policy stops.
+
+        `drawn` are its first branches, where the caller has them already.
+        """
+        if self.verifier and self.verifier.scorer.kind and self.draws[0].in_words and not question.kind.whole_reply:
+            question = replace(question, kind=self.verifier.scorer.kind)
+        draws, policy, prior = draws_for(question, self.draws), self.policy, Prior()
+        if draws is self.draws:
+            prefill = prefill or await self.prefill(sampler, question)
+            prior = self.allocator.prior(question.text, prefill) if self.allocator else prior
+        else:  # the signals and the allocator are those of another prompt
+            prefill = Prefill({}, 0)
+        rounds = Rounds(sampler, question, draws, self.verifier)
+        if not (self.verifier or rounds.kind.votable()):
+            policy = Fixed(most=1, tokens=policy.tokens, reason=FREE_TEXT)
+        await rounds.adopt(drawn)
+        branches, votes = rounds.branches, list[str | None]()
+        while True:
+            earlier, votes = votes, await votes_of(branches, rounds.kind) if branches else []
+            if not earlier or votes[: len(earlier)] != earlier:  # a new answer has regrouped the old ones
+                poll = Poll(prior, prefill.signals, question.text, policy.most)
             for number in range(len(poll.ballots), len(branches)):
-                ballot = appraised(_ballot(branches[number], votes[number]), self.allocator, prior)
+                ballot = appraised(ballot_of(branches[number], votes[number]), self.allocator, prior)
                 poll.add(ballot, policy.weigh(ballot))
-        return answer_of(
+            step = policy.step(poll)
+            if branches and not (self.verifier or rounds.kind.votable([branch.stated for branch in branches])):
+                step = Stop(FREE_TEXT)
+            if isinstance(step, Stop):
+                break
+            await rounds.draw(step.count, step.cut)
+        blended = None if isinstance(policy, SCORED) else draws[0].consensus(question, poll.votes)
+        answer = answer_of(
             branches,
             votes,
             sampler.usage,
             step.reason,
-            self.draws[0].consensus(question, poll.votes) or policy.choose(poll),
+            blended or policy.choose(poll),
             signals=prefill.signals,
             signals_approximate=prefill.approximate,
             allocated=prior.branches and min(max(prior.branches, policy.least), policy.most),
-            trace=self.draws[0].trace(branches),
+            trace=rounds.trace(),
         )
+        return self.calibrated(answer, poll) if self.calibrated else answer
 
     async def prefill(self, sampler: Sampler, question: Question, *, hidden: bool = False) -> Prefill:
         prefill = Prefill({}, 0)
@@ -156,31 +215,6 @@ class Vote(Strategy):
             prompt = Prompt((), f"Problem: {question.text}\nSolution:")
         return PrefillRequest(prompt, question.text, sampling, self.content_steps or 0, hidden=hidden)
 
-    async def _round(
-        self, sampler: Sampler, question: Question, kind: Kind, earlier: Sequence[Branch], count: int, cut: Cut | None
-    ) -> list[Branch]:
-        """The next branches, in launch order. Each draw counts its own samples from 0, whatever it is mixed with."""
-        turns, observer = len(self.draws), sampler.observer
-        numbers = range(len(earlier), len(earlier) + count)
-        ended: dict[int, Branch] = {}
-
-        async def launch(turn: int, draw: Draw) -> None:
-            async def read(index: int, sample: Sample) -> None:
-                number = index * turns + turn
-                ended[number] = await _branch(draw, sampler, question, index, sample)
-                if observer.live:
-                    so_far = [*earlier, *ended.values()]
-                    tally = answer_of(so_far, await votes_of(so_far, kind), sampler.usage).distribution
-                    observer.voted(sampler.span, number, ended[number], tally)
-
-            if own := [number for number in numbers if number % turns == turn]:
-                prompt, sampling = draw.opening(question)
-                cuts = cut if cut and cut.reaches(sampling.max_tokens) else None
-                await sampler.branches(prompt, sampling, [number // turns for number in own], read, cuts, own)
-
-        await together(launch(turn, draw) for turn, draw in enumerate(self.draws))
-        return [ended[number] for number in numbers]
-
 
 def draws_of(settings: Settings) -> list[type[Draw]]:
     name, task = strategy_name(settings), task_of(settings)
@@ -190,25 +224,29 @@ def draws_of(settings: Settings) -> list[type[Draw]]:
             raise InputError(f"Unknown draw {drawn!r}. {suggest(drawn, known)}")
         return [DRAWS[each] for each in MIXES.get(drawn, [drawn])]
     if drawn not in ATTEMPTS:
-        what, choices = ("draw", ", ".join(ATTEMPTS)) if name in VOTES else ("strategy", PUZZLE_STRATEGIES)
-        raise InputError(f"The task {task.name} has no {what} {drawn!r}. Choose from: {choices}.")
+        what, choices = ("draw", [*ATTEMPTS]) if name in VOTES else ("strategy", [*PUZZLE_STRATEGIES])
+        raise InputError(f"The task {task.name} has no {what} {drawn!r}. Choose from: {', '.join(choices)}.")
     return [ATTEMPTS[drawn]]
 
 
-def vote_policy(settings: Settings, allocator: Allocator | None = None) -> Policy:
-    """Adaptive follows its policy. Any other vote has a fixed count: `branches`, else 8 for vote and 1 for a draw."""
+def vote_policy(settings: Settings, allocator: Allocator | None = None, *, scored: bool = False) -> Policy:
+    """Adaptive follows its policy. Any other vote has a fixed count: `branches`, else 8 for vote and 1 for a draw.
+
+    The usual policies read scores where there is a verifier, or where recorded branches are `scored`.
+    """
+    scored = scored or bool(settings[VerifierOptions].verifier)
     name, options, is_puzzle = strategy_name(settings), settings[VoteOptions], task_of(settings) is not WORDS
     count = options.branches or (None if name in VOTES else 1)
     if count is None and name == "vote":
         count = min(max(VOTE_BRANCHES, options.min_branches), options.most)
-    policy = policy_for(settings, allocator, Verified.name if is_puzzle else Margin.name)
+    policy = policy_for(settings, allocator, Scored.name if scored else Verified.name if is_puzzle else Margin.name)
     if is_puzzle:
         policy = replace(policy, tokens=settings[TreeOptions].tokens(options.question_tokens))
     if count is None:
         return policy
     if name in VOTES and options.policy:  # the count is given, so it only weighs the votes
         return replace(policy, least=count, most=count)
-    return Fixed(most=count, tokens=policy.tokens)
+    return (Weighted if scored and count > 1 else Fixed)(most=count, tokens=policy.tokens)
 
 
 def policy_settings(settings: Settings, policy: Policy) -> set[str]:
@@ -233,14 +271,8 @@ def policy_settings(settings: Settings, policy: Policy) -> set[str]:
     return names
 
 
-async def _branch(draw: Draw, sampler: Sampler, question: Question, index: int, sample: Sample) -> Branch:
-    if sample.finish == "cancelled":
-        branch = replace(draw.unread(sample), abstained=CUT)
-    else:
-        branch = await draw.read(sampler, question, index, sample)
-    return replace(branch, prompt_tokens=sample.prompt_tokens, certainty=certainty(sample.confidence.top20))
-
-
-def _ballot(branch: Branch, vote: str | None) -> Ballot:
-    tokens = branch.generated_tokens
-    return Ballot(vote, branch.kind, tokens, branch.mean_logprob, branch.certainty, verified=bool(branch.verified))
+def voting(policy: Policy, draws: Iterable[str], allocator: Allocator | None) -> str:
+    """A way of voting in words, which is the same live and in replay. A calibration holds for one alone."""
+    options = ", ".join(f"{name}={value}" for name, value in changed(policy, "own").items())
+    extras = filter(None, [policy.id, policy.adapts and allocator_id(allocator)])
+    return " ".join([f"the policy {policy.name} ({options}) over {'+'.join(draws)}", *map(str, extras)])

@@ -1,0 +1,168 @@
+"""`forethought probe`'s work: from a labelled file to chains, a fitted probe, and what it adds to a vote."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from forethought.calibration.probes import CONTESTED, Chains, fit_probe
+from forethought.config import name_or_model, resolve
+from forethought.errors import InputError
+from forethought.evaluation.experiment import prepare as prepare_experiment
+from forethought.evaluation.progress import Progress, Reporter
+from forethought.files import Output, guarded
+from forethought.model import Sample
+from forethought.policies import Ballot, Fixed, Policy
+from forethought.policies.fitted import question_id
+from forethought.policies.scored import BestOfN, Weighted
+from forethought.records import Branch
+from forethought.replays.pools import Recorded
+from forethought.replays.replay import prepare, replay, summarise
+from forethought.report.statistics import auroc, mean_interval
+from forethought.runtime import Runtime
+from forethought.sampler import Sampler, together
+from forethought.scorers.probe import LinearProbe, require_states, subject_of_probe
+from forethought.store import Store
+from forethought.strategies import check_settings
+from forethought.strategies.draws.draw import Draw
+from forethought.strategies.draws.plain import draws_for
+from forethought.strategies.tally import votes_of
+from forethought.strategies.vote import Vote
+from forethought.tasks import Problem, Task, load_task
+
+MOST_CHAINS = 12_000  # fitting holds a matrix with a row and a column for each
+DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)  # of the layers that are read
+
+Data = dict[str, Any]
+
+
+@guarded()
+def probe(
+    task: str | os.PathLike[str] | Task,
+    *,
+    output: str | os.PathLike[str],
+    limit: int | None = None,
+    labels: bool = True,
+    reporter: Reporter | None = None,
+    **settings: Any,
+) -> Data:
+    """Draw chains for a task's problems, fit a probe to them, and write it to `output`. Gives its held-out figures.
+
+    Without `labels` it learns from the vote. Chains are stored, so the same call continues where it was stopped.
+    """
+    name, model = name_or_model(settings.pop("model", None))
+    chosen = resolve({**settings, "model": name, "strategy": "vote"})
+    check_settings(chosen)
+    task = task if isinstance(task, Task) else load_task(task)
+    if not os.fspath(output).lower().endswith(".json"):
+        raise InputError(f"--verifier knows a probe by its name, so {output} must end in .json.")
+    file, reporter = Output(output), reporter or Reporter()
+    with Runtime(chosen, model, store=Store) as runtime:
+        require_states(info := runtime.model.info)
+        experiment = prepare_experiment(task, limit, chosen, runtime.models)
+        vote, problems = experiment.strategy, _usable(experiment.problems, labels=labels)
+        if (
+            not isinstance(vote, Vote)
+            or len(vote.draws) > 1
+            or draws_for(problems[0].question, vote.draws) is not vote.draws
+        ):
+            raise InputError("A probe is fitted to one prompt. Give one --draw, and plain for labels, JSON or tools.")
+        count, layers = vote.policy.most, layers_of(info.layers)
+        if count < 2 or count * len(problems) > MOST_CHAINS:
+            raise InputError(
+                f"A probe is fitted on 2 or more different chains a problem, and {MOST_CHAINS:,} at most in all. Here "
+                f"{len(problems):,} problems have {count} each. Change --limit, --branches or --temperature."
+            )
+        found: dict[str, Chains] = {}
+        samplers: list[Sampler] = []
+
+        async def work(queue: Iterator[Problem]) -> None:
+            for problem in queue:
+                samplers.append(sampler := runtime.sampler())
+                found[problem.id], _ = await chains_of(sampler, vote.draws[0], experiment.task, problem, count, layers)
+                tokens = sum(each.spent.generated_tokens for each in samplers)
+                reporter.update(Progress(f"{task.name} chains", len(problems), len(found), 0, 0, 0, tokens, False))
+
+        queue = iter(problems)
+        try:
+            runtime.loop.run(together(work(queue) for _ in range(2 * info.concurrency // count + 1)))
+        finally:
+            reporter.pause()
+    fit = fit_probe([found[problem.id] for problem in problems], gold=labels)
+    fitted = LinearProbe(
+        subject=subject_of_probe(info, vote.wording),
+        labels="gold" if labels else "vote",
+        layers=layers,
+        bias=fit.bias,
+        weights=tuple(float(f"{weight:.6g}") for weight in fit.weights),
+        fitted_on=tuple(question_id(problem.question.text) for problem in problems),
+    )
+    file.write(fitted.model_dump_json())
+    about = {"model": info.name, "task": task.name, "labels": fitted.labels, "layers": layers, "penalty": fit.penalty}
+    sizes = {"problems": len(problems), "chains": count * len(problems), "output": os.fspath(output)}
+    return {"format_version": 1, **about, **sizes, **appraise([p for p in fit.held_out if p.gold is not None], count)}
+
+
+def layers_of(depth: int) -> tuple[int, ...]:
+    return tuple(sorted({max(round(share * depth), 1) for share in DEPTHS}))
+
+
+def _usable(problems: Sequence[Problem], *, labels: bool) -> list[Problem]:
+    """A repeated question has the same chains, which would be in two folds at once."""
+    distinct = {
+        problem.question.with_options: problem for problem in problems if problem.gold is not None or not labels
+    }
+    if len(distinct) < CONTESTED:
+        which = "problems with a gold answer" if labels else "problems"
+        advice = "Give more, or learn from the vote with --no-labels." if labels else "Give more."
+        raise InputError(f"A probe needs at least {CONTESTED} {which}, and there are {len(distinct)}. {advice}")
+    return list(distinct.values())
+
+
+async def chains_of(
+    sampler: Sampler, draw: Draw, task: Task, problem: Problem, count: int, layers: tuple[int, ...]
+) -> tuple[Chains, list[Branch]]:
+    """A problem's first chains, graded as in a run, with their states."""
+
+    async def read(index: int, sample: Sample) -> tuple[Branch, Sample]:
+        return await draw.read(sampler, problem.question, index, sample), sample
+
+    prompt, sampling = draw.opening(problem.question)
+    drawn = await sampler.branches(prompt, replace(sampling, layers=layers), range(count), read)
+    branches = [branch for branch, _ in drawn]
+    votes, right = await votes_of(branches, draw.kind_of(problem.question)), []
+    for vote in filter(None, dict.fromkeys(votes)):
+        first = branches[votes.index(vote)]
+        if (verdict := await task.score(problem, first.stated or first.value)) and verdict.correct:
+            right.append(vote)
+    ballots = (Ballot(v, b.kind, b.generated_tokens, b.mean_logprob) for b, v in zip(branches, votes, strict=True))
+    recorded = Recorded(problem.id, "", problem.gold, tuple(ballots), right=tuple(right))
+    return Chains(recorded, np.stack([np.frombuffer(sample.states, "<f2") for _, sample in drawn])), branches
+
+
+def within_auroc(problems: Sequence[Recorded], score: Callable[[Ballot], float | None]) -> Data | None:
+    """The chance that a right chain scores above a wrong one of the same question, as a mean over the questions."""
+    each = []
+    for problem in problems:
+        scored = [(s, problem.is_right(b.value)) for b in problem.ballots if b.value and (s := score(b)) is not None]
+        if (value := auroc([s for s, _ in scored], [right for _, right in scored])) is not None:
+            each.append(value)
+    if not (bounds := mean_interval(each)):
+        return None
+    return {"value": float(np.mean(each)), "interval": (max(bounds[0], 0), min(bounds[1], 1)), "problems": len(each)}
+
+
+def appraise(problems: Sequence[Recorded], most: int) -> Data:
+    """How well scores rank a question's chains, and what they add to votes of several sizes, by replay."""
+    cases = prepare(problems, [problems[0].ballots[0].kind]) if problems else []
+    sizes = sorted({min(2**power, most) for power in range(1, most.bit_length() + 1)}) if cases else []
+    votes = []
+    for size in sizes:
+        plain, policies = replay(cases, Fixed(most=size)), list[Policy]([Weighted(most=size), BestOfN(most=size)])
+        gains = {each.name: summarise(cases, replay(cases, each), plain)["versus_vote"] for each in policies}
+        paired = {name: {key: gain[key] for key in ("difference", "interval")} for name, gain in gains.items()}
+        votes.append({"branches": size, "accuracy": float(plain["correct"].mean()), **paired})
+    ranks = {"probe": within_auroc(problems, lambda b: b.score), "logprob": within_auroc(problems, lambda b: b.logprob)}
+    return {"auroc": ranks, "votes": votes}

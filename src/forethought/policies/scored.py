@@ -1,0 +1,62 @@
+"""The policies that read a verifier's scores. A vote weighs its odds, so that a right minority can win."""
+
+from dataclasses import dataclass
+
+from forethought.policies.ballots import Ballot, Poll
+from forethought.policies.margin import Margin
+from forethought.policies.policy import More, Stop
+from forethought.policies.stopping import Fixed
+
+SUREST = 1e-12  # no chance is nearer to 0 or 1 than this, so that rejected answers still vote among themselves
+TRIES = 4  # branches that are drawn before it is accepted that the verifier gives no score
+
+
+def odds(ballot: Ballot) -> float:
+    """Those of a ballot without a score are even."""
+    chance = 0.5 if ballot.score is None else min(max(ballot.score, SUREST), 1 - SUREST)
+    return chance / (1 - chance)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weighted(Fixed):
+    """A weighted vote (Li et al., 2023). It adds up odds, where the paper adds up chances."""
+
+    name = "weighted"
+
+    def weigh(self, ballot: Ballot) -> float:
+        return odds(ballot)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestOfN(Fixed):
+    """The answer of the best-scored branch (Cobbe et al., 2021). Among equals, the commonest."""
+
+    name = "best-of-n"
+
+    def choose(self, poll: Poll) -> str | None:
+        ranks = ((0.5 if b.score is None else b.score, poll.votes[b.value], b.value) for b in poll.ballots if b.value)
+        return max(ranks, key=lambda rank: rank[:2], default=(0, 0, None))[2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored(Margin):
+    """A sure verdict ends the sampling. Short of one, the leader needs the usual margin in weighted votes.
+
+    A vote that the verifier doubts counts for less than one, so agreement among doubted answers settles little.
+    """
+
+    name = "scored"
+
+    def weigh(self, ballot: Ballot) -> float:
+        return odds(ballot)
+
+    def decide(self, poll: Poll) -> More | Stop:
+        drawn, scores = len(poll.ballots), [b.score for b in poll.ballots if b.value and b.score is not None]
+        if not scores and drawn < TRIES:
+            return More(TRIES - drawn if drawn else 1)
+        if max(scores, default=0) >= self.threshold:
+            return Stop("verified")
+        return self.by_margin(poll, least_unit=1.0)
+
+
+SCORED = (Scored, Weighted, BestOfN)

@@ -1,0 +1,61 @@
+"""A linear probe on a chain's pooled hidden states. Its file is JSON that holds numbers and names, and never code."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from forethought.errors import InputError
+from forethought.model import ModelInfo
+from forethought.policies.fitted import Subject, read_plain
+from forethought.policies.predictors import PlainData, Weight, sigmoid
+from forethought.sampler import Sampler, digest
+from forethought.scorers.scorer import Candidate, NoScore, Scorer
+
+COMMAND = "forethought probe"
+
+
+class LinearProbe(PlainData):
+    format: Literal["forethought-probe"] = "forethought-probe"
+    format_version: Literal[1] = 1
+    subject: Subject
+    labels: Literal["gold", "vote"]  # what told it which chains were right
+    layers: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
+    bias: Weight
+    weights: tuple[Weight, ...]  # one layer's after another's. With the bias, they give the logit of the chance
+    fitted_on: tuple[str, ...] = ()  # the `question_id` of each training problem
+
+
+def subject_of_probe(info: ModelInfo, prompt_id: str | None) -> Subject:
+    thinks: dict[str, bool | int | float | None] = {"thinking": info.thinks}
+    return Subject(model=info.name, revision=info.identity.get("revision"), prompt=prompt_id, settings=thinks)
+
+
+def require_states(info: ModelInfo) -> None:
+    if not info.layers:
+        raise InputError(f"A probe reads hidden states, and {info.name} gives none here. Use the local backend.")
+
+
+class ProbeScorer(Scorer):
+    """It costs no tokens: the engine pools the states while it writes the chain."""
+
+    def __init__(self, path: Path, info: ModelInfo, prompt_id: str | None) -> None:
+        probe = read_plain(path.expanduser(), LinearProbe, "probe", COMMAND)
+        if not (probe.subject.model and probe.subject.prompt):
+            raise InputError(f"The probe {path} does not name its model and prompt. Fit it again with `{COMMAND}`.")
+        if conflict := probe.subject.conflict(subject_of_probe(info, prompt_id)):
+            raise InputError(
+                f"The probe {path} was fitted with {conflict}. Use the same model, --num-fewshot and wording, "
+                f"or fit one for these with `{COMMAND}`."
+            )
+        require_states(info)
+        self.name, self.id = path.name, f"probe:{digest(probe.model_dump_json())}"
+        self.layers, self.seen = probe.layers, frozenset(probe.fitted_on)
+        self._weights, self._bias = np.array(probe.weights), probe.bias
+
+    async def score(self, sampler: Sampler, candidate: Candidate) -> float:
+        states = np.frombuffer(candidate.sample.states if candidate.sample else b"", "<f2")
+        if states.shape != self._weights.shape or not np.isfinite(states).all():
+            raise NoScore(f"The probe {self.name} scores only the chains of the prompt that it was fitted to.")
+        return sigmoid(float(self._weights @ states) + self._bias)

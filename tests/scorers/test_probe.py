@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+
+from forethought import Reasoner, evaluate
+from forethought.calibration.probing import probe
+from forethought.errors import InputError
+from forethought.model import Sample
+from tests.support import ScriptedModel
+
+WIDTH = 16
+
+
+def model(signal=1.5, right=0.4, **info):
+    """Its chains are right by chance. Their states differ much between questions, and a little by being right."""
+
+    def script(request):
+        own = np.random.default_rng(request.seed)
+        question = np.random.default_rng(list(request.prompt.messages[-1].content.encode()))
+        is_right, size = own.random() < right, len(request.sampling.layers) * WIDTH
+        states = question.normal(size=size) + own.normal(size=size) / 2 + signal * is_right * (np.arange(size) < 2)
+        text = f"The answer is {9 if is_right else own.integers(1, 4)}."
+        return Sample(text, "stop", 10, 4, states=states.astype("<f2").tobytes())
+
+    return ScriptedModel(script, **{"layers": 2} | info)
+
+
+def problems(path, numbers, answer="9"):
+    path.write_text("\n".join(json.dumps({"question": f"How many in box {n}?", "answer": answer}) for n in numbers))
+    return path
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("probe")
+    file, path = problems(folder / "labelled.jsonl", range(40)), folder / "probe.json"
+    return path, probe(file, output=path, model=model(), branches=4, store=folder / "store")
+
+
+def test_a_probe_finds_a_signal_and_helps_on_new_problems(fitted, tmp_path):
+    path, report = fitted
+    assert report["auroc"]["probe"]["value"] > 0.9
+    assert report["votes"][-1]["weighted"]["interval"][0] > 0
+    fresh = problems(tmp_path / "fresh.jsonl", range(100, 130))
+    plain, probed = (evaluate(fresh, model(), branches=4, verifier=v, store=tmp_path / "store") for v in (None, path))
+    assert probed.accuracy > plain.accuracy + 0.1
+    assert probed.metrics["usage"] == plain.metrics["usage"]
+
+
+def test_held_out_figures_do_not_flatter_states_that_hold_nothing(tmp_path):
+    file = problems(tmp_path / "labelled.jsonl", range(40))
+    report = probe(file, output=tmp_path / "probe.json", model=model(0, layers=6), branches=4, store=tmp_path / "store")
+    assert report["auroc"]["probe"]["interval"][0] < 0.55
+
+
+def test_without_labels_it_learns_from_the_vote(tmp_path):
+    file, path = problems(tmp_path / "labelled.jsonl", range(30)), tmp_path / "probe.json"
+    settings = {"output": path, "labels": False, "branches": 6, "store": tmp_path / "store"}
+    assert probe(file, model=model(right=0.6), **settings)["auroc"]["probe"]["value"] > 0.85
+    weights, again = json.loads(path.read_text())["weights"], model(right=0.6)
+    assert probe(problems(file, range(30), None), model=again, **settings)["votes"] == []
+    assert json.loads(path.read_text())["weights"] == weights
+    assert not again.requests
+
+
+@pytest.mark.parametrize(
+    ("info", "settings", "message"),
+    [
+        ({"name": "another"}, {}, "fitted with model scripted, not another"),
+        ({}, {"num_fewshot": 2}, "fitted with prompt"),
+        ({}, {"draw": "mixed"}, "fitted with prompt"),
+        ({"layers": 0}, {}, "local backend"),
+    ],
+)
+def test_it_is_refused_on_another_model_or_prompt(fitted, info, settings, message):
+    with pytest.raises(InputError, match=message):
+        Reasoner(model(**info), verifier=fitted[0], **settings)
+
+
+def test_it_is_not_scored_on_its_own_problems(fitted, tmp_path):
+    with pytest.raises(InputError, match="fitted on 2 of these problems"):
+        evaluate(problems(tmp_path / "seen.jsonl", [1, 2, 300]), model(), verifier=fitted[0], store=tmp_path / "store")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format_version": 2}, "version 2"), ({"format": "other"}, "not a probe"), ({"weights": ["x"]}, "damaged")],
+)
+def test_a_file_that_is_not_its_own_is_refused(fitted, tmp_path, change, message):
+    (path := tmp_path / "probe.json").write_text(json.dumps(json.loads(fitted[0].read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        Reasoner(model(), verifier=path)
+
+
+def test_too_few_problems_are_refused_before_any_chain_is_drawn(tmp_path):
+    with pytest.raises(InputError, match="at least 10"):
+        probe(problems(tmp_path / "few.jsonl", range(3)), output=tmp_path / "p.json", model=(unused := model()))
+    assert not unused.requests
