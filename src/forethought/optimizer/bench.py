@@ -14,9 +14,9 @@ from forethought.model import Message, Prompt
 from forethought.optimizer.examples import Example
 from forethought.optimizer.meter import Amount, CostUnit, Meter, cost
 from forethought.optimizer.scoring import Evaluator
-from forethought.optimizer.timing import Pace, Timeline
 from forethought.runtime import Runtime
 from forethought.sampler import Sampler, confirm, rehearse, together
+from forethought.sampler.timing import Pace, Timeline
 from forethought.settings import Settings
 from forethought.workflows.definition import Workflow
 from forethought.workflows.execution import Execution

@@ -8,7 +8,7 @@ import asyncio
 from dataclasses import dataclass
 
 from forethought.model import Prefill, Sample
-from forethought.sampler import Observer, RoundSpan, SampleSpan, Span
+from forethought.sampler.spans import Observer, RoundSpan, SampleSpan, Span
 
 
 @dataclass(slots=True)
