@@ -1,21 +1,17 @@
 """Tasks whose questions are puzzles: their published layouts, and how an answer to each is scored."""
 
 from dataclasses import replace
-from functools import partial
 
 from forethought.answers import Verdict
 from forethought.errors import InputError
-from forethought.sandbox import failure_of
-from forethought.sandbox.running import Sandbox
-from forethought.strategies.tree.puzzles import WORDS, task_named
-from forethought.strategies.tree.puzzles.arithmetic import TARGET, fault_in, read_numbers
-from forethought.strategies.tree.puzzles.crossword import SIZE, read_clues, shares_right, write_clues
-from forethought.strategies.tree.puzzles.source import runs_an_assert
+from forethought.settings import Settings, StrategyOptions
+from forethought.strategies.tree.puzzle import awaited, overrides
+from forethought.strategies.tree.puzzles import WORDS, PuzzleTask, task_named
+from forethought.strategies.tree.puzzles.arithmetic import TARGET
+from forethought.strategies.tree.puzzles.crossword import SIZE, write_clues
 from forethought.tasks.columns import Row
 from forethought.tasks.layouts import Problems, level, new_problem
 from forethought.tasks.task import Problem, Scorer, Task
-
-TEST_SECONDS = 20.0  # for all the hidden tests of a problem
 
 
 def game24(row: Row) -> Problems:
@@ -35,52 +31,33 @@ def crossword(row: Row) -> Problems:
     yield new_problem(write_clues(row["clues"]), " ".join(rows))
 
 
-async def makes_24(value: str, gold: str, problem: Problem) -> Verdict:
-    return Verdict(fault_in(value, read_numbers(problem.question.text)) is None)
+def graded_by(kind: PuzzleTask, settings: Settings | None = None) -> Scorer:
+    async def score(value: str, gold: str, problem: Problem) -> Verdict:
+        return Verdict(await awaited(kind.pose(problem.question, settings or Settings()).grade(value, gold)))
+
+    return score
 
 
-async def passes_tests(value: str, gold: str, problem: Problem, sandbox: Sandbox = "auto") -> Verdict:
-    return Verdict(await failure_of(value, gold, sandbox, TEST_SECONDS) is None)
+makes_24, passes_tests, same_grid = (graded_by(task_named(name)) for name in ("game24", "code", "crossword"))
 
 
-async def same_grid(value: str, gold: str, problem: Problem) -> Verdict:
-    return Verdict(shares_right(value, gold)[0] == 1)
-
-
-def posed_as(task: Task, name: str | None, sandbox: Sandbox) -> Task:
+def posed_as(task: Task, settings: Settings) -> Task:
     """The task with its questions taken as puzzles of the kind that the `task` setting names."""
-    kind = task_named(name or task.kind)
-    scorers: dict[str, Scorer] = {
-        "game24": makes_24,
-        "code": partial(passes_tests, sandbox=sandbox),
-        "crossword": same_grid,
-    }
-    if kind.name == (task.kind or WORDS.name):
-        return replace(task, scorer=scorers.get(kind.name, task.scorer))
-    if task.kind:
+    kind = task_named(settings[StrategyOptions].task or task.kind)
+    name = kind.source or kind.name
+    if task.kind == name:
+        return replace(task, scorer=graded_by(kind, settings))
+    if task.kind and not kind.source:
         raise InputError(f"{task.name} holds puzzles of the task {task.kind}, not {kind.name}. Drop --task.")
+    if kind is WORDS:
+        return task
     problems = []
     for problem in task.problems:
         try:
-            problems.append(_posed(problem, kind.name))
+            problems.append(replace(problem, gold=kind.pose(problem.question, settings).gold_for(problem.gold)))
         except InputError as error:
             raise InputError(f"{task.source}, problem {problem.id}: {error}") from None
-    return replace(task, problems=problems, scorer=scorers[kind.name], kind=kind.name)
-
-
-def _posed(problem: Problem, kind: str) -> Problem:
-    text, gold = problem.question.text, problem.gold
-    if kind == "game24":
-        read_numbers(text)
-        return replace(problem, gold=str(TARGET))
-    if kind == "crossword":
-        read_clues(text)
-        if gold and sum(map(str.isalpha, gold)) != SIZE**2:
-            raise InputError("Its answer is not 25 letters. Give the five rows, as in 'AGEND MOTOR ARTSY SALLE SLEER'.")
-    elif gold and not runs_an_assert(gold):
-        # Run as tests, a model solution or an uncalled test function would pass any code at all.
-        raise InputError(
-            "Its answer has no assert that would run. Give its hidden tests there as assert lines, "
-            "or name them with --answer-column."
-        )
-    return problem
+    if task.kind:  # a benchmark's figure is by its own grader, whoever's puzzle plays it
+        return replace(task, kind=name)
+    trusts_check = not overrides(kind.puzzle, "grade")
+    return replace(task, problems=problems, scorer=graded_by(kind, settings), kind=name, trusts_check=trusts_check)

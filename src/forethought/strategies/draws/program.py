@@ -13,12 +13,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from forethought.answers import Maths
+from forethought.errors import InputError
 from forethought.model import ModelInfo, Prompt, Sample
 from forethought.records import Branch, ProgramTrace, Question
 from forethought.sampler import Sampler
-from forethought.sandbox import arun_program, find_program, sandbox_identity
+from forethought.sandbox import arun_program, find_program, require_package, sandbox_identity
 from forethought.settings import Options, Settings, setting
-from forethought.settings.declaring import AnyCase
+from forethought.settings.declaring import AnyCase, OneOrMany
 from forethought.strategies.draws.chain import Direct
 from forethought.strategies.draws.draw import Draw, can_begin, extended, pick_exemplars
 from forethought.strategies.prompts import Template
@@ -37,6 +38,14 @@ _POT_UNGUIDED = (
     "Use SymPy for any equation, and read no input. Store the final answer in the variable ans."
 )
 
+_TABLES = "Each table is already a pandas DataFrame of that name."
+_FILES = "Each file is in the working folder."
+_PACKAGES = "You may import {names}."
+_NO_FILES = (
+    "Programs cannot read tables or files in the Monty sandbox. Use --sandbox kernel on Linux 5.13 or later, "
+    "or --sandbox unconfined if you trust the programs."
+)
+
 _REPAIR = "That program fails with this error:\n{error}\nCorrect it, and give the whole program again."
 _CHOOSE = "{question}\n\nA calculation gives {result}. Give the letter of the option that is closest to this result."
 
@@ -50,6 +59,9 @@ class ProgramOptions(Options):
         "auto", "Where programs run. unconfined is unsafe."
     )
     program_timeout: Annotated[float, Field(gt=0, le=86_400)] = setting(5.0, "Seconds that a program may run.")
+    allow_package: Annotated[tuple[str, ...], OneOrMany] = setting(
+        (), "A further installed package that programs may import. Repeatable."
+    )
 
 
 class Pal(Draw):
@@ -68,7 +80,10 @@ class Pal(Draw):
             self.stop_at(FENCE)
         self._options = self.settings[ProgramOptions]
         self._chooser = Direct(_for_choosing(self.settings, info), info, None)
-        sandbox_identity(self._options.sandbox)  # a missing sandbox raises here, before any token is spent
+        # A missing sandbox or package raises here, before any token is spent.
+        self._in_monty = sandbox_identity(self._options.sandbox).startswith("monty")
+        for package in self._options.allow_package:
+            require_package(package, self._options.sandbox)
 
     def _instruction(self) -> str:
         return _PAL_CHAT if self.info.chats else _PAL_BASE
@@ -84,7 +99,17 @@ class Pal(Draw):
         return [(e.question, fenced(self.restyle(e.program) if builtin else e.program)) for e in exemplars]
 
     def prompt(self, question: Question) -> Prompt:
-        return self._template.prompt(question, self._shots(question))
+        return self._template_for(question).prompt(question, self._shots(question))
+
+    def _template_for(self, question: Question) -> Template:
+        """After each question, it says what a program will find."""
+        if question.attachments and self._in_monty:
+            raise InputError(_NO_FILES)
+        found = [_TABLES if each.layout else _FILES for each in question.attachments]
+        if packages := self._options.allow_package:
+            found.append(_PACKAGES.format(names=", ".join(packages)))
+        asked = "{question}\n\n" + " ".join(dict.fromkeys(found)) if found else "{question}"
+        return replace(self._template, text=self._template.text.replace("{question}", asked))
 
     async def read(self, sampler: Sampler, question: Question, index: int, sample: Sample) -> Branch:
         text = whole_reply(self._template.opening, sample)
@@ -95,17 +120,24 @@ class Pal(Draw):
         self, sampler: Sampler, question: Question, index: int, branch: Branch, code: str | None
     ) -> Branch:
         """Give the branch the answer that `code` computes."""
-        branch = await self._run(branch, code)
+        branch = await self._run(question, branch, code)
         if self._options.repair and branch.programs and branch.value is None:
             branch = await self._repair(sampler, question, index, branch)
         if question.choices and branch.value is not None:
             branch = await self._choose(sampler, question, index, branch, branch.value)
         return branch
 
-    async def _run(self, branch: Branch, code: str | None) -> Branch:
+    async def _run(self, question: Question, branch: Branch, code: str | None) -> Branch:
         if code is None:
             return replace(branch, abstained="truncated" if branch.finish == "length" else "no program")
-        result = await arun_program(code, timeout=self._options.program_timeout, sandbox=self._options.sandbox)
+        options, attachments = self._options, question.attachments
+        result = await arun_program(
+            code,
+            timeout=options.program_timeout,
+            sandbox=options.sandbox,
+            attachments=attachments,
+            packages=options.allow_package,
+        )
         result.require_supported()
         value = None if result.error else result.text or None
         error = result.error or (None if value else "The program gives no result.")
@@ -116,13 +148,15 @@ class Pal(Draw):
         failed = branch.programs[-1]
         complaint = _REPAIR.format(error=str(failed.error)[-QUOTED_CHARACTERS:])
         attempt = (question.with_options, fenced(failed.code))
-        prompt = self._template.prompt(Question(complaint, history=question.history), self._shots(question), [attempt])
+        prompt = self._template_for(question).prompt(
+            Question(complaint, history=question.history), self._shots(question), [attempt]
+        )
         if not sampler.fits(prompt):
             return branch
         sample = await sampler.sample(prompt, self.sampling, index)
         text = whole_reply(self._template.opening, sample)
         code = program_in(text, sample)
-        return await self._run(extended(branch, f"{complaint}\n\n{text}", sample), code)
+        return await self._run(question, extended(branch, f"{complaint}\n\n{text}", sample), code)
 
     async def _choose(self, sampler: Sampler, question: Question, index: int, branch: Branch, result: str) -> Branch:
         if letter := await plain_option(result, question.choices):

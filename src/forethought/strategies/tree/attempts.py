@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 from forethought.answers import Kind
@@ -11,9 +12,11 @@ from forethought.sampler import Sampler
 from forethought.settings import Settings
 from forethought.strategies.draws.draw import Draw
 from forethought.strategies.tree.asking import worded
-from forethought.strategies.tree.explorer import checked
-from forethought.strategies.tree.puzzle import Builtin
+from forethought.strategies.tree.puzzle import REJECTIONS, as_ask, awaited
 from forethought.strategies.tree.puzzles import task_of
+from forethought.usercode import UserCodeError
+
+POSED = 64  # puzzles that are kept
 
 
 class PuzzleAttempt(Draw, listed=False):
@@ -24,13 +27,16 @@ class PuzzleAttempt(Draw, listed=False):
 
     def prepare(self) -> None:
         self._task = task_of(self.settings)
+        # Making a user's puzzle may load a dictionary, and every branch needs it.
+        self._pose = lru_cache(POSED)(partial(self._task.pose, settings=self.settings, exemplars=self.exemplars))
 
     @classmethod
     def honours(cls, settings: Settings) -> set[str]:
         return {"search_tokens", *task_of(settings).honours}
 
     def opening(self, question: Question) -> tuple[Prompt, Sampling]:
-        return worded(self._pose(question).attempt(reasoned=self.name == "cot"), question, self.settings, self.info)
+        ask = as_ask(self._pose(question).attempt(reasoned=self.name == "cot"))
+        return worded(ask, question, self.settings, self.info)
 
     def prompt(self, question: Question) -> Prompt:
         return self.opening(question)[0]
@@ -39,9 +45,11 @@ class PuzzleAttempt(Draw, listed=False):
         puzzle, branch = self._pose(question), self.unread(sample)
         try:
             state = puzzle.read(sample.text)
-        except ValueError as error:
+        except UserCodeError:
+            raise
+        except REJECTIONS as error:
             return replace(branch, abstained="cut off" if sample.finish == "length" else str(error))
-        right = await checked(puzzle, state)
+        right = await awaited(puzzle.check(state))
         if sample.finish == "length" and not right:
             return replace(branch, abstained="cut off", verified=right)
         if right is False and not puzzle.keeps_failures:
@@ -53,17 +61,12 @@ class PuzzleAttempt(Draw, listed=False):
 
     def consensus(self, question: Question, votes: Mapping[str, int]) -> str | None:
         puzzle = self._pose(question)
-        if type(puzzle).agreement is Builtin.agreement:
+        if not puzzle.defines("agreement"):
             return None
         return max(votes, key=lambda a: sum(puzzle.agreement(a, b) * n for b, n in votes.items()), default=None)
 
     def trace(self, branches: Sequence[Branch]) -> Mapping[str, Any]:
         return {"task": self._task.name, "verified": any(branch.verified for branch in branches)}
-
-    def _pose(self, question: Question) -> Builtin[Any]:
-        puzzle = self._task.pose(question, self.settings, self.exemplars)
-        assert isinstance(puzzle, Builtin)
-        return puzzle
 
 
 class ReasonedAttempt(PuzzleAttempt, listed=False):

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from forethought.records import Exemplar
 from forethought.strategies.tree.asking import Asker
-from forethought.strategies.tree.proposers import lines_of
-from forethought.strategies.tree.puzzle import Ask
+from forethought.strategies.tree.puzzle import Ask, lines_of
 
 MOST_STEPS = 6
 

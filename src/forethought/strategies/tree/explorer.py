@@ -1,6 +1,5 @@
 """Grows the tree. Every search is a way of choosing which nodes to hand to `Explorer.expand`."""
 
-import inspect
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +8,8 @@ from forethought.sampler import together
 from forethought.strategies.tree.judges import Judging, share_out
 from forethought.strategies.tree.nodes import Node
 from forethought.strategies.tree.proposers import Proposal, Proposer
-from forethought.strategies.tree.puzzle import Puzzle
+from forethought.strategies.tree.puzzle import REJECTIONS, Puzzle, awaited
+from forethought.usercode import UserCodeError
 
 MOST_REJECTED = 32  # lines of one reply, after which the rest of it is not read
 KEPT_CHARS = 200  # of a dropped step
@@ -86,7 +86,9 @@ class Explorer:
     def _child(self, parent: Node, step: str) -> Node:
         try:
             state = self._puzzle.apply(parent.state, step)
-        except (ValueError, ArithmeticError, LookupError) as error:
+        except UserCodeError:
+            raise
+        except REJECTIONS as error:
             return self._dropped(parent, step, str(error) or type(error).__name__)
         if state is None:
             return self._dropped(parent, step, "not a legal step")
@@ -111,7 +113,7 @@ class Explorer:
     async def _check(self, nodes: Sequence[Node]) -> None:
         """The first in the order of proposal wins, whichever check ends first."""
         finished = [node for node in nodes if self._puzzle.finished(node.state)]
-        verdicts = await together(checked(self._puzzle, node.state) for node in finished)
+        verdicts = await together(awaited(self._puzzle.check(node.state)) for node in finished)
         for node, right in zip(finished, verdicts, strict=True):
             node.finished = True
             if right is None:
@@ -119,8 +121,3 @@ class Explorer:
             else:
                 node.status, node.value = ("verified", 1.0) if right else ("refuted", 0.0)
                 self.verified = self.verified or (node if right else None)
-
-
-async def checked(puzzle: Puzzle[Any], state: Any) -> bool | None:
-    verdict = puzzle.check(state)
-    return await verdict if inspect.isawaitable(verdict) else verdict

@@ -1,4 +1,4 @@
-"""How states get their values: from the labels' probabilities, from sampled verdicts, or from votes."""
+"""How states get their values: from the puzzle's code, the labels' probabilities, sampled verdicts, votes or a scorer."""
 
 import math
 import re
@@ -8,10 +8,12 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from forethought.records import Question
 from forethought.sampler import together
+from forethought.scorers import Candidate, Score, Verifier
 from forethought.strategies.tree.asking import Asker
 from forethought.strategies.tree.nodes import Node
-from forethought.strategies.tree.puzzle import Ask, Puzzle
+from forethought.strategies.tree.puzzle import Ask, Judgement, Puzzle, as_ask, awaited
 
 # The weights of Yao et al. (20, 1 and 0.001), scaled so that a value runs from 0 to 1.
 WORTH = {"sure": 1.0, "likely": 0.05, "impossible": 0.00005}
@@ -32,11 +34,19 @@ class StateJudge:
     def __init__(self, puzzle: Puzzle[Any], asker: Asker, evaluations: int) -> None:
         self.cached = 0  # asks that had been answered before
         self.unread = 0  # replies without a verdict
+        self.in_code = False  # whether the puzzle gave a number
         self._puzzle, self._asker, self._evaluations = puzzle, asker, evaluations
         self._known: dict[Ask, Shares] = {}
 
     async def __call__(self, nodes: Sequence[Node]) -> None:
-        asked = {node: self._asks(node.state) for node in nodes}
+        asked: dict[Node, list[Ask]] = {}
+        for node in nodes:
+            judgement = await awaited(self._judgement(node.state))
+            if isinstance(judgement, Ask | str | Sequence):
+                asked[node] = _verdict_asks(judgement)
+            else:
+                node.value, node.hopeless = float(judgement), judgement is False
+                self.in_code = True
         new: dict[Ask, Node] = {}
         for node, asks in asked.items():
             for ask in asks:
@@ -50,8 +60,8 @@ class StateJudge:
                 node.value = fmean(sum(WORTH[label] * share for label, share in v.items()) for v in verdicts)
                 node.hopeless = any(shares.get("impossible", 0) > 0.5 for shares in verdicts)
 
-    def _asks(self, state: Any) -> list[Ask]:
-        return _verdict_asks(self._puzzle.judge(state))
+    def _judgement(self, state: Any) -> Judgement | Awaitable[Judgement]:
+        return self._puzzle.judge(state)
 
     async def _learn(self, new: Mapping[Ask, Node]) -> None:
         raise NotImplementedError
@@ -70,8 +80,8 @@ class Labels(StateJudge):
 class Values(StateJudge):
     """The mean of several sampled verdicts. One that names no label is worth nothing."""
 
-    def _asks(self, state: Any) -> list[Ask]:
-        return _verdict_asks(self._puzzle.deliberate(state))
+    def _judgement(self, state: Any) -> Judgement | Awaitable[Judgement]:
+        return self._puzzle.deliberate(state)
 
     async def _learn(self, new: Mapping[Ask, Node]) -> None:
         drawn = await self._asker.samples([(ask, range(self._evaluations)) for ask in new])
@@ -109,8 +119,30 @@ class Votes(StateJudge):
             node.value = votes[number] / len(samples) if samples else None
 
 
+class Scored(StateJudge):
+    """A step-wise verifier reads the path so far, in place of the puzzle's own judge."""
+
+    def __init__(self, puzzle: Puzzle[Any], asker: Asker, verifier: Verifier, question: Question) -> None:
+        super().__init__(puzzle, asker, evaluations=0)
+        self.scores: list[Score] = []
+        self._verifier, self._question = verifier, question
+
+    async def __call__(self, nodes: Sequence[Node]) -> None:
+        candidates = [Candidate(self._question, reasoning_of(self._puzzle, node)) for node in nodes]
+        scores = await together(self._verifier(self._asker.sampler, candidate) for candidate in candidates)
+        self.scores += scores
+        for node, score in zip(nodes, scores, strict=True):
+            node.value, node.hopeless = score.chance, score.chance == 0
+            node.tokens += score.usage.generated_tokens
+            self._asker.tokens += score.usage.generated_tokens
+
+
 JUDGES: dict[str, type[StateJudge]] = {"labels": Labels, "values": Values, "votes": Votes}
 Judging = Callable[[Sequence[Node]], Awaitable[None]]
+
+
+def reasoning_of(puzzle: Puzzle[Any], node: Node) -> str:
+    return puzzle.reasoning(node.state) or "\n".join(step.step for step in node.path[1:])
 
 
 def share_out(tokens: int, nodes: Sequence[Node]) -> None:
@@ -123,7 +155,7 @@ def _verdict_asks(given: Ask | str | Sequence[Ask | str]) -> list[Ask]:
     """Each ends where a label comes next, and its reply ends with the label."""
     asks = []
     for item in [given] if isinstance(given, Ask | str) else given:
-        ask = Ask(item) if isinstance(item, str) else item
+        ask = as_ask(item)
         if not ask.opening:
             ask = replace(ask, request=_ONE_WORD.format(request=ask.request), opening="Verdict:")
         wants = "a verdict that ends in sure, likely or impossible"

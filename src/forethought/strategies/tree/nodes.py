@@ -20,7 +20,7 @@ class Node:
     depth: int = 0
     thinking: str = ""  # what the model thought before the reply that held this step
     status: Status = "open"
-    value: float | None = None  # from 0 to 1, once it is judged
+    value: float | None = None  # once it is judged: from 0 to 1, unless the puzzle's code gave another number
     hopeless: bool = False  # the judge thinks it more impossible than not
     finished: bool = False
     tokens: int = 0  # generated in writing its step and in judging it

@@ -1,6 +1,5 @@
 """Where a state's next steps come from: one reply that lists them, a reply each, or the puzzle's own code."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,9 +7,7 @@ from typing import Any
 from forethought.model import Sample
 from forethought.strategies.tree.asking import Asker
 from forethought.strategies.tree.nodes import Node
-from forethought.strategies.tree.puzzle import Ask, Puzzle
-
-_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+from forethought.strategies.tree.puzzle import Ask, Puzzle, as_ask, lines_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +26,7 @@ Proposer = Callable[[Sequence[Node]], Awaitable[list[list[Proposal]]]]
 
 def ask_for_steps(puzzle: Puzzle[Any], state: Any, count: int) -> Ask:
     """The puzzle's ask. A reply that is begun has no preamble, so it can end with its last line."""
-    ask = puzzle.propose(state, count)
-    ask = Ask(ask) if isinstance(ask, str) else ask
+    ask = as_ask(puzzle.propose(state, count))
     if ask.whole or not ask.opening:
         return ask
     wants = "the next line" if count == 1 else f"up to {count} lines"
@@ -51,11 +47,6 @@ async def propose_steps(
         jobs.append((ask, range(replies if parent.parent is None or asker.fits(ask) else 0)))
     drawn = await asker.samples(jobs)
     return [[_proposal(ask, s, per_reply) for s in samples] for (ask, _), samples in zip(jobs, drawn, strict=True)]
-
-
-def lines_of(text: str) -> list[str]:
-    """The lines that say something, without their bullets or numbers."""
-    return [_BULLET.sub("", line.strip()) for line in text.split("\n") if line.strip()]
 
 
 def _proposal(ask: Ask, sample: Sample, wanted: int) -> Proposal:

@@ -39,12 +39,13 @@ async def mcts(tree: Explorer, width: int) -> None:
     """Monte Carlo tree search by UCT (Kocsis and Szepesvári, 2006). The judge's value takes the place of a rollout."""
     visits: Counter[Node] = Counter()
     returns: defaultdict[Node, float] = defaultdict(float)
+    lowest, highest = 0.0, 1.0  # widened if the puzzle's code judges on a scale of its own
     in_play: dict[Node, list[Node]] = {}  # an expanded node's children that still have something to expand
 
     def bound(parent: Node, child: Node) -> float:
         seen = visits[child] + 1  # its own value counts as the first visit
         mean = ((child.value or 0.0) + returns[child]) / seen
-        return mean + EXPLORATION * math.sqrt(math.log(visits[parent] + 1) / seen)
+        return mean + EXPLORATION * (highest - lowest) * math.sqrt(math.log(visits[parent] + 1) / seen)
 
     while (tree.expandable(tree.root) or in_play.get(tree.root)) and not tree.stop_reason:
         path = [tree.root]
@@ -52,7 +53,9 @@ async def mcts(tree: Explorer, width: int) -> None:
             path.append(max(in_play[path[-1]], key=lambda child: bound(path[-1], child)))
         children = _select(tree, await tree.expand([path[-1]]), width)
         in_play[path[-1]] = [child for child in children if tree.expandable(child)]
-        reward = max((child.value or 0.0 for child in children), default=0.0)
+        values = [child.value or 0.0 for child in children]
+        lowest, highest = min([lowest, *values]), max([highest, *values])
+        reward = max(values, default=lowest)
         for node in reversed(path):
             visits[node] += 1
             returns[node] += reward

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
+from forethought.errors import InputError
 from forethought.records import Exemplar, Question
 from forethought.sandbox import failure_of
 from forethought.settings import PromptOptions, Settings
 from forethought.strategies.draws.draw import pick_exemplars
 from forethought.strategies.draws.program import ProgramOptions
 from forethought.strategies.tree.options import TreeOptions
-from forethought.strategies.tree.puzzle import Ask, Builtin
-from forethought.strategies.tree.puzzles.source import find_code, find_examples, find_stub
+from forethought.strategies.tree.puzzle import Ask, Puzzle
+from forethought.strategies.tree.puzzles.source import find_code, find_examples, find_stub, runs_an_assert
 
 STEP_TOKENS = 80
+TEST_SECONDS = 20.0  # for all the hidden tests of a problem
 
 _PLAN = "Plan a solution to the last challenge in numbered steps, one short sentence each. Then write it in Python."
 _WRITE = "Solve the last challenge in Python."
@@ -28,7 +31,7 @@ class Draft:
     code: str | None = None
 
 
-class Challenge(Builtin[Draft]):
+class Challenge(Puzzle[Draft]):
     """All levels but the last are steps of the plan."""
 
     beam = 2
@@ -36,6 +39,11 @@ class Challenge(Builtin[Draft]):
     propose_by = "samples"
     max_depth = 4
     keeps_failures = True  # an example in the challenge may itself be wrong
+    honours = ("exemplars", "num_fewshot", "sandbox", "program_timeout")
+
+    @classmethod
+    def pose(cls, question: Question, settings: Settings, exemplars: Sequence[Exemplar] | None) -> Self:
+        return cls(question, settings, exemplars)
 
     def __init__(self, question: Question, settings: Settings, exemplars: Sequence[Exemplar] | None) -> None:
         self._settings, self._stub = settings, find_stub(question.text)
@@ -90,6 +98,18 @@ class Challenge(Builtin[Draft]):
 
     def read(self, reply: str) -> Draft:
         return Draft(code=find_code(reply, self._stub))
+
+    def gold_for(self, given: str | None) -> str | None:
+        if given and not runs_an_assert(given):
+            # Run as tests, a model solution or an uncalled test function would pass any code at all.
+            raise InputError(
+                "Its answer has no assert that would run. Give its hidden tests there as assert lines, "
+                "or name them with --answer-column."
+            )
+        return given
+
+    async def grade(self, answer: str, gold: str) -> bool:
+        return await failure_of(answer, gold, self._settings[ProgramOptions].sandbox, TEST_SECONDS) is None
 
     def _planned(self, state: Draft) -> bool:
         return len(state.steps) + 1 >= (self._settings[TreeOptions].max_depth or self.max_depth)

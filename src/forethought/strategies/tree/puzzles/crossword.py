@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from forethought.errors import InputError
-from forethought.strategies.tree.puzzle import Ask, Builtin
+from forethought.strategies.tree.puzzle import Ask, Puzzle
 
 SIZE = 5
 BLANK = "_"
@@ -63,7 +63,7 @@ A young dog; _ _ z k _: impossible
 """
 
 
-class Crossword(Builtin[str]):
+class Crossword(Puzzle[str]):
     search = "dfs"
     beam = 3
     max_depth = len(SLOTS)
@@ -125,6 +125,14 @@ class Crossword(Builtin[str]):
 
     def agreement(self, a: str, b: str) -> float:
         return sum(x == y and x.isalpha() for x, y in zip(a, b, strict=True))
+
+    def gold_for(self, given: str | None) -> str | None:
+        if given and sum(map(str.isalpha, given)) != SIZE**2:
+            raise InputError("Its answer is not 25 letters. Give the five rows, as in 'AGEND MOTOR ARTSY SALLE SLEER'.")
+        return given
+
+    def grade(self, answer: str, gold: str) -> bool:
+        return shares_right(answer, gold)[0] == 1
 
 
 def read_clues(text: str) -> dict[str, str]:

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import permutations
 
-from forethought.strategies.tree.proposers import lines_of
-from forethought.strategies.tree.puzzle import Ask, Builtin
+from forethought.strategies.tree.puzzle import Ask, Puzzle, lines_of
 from forethought.strategies.tree.puzzles import game24_prompts as prompts
 from forethought.strategies.tree.puzzles.arithmetic import (
     OPERATIONS,
@@ -31,7 +30,7 @@ class Table:
     sources: tuple[str, ...] = field(compare=False)  # the expression that gave each
 
 
-class Game24(Builtin[Table]):
+class Game24(Puzzle[Table]):
     max_depth = 3
 
     def __init__(self, text: str) -> None:
@@ -97,6 +96,12 @@ class Game24(Builtin[Table]):
         if not (expression := stated_expression(reply)):
             raise ValueError("no expression")
         return Table((Fraction(TARGET),), (f"({expression})",))  # as claimed: `check` reads only the expression
+
+    def gold_for(self, given: str | None) -> str:
+        return str(TARGET)
+
+    def grade(self, answer: str, gold: str) -> bool:
+        return fault_in(answer, self.numbers) is None
 
 
 def _table(entries: list[tuple[Fraction, str]]) -> Table:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from forethought.records import Exemplar, Question
 from forethought.settings import PromptOptions, Settings
@@ -33,6 +34,11 @@ class WordProblem(Puzzle[Work]):
     proposals = 3
     propose_by = "samples"
     max_depth = 10
+    honours = ("exemplars", "num_fewshot")
+
+    @classmethod
+    def pose(cls, question: Question, settings: Settings, exemplars: Sequence[Exemplar] | None) -> Self:
+        return cls(question, settings, exemplars)
 
     def __init__(self, question: Question, settings: Settings, exemplars: Sequence[Exemplar] | None) -> None:
         self.goal, self.kind = question.with_options, question.kind
@@ -77,6 +83,9 @@ class WordProblem(Puzzle[Work]):
 
     def show(self, state: Work) -> str:
         return "\n".join(state.steps)
+
+    def reasoning(self, state: Work) -> str:
+        return self.show(state)
 
     def _must_conclude(self, state: Work) -> bool:
         return len(state.steps) + 1 >= self._depth
