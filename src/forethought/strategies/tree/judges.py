@@ -1,4 +1,4 @@
-"""How states get their values: from the puzzle's code, the labels' probabilities, sampled verdicts, votes or a scorer."""
+"""How states get their values: from code, from the labels' probabilities, sampled verdicts, votes or a scorer."""
 
 import math
 import re
