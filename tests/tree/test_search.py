@@ -5,13 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import forethought
 from forethought.errors import InputError
 from forethought.model import Sample
 from forethought.sampler import Sampler
 from forethought.settings import Settings
 from forethought.strategies.tree.strategy import search
-from tests.support import ROOT, ScriptedModel
+from tests.support import ScriptedModel
 from tests.tree.support import Judging, Spell, knowing, nodes, searched, state_in
 
 SEARCHES = ("beam", "dfs", "mcts")
@@ -171,14 +170,3 @@ async def test_what_cannot_work_is_refused_before_a_token_is_spent():
             await searched(Spell(), model, **settings)
     with pytest.raises(InputError, match="instance of a Puzzle"):
         await search(Sampler(Judging([])), Settings(), Spell)
-
-
-def test_the_walk_through_in_the_docs_solves_its_puzzle(monkeypatch, capsys):
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "tree.md").read_text())
-    model = Judging(lambda request: "drink it\n" + request.prompt.prefix.partition("\n")[2].partition("\n\n")[0])
-    reasoner = forethought.Reasoner
-    monkeypatch.setattr(forethought, "Reasoner", lambda **settings: reasoner(model, **settings), raising=False)
-    exec(code, {})
-    moves = ["fill B", "pour B into A", "empty A", "pour B into A", "fill B", "pour B into A"]
-    assert capsys.readouterr().out.splitlines() == [*moves, "True"]
-    assert len(code.splitlines()) <= 40

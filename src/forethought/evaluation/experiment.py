@@ -26,7 +26,6 @@ from forethought.settings import PromptOptions, Settings, StrategyOptions, Trait
 from forethought.store import RunSpec
 from forethought.strategies import Strategy, build_strategy, check_settings, strategy_class
 from forethought.strategies.draws.draw import sampling_for
-from forethought.strategies.draws.program import ProgramOptions
 from forethought.strategies.registry import honoured, without_unused
 from forethought.tasks import Problem, Task, load_exemplars, posed_as
 from forethought.tasks.benchmarks import find_benchmark
@@ -60,7 +59,7 @@ def task_and_settings(load: Callable[[], Task], values: Mapping[str, Any]) -> tu
 
 def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -> Experiment:
     model = models.main
-    task = posed_as(task, settings[StrategyOptions].task, settings[ProgramOptions].sandbox).shuffled(settings.seed)
+    task = posed_as(task, settings).shuffled(settings.seed)
     settings = without_unused(settings.changed(task=task.kind))
     exemplars = _exemplars(task, settings)
     strategy = build_strategy(settings, model.info, exemplars)
@@ -100,6 +99,7 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
     digest = hashlib.blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=16)
     for problem in task.problems:
         digest.update(ascii((problem.id, problem.question.with_options, problem.gold)).encode())
+        digest.update("".join(each.digest for each in problem.question.attachments).encode())
         if problem.question.sent or problem.question.kind.whole_reply:  # its messages and tools are its own
             digest.update(ascii(changed(problem.question.sent or problem.question.kind.constrain(Prompt(())))).encode())
     return Experiment(task, problems, strategy, settings.seed, digest.hexdigest(), spec)
@@ -108,7 +108,7 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
 def _model_and_code(settings: Settings, models: Models) -> list[object]:
     """The model that the settings name, and the user's own code that they run beside it."""
     info, signals, policy = models(settings).info, settings[SignalOptions], settings[VoteOptions].policy
-    code = [*signals.signal, *([policy] if policy and is_plugin(policy) else [])]
+    code = [*signals.signal, *(spec for spec in (policy, settings[StrategyOptions].task) if spec and is_plugin(spec))]
     allocator = signals.allocator and allocator_id(load_allocator(signals.allocator))
     return [dict(info.identity), changed(sampling_for(settings, info)), [*map(source_id, code)], allocator]
 

@@ -182,13 +182,13 @@ class Runner:
         """The answer is scored as the first branch that gave it stated it, so that 40 cm is not 40 m."""
         result = replace(result, answer=answer)
         stated = [branch.stated or branch.value for branch in answer.branches]
-        verdicts = {
-            text: verdict
-            for text in dict.fromkeys(stated)
-            if (verdict := await self._experiment.task.score(problem, text))
-        }
+        task = self._experiment.task
+        verdicts = {text: verdict for text in dict.fromkeys(stated) if (verdict := await task.score(problem, text))}
         if not verdicts:
             return result
+        if task.trusts_check and not task.answers.grader:
+            passed = [text for text, branch in zip(stated, answer.branches, strict=True) if text and branch.verified]
+            verdicts |= dict.fromkeys(passed, Verdict(True))
         final = verdicts[stated[answer.votes.index(answer.value)]] if answer.value is not None else Verdict(False)
         each = tuple(verdicts[text].correct for text in stated)
         unread = answer.value is None and any(branch.abstained == TIMED_OUT for branch in answer.branches)
