@@ -94,6 +94,11 @@ def test_a_table_that_cannot_be_read_with_certainty_is_refused(tmp_path, text, m
         table(saved(tmp_path / "t.csv", text))
 
 
+def test_a_word_among_numbers_is_named(caplog):
+    assert table([["n"], ["1"], ["２"], ["3"], ["about 4"]]).layout.types == ("text",)
+    assert "'about 4'" in caplog.text
+
+
 @pytest.mark.usefixtures("_confined")
 def test_a_long_table_costs_no_more_tokens_and_is_read_to_its_end(tmp_path):
     model = ScriptedModel(lambda request: "ans = sales['units'].sum()")

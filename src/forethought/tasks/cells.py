@@ -1,6 +1,8 @@
 """Reads a table's columns as numbers, dates, booleans or text, whichever way a spreadsheet has spelt them."""
 
+import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -49,6 +51,7 @@ def read_columns(columns: dict[str, Sequence[str]], separator: str = ",") -> lis
             read.append(Column(name, "date", [dates.get(cell, "") for cell in cells]))
         else:
             read.append(Column(name, "text", cells))
+            _warn_of_stray_text(name, values[name])
     return read
 
 
@@ -59,11 +62,20 @@ def is_statement(columns: Sequence[Column]) -> bool:
     return distinct and bool(others) and all(column.type in ("integer", "number") for column in others)
 
 
+def _warn_of_stray_text(name: str, values: set[str]) -> None:
+    """A program that adds up text joins it, and raises no error."""
+    stray = [value for value in values if not _AMOUNT.fullmatch(value)]
+    if 0 < len(stray) < len(values) / 2:
+        logging.getLogger(__name__).warning(
+            "The column %r is read as text, since it holds %r among its numbers.", name, min(stray)[:40]
+        )
+
+
 def _amounts(values: set[str]) -> dict[str, re.Match[str]]:
     """Nothing, unless all are amounts, and in at most one currency."""
     found = {}
     for value in values:
-        if not (amount := _AMOUNT.fullmatch(value)):
+        if not (amount := _AMOUNT.fullmatch(unicodedata.normalize("NFKC", value))):
             return {}
         found[value] = amount
     return found if len(set("".join(values)) & set("$€£¥")) < 2 else {}
