@@ -51,15 +51,20 @@ class Prompt:
     tools: tuple[Tool, ...] = ()
     format: str | None = None  # a JSON Schema that the reply must fit, as text
     thinking: str = ""  # what the model has thought already, which ends before `prefix` begins
-    labels: tuple[str, ...] = ()  # the reply must be one of these. The model is not shown them, nor the format
+    labels: tuple[str, ...] = ()  # the reply after `prefix` is one of them. Neither they nor the format are shown
     format_fields: str = ""  # the format's name, description and strictness, for a server, as a JSON object
     tool_choice: str = "auto"  # "auto", "none", "required", or the name of the tool that must be called
     parallel_calls: bool = True  # false allows one call at the most
 
+    @property
+    def offered(self) -> tuple[Tool, ...]:
+        """The tools that the model may call."""
+        return () if self.tool_choice == "none" else self.tools
+
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
-    """The order is: constraints, bias and bans, penalties, temperature, top-k, top-p, min-p. Temperature 0 is greedy."""
+    """In order: constraints, bias and bans, penalties, temperature, top-k, top-p, min-p. Temperature 0 is greedy."""
 
     max_tokens: int
     temperature: float = 0.7
@@ -82,6 +87,11 @@ class Sampling:
     begun: tuple[int, ...] = ()  # the tokens of a paused sample, which this one goes on from
     pause_after: int | None = None  # new tokens, if it is still thinking then
     pause_before: tuple[str, ...] = ()  # a token of the thinking that is one of these words, unless it is the first
+    closes_thinking: bool = True  # false puts the prompt's prefix right after `begun`, with no closing tag
+
+    @property
+    def pauses(self) -> bool:
+        return bool(self.pause_after or self.pause_before)
 
 
 @dataclass(frozen=True, slots=True)

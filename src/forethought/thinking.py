@@ -131,6 +131,13 @@ class Splitter:
         self._held = text[at:]
         return "".join(self._new[0]), "".join(self._new[1])
 
+    def close(self) -> None:
+        """End the thinking here, as a closing tag would."""
+        if self.inside:
+            self._add(self._held)
+            self._held = ""
+            self._begin_passage(thinking=False, kind="")
+
     def result(self) -> tuple[str, str]:
         """The thinking and the reply so far."""
         earlier, last, reply = [text.strip() for _, text in self._earlier], "".join(self._pieces), ""
@@ -164,12 +171,15 @@ class Splitter:
         if mentioned:
             self._add(tag[0])
         elif mentioned is not None and role != "framing":
-            if (text := "".join(self._pieces)).strip():
-                self._earlier.append((self.inside or role == "close", text))
-            self.inside, self._kind, self._pieces = role == "open", kind, []
-            self._read, self._line, self._fenced = 0, "", False
-            self.passages += 1
+            self._begin_passage(thinking=role == "open", kind=kind)
         return mentioned is not None
+
+    def _begin_passage(self, *, thinking: bool, kind: str) -> None:
+        if (text := "".join(self._pieces)).strip():
+            self._earlier.append((self.inside or not thinking, text))
+        self.inside, self._kind, self._pieces = thinking, kind, []
+        self._read, self._line, self._fenced = 0, "", False
+        self.passages += 1
 
     def _mentioned(self, opens: bool, after: str | None) -> bool | None:
         """Whether a tag at this place is part of a sentence or of code. `None` if that depends on what follows."""

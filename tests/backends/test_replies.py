@@ -104,40 +104,51 @@ async def test_tools_are_rendered_and_their_calls_come_back(writing):
     earlier = Message("assistant", "", tool_calls=(ToolCall("add", '{"a": 1}', "7"),))
     prompt = Prompt((*ASKED, earlier, Message("tool", "1<eos>", tool_call_id="7")), tools=(ADD,))
     call = '<tool_call>\n{"name": "add", "arguments": {"a": "é"}}\n</tool_call>'
-    sample, _, rendered = await writing(f"<think>{call}</think>Wait.\n{call}\n{call}", WITH_TOOLS, prompt)
+    sample, _, rendered = await writing(f"{call}</think>\n\nWait.\n{call}\n{call}", WITH_TOOLS + "<think>", prompt)
     assert all(part in rendered for part in ('"description": "Adds."', '"arguments": {"a": 1}', "tool7: 1"))
     assert "<eos>" not in rendered
     assert sample.text == "Wait."
     assert [(each.name, each.arguments) for each in sample.tool_calls] == [("add", '{"a": "é"}')] * 2
     assert len({each.id for each in sample.tool_calls}) == 2
 
-    broken, *_ = await writing("<tool_call>{add}</tool_call>", WITH_TOOLS, prompt)
-    assert (broken.text, broken.tool_calls) == ("<tool_call>{add}</tool_call>", ())
-
 
 async def test_a_tokenizer_that_describes_its_calls_reads_them(writing):
     calls = {"open_pattern": r"@(?P<name>\w+)\(", "close": ")", "repeats": True, "content": "json"}
     calls["transform"] = {"type": "function", "function": {"name": "{name}", "arguments": "{content}"}}
     form = {"start_anchor": "assistant:", "fields": {"tool_calls": calls, "content": {"close": "<eos>"}}}
-    sample, *_ = await writing('So: @add({"a": 1})', WITH_TOOLS, Prompt(ASKED, tools=(ADD,)), form)
+    sample, *_ = await writing('So: @add({"a": 1})', "{{ tools }}" + TURNS, Prompt(ASKED, tools=(ADD,)), form)
     assert (sample.text, sample.tool_calls[0].name, json.loads(sample.tool_calls[0].arguments)) == (
         "So:", "add", {"a": 1},
     )  # fmt: skip
 
 
+@pytest.mark.parametrize("template", [TURNS, "{{ tools }}" + TURNS], ids=["no tools", "calls of an unknown form"])
+async def test_a_template_without_tools_is_told_of_them_and_of_earlier_calls(writing, template):
+    earlier = Message("assistant", "", tool_calls=(ToolCall("add", '{"a": 1}', "7"),))
+    prompt = Prompt((Message("system", "Be brief."), *ASKED, earlier, Message("tool", "One.")), tools=(ADD,))
+    calls = '<tool_call>[{"name": "add", "arguments": {"a": "</tool_call>"}}, {"name": "add", "arguments": {}}]'
+    sample, chunks, rendered = await writing(f"So{calls}</tool_call>", template, prompt)
+    assert all(part in rendered for part in ("system: Be brief.", "Adds.", '{"a": 1}', "user: <tool_response>One."))
+    assert [call.arguments for call in sample.tool_calls] == ['{"a": "</tool_call>"}', "{}"]
+    assert sample.text == "".join(chunk.text for chunk in chunks) == "So"
+
+
+async def test_a_constraint_holds_once_the_model_has_closed_its_thinking(writing):
+    reply = '{"a": "<think>"}'
+    sample, *_ = await writing(f"No.</think>\n\n{reply}", TURNS + "<think>", Prompt(ASKED, format="{}"))
+    assert (sample.thinking, sample.text, sample.reasoning_tokens) == ("No.", reply, len("No.</think>\n\n"))
+
+
 @pytest.mark.parametrize(
-    ("template", "prompt", "named"),
+    ("prompt", "sampling", "named"),
     [
-        (TURNS, Prompt(ASKED, tools=(ADD,)), "tools"),
-        ("{{ tools }}" + TURNS, Prompt(ASKED, tools=(ADD,)), "tools"),
-        (WITH_TOOLS, Prompt(ASKED, tools=(Tool("add", parameters="{"),)), "not JSON"),
-        (TURNS, Prompt(ASKED, format="{}"), "format"),
-        (TURNS, Prompt((Message("user", "Look.", images=("data:,",)),)), "images"),
+        (Prompt((Message("user", "Look.", images=("data:,",)),)), {}, "images"),
+        (Prompt(ASKED), {"extra": '{"verbosity": "low"}'}, "verbosity"),
     ],
 )
-async def test_what_a_checkpoint_cannot_do_is_refused_by_name(writing, template, prompt, named):
+async def test_what_a_checkpoint_cannot_do_is_refused_by_name(writing, prompt, sampling, named):
     with pytest.raises(InputError, match=named):
-        await writing("", template, prompt)
+        await writing("", TURNS, prompt, **sampling)
 
 
 async def test_the_tokens_of_a_branch_whose_engine_fails_are_reported(writing):

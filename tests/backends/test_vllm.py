@@ -76,7 +76,7 @@ async def test_a_request_beyond_the_length_that_vllm_fitted_fails_alone(tmp_path
     engine.add_request = lambda name, prompt, _: lengths.update({name: len(prompt["prompt_token_ids"])})
     engine.abort_request = lambda names: [lengths.pop(name) for name in names]
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    for name in ("vllm", "vllm.sampling_params"):
+    for name in ("vllm", "vllm.config", "vllm.sampling_params"):
         monkeypatch.setitem(sys.modules, name, vllm)
 
     tiny.save(tmp_path, vocab_size=2000)

@@ -3,15 +3,26 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 
 from forethought.backends.folders import fingerprint
-from forethought.backends.tools import CALL_TAGS, schema_of, tagged_calls, turn_of
+from forethought.backends.grammars import Grammars, continuations
+from forethought.backends.tools import (
+    CALL_TAGS,
+    schema_of,
+    tagged_calls,
+    turn_of,
+    with_calls_as_text,
+    with_tools_described,
+)
+from forethought.engine.constraints import Constraint
+from forethought.engine.text import Markers
 from forethought.errors import ForethoughtError, InputError
 from forethought.model import Message, ModelInfo, Prompt, Sampling, Tool, ToolCall
 from forethought.settings import ModelOptions
@@ -23,6 +34,14 @@ THINKING_MAX_TOKENS = 32_768
 
 _TODAY = regex.compile(r"""strftime_now\((["'])([^"']*)\1\)""")
 _QUESTION = (Message("user", "\0"),)
+
+
+class _Mode(NamedTuple):
+    """How a conversation is rendered with the thinking on, off, or left as it is."""
+
+    switch: Mapping[str, object]  # for the template
+    closing: str  # follows the template's text
+    thinks: bool
 
 
 class Checkpoint:
@@ -56,12 +75,8 @@ class Checkpoint:
         self._hidden = {number for number, text in specials.items() if len(text) < 2 or text not in marks}
         defused = [text for text in specials.values() if len(text) > 1 and text not in PLAIN_TAGS]
         self._specials = regex.compile(r"\L<specials>", specials=defused or ["\0\0"])
-        self._switch = {} if options.thinking is None else self._switched(options.thinking)
-        closing = self._end_of_thinking() if can_think else ""
-        self.thinks = bool(closing) and options.thinking is not False and not self._switched_off()
-        # DeepSeek-R1's template has no switch, but its thinking can be closed before it begins.
-        closes = options.thinking is False and (self._tags is THINK or not self._switched_off())
-        self._closing = closing if closes else ""
+        self._mode = lru_cache(lambda asked: self._find_mode(options.thinking if asked is None else asked, can_think))
+        self.thinks = self._mode(None).thinks
         self.render = lru_cache(maxsize=256)(self._render)
         self.encode = lru_cache(maxsize=256)(self._encode)
         self.bias = lru_cache(maxsize=16)(self._bias)
@@ -79,6 +94,9 @@ class Checkpoint:
             continues_prefix=True,
             takes_logit_bias=True,
             bans_text=True,
+            constrains=True,
+            switches_thinking=self.can_think,
+            pauses_thinking=self.can_think,
             contents=self.contents,
         )
 
@@ -103,24 +121,60 @@ class Checkpoint:
         return text
 
     def count(self, prompt: Prompt) -> int:
-        return len(self.encode(prompt))
+        """Where a request can switch the thinking, the longer of the two prompts."""
+        return max(len(self.encode(prompt, thinking)) for thinking in ((True, False) if self.can_think else (None,)))
 
-    def opens_thinking(self, prompt: Prompt) -> bool:
-        return self.render(prompt).rstrip().endswith(self._tags.opening.strip())
+    @property
+    def can_think(self) -> bool:
+        return self._mode(True).thinks
 
-    def question_span(self, prompt: Prompt, question: str) -> range:
+    def starts(self, prompt: Prompt, thinking: bool | None) -> tuple[bool, bool]:
+        """Whether the prompt ends in open thinking, and whether the model is yet to open it."""
+        opened = self.render(prompt, thinking).rstrip().endswith(self._tags.opening.strip())
+        return opened, self._mode(thinking).thinks and not (opened or prompt.thinking or prompt.prefix)
+
+    @cached_property
+    def markers(self) -> Markers:
+        opening, closing = self._tags.opening, self._tags.closing
+        return Markers(
+            self.end_tokens, *continuations(self.tokenizer, (opening, closing, closing[len(closing.rstrip()) :]))
+        )
+
+    def after_thinking(self, prefix: str, *, close: bool) -> list[int]:
+        """The tokens of a prefix that follows a branch's thinking."""
+        text = self._tags.closing + self._defuse(prefix.lstrip("\n")) if close else self._defuse(prefix)
+        return continuations(self.tokenizer, [text])[0]
+
+    def calls_in_own_form(self, prompt: Prompt) -> bool:
+        """A form that only the tokenizer can read has no grammar, so it serves only where nothing is required."""
+        free = prompt.tool_choice in ("auto", "none") and prompt.parallel_calls and not prompt.format
+        readable = self.tokenizer.response_template and "zz_probe" in self._tool_trial[0]
+        return bool(free and readable and not self._tagged_tools[0])
+
+    def constraint(self, prompt: Prompt) -> Constraint | None:
+        tools = prompt.offered if prompt.offered and not self.calls_in_own_form(prompt) else ()
+        if not (prompt.labels or prompt.format or tools):
+            return None
+        with explained(self.name, "constrain the replies of"):
+            return self._grammars.constraint(replace(prompt, tools=tools))
+
+    @cached_property
+    def _grammars(self) -> Grammars:
+        return Grammars(self.tokenizer, self.config.get_text_config().vocab_size, self.end_tokens)
+
+    def question_span(self, prompt: Prompt, question: str, thinking: bool | None = None) -> range:
         """The positions of the tokens that overlap the question's last occurrence in the prompt."""
         if not question:
             return range(0)
         question = self._defuse(question)
-        text = self.render(prompt)
+        text = self.render(prompt, thinking)
         # A short question can also occur in the template's closing words, so its message is found first.
         turn = self._defuse(prompt.messages[-1].content).strip() if prompt.messages else text
         after = text.rfind(turn) + len(turn) if turn in text else len(text)
         start = text.rfind(question, 0, after)
         if start < 0 or not self.tokenizer.is_fast:  # the others give no offsets
             return range(0)
-        offsets = self._tokenize(prompt, return_offsets_mapping=True)["offset_mapping"]
+        offsets = self._tokenize(prompt, thinking, return_offsets_mapping=True)["offset_mapping"]
         inside = [i for i, (begin, end) in enumerate(offsets) if begin < start + len(question) and end > start]
         return range(inside[0], inside[-1] + 1) if inside else range(0)
 
@@ -155,24 +209,33 @@ class Checkpoint:
         size = min(len(self.tokenizer), self.config.get_text_config().vocab_size)
         return [self.decode([token]) for token in range(size)]
 
-    def _render(self, prompt: Prompt) -> str:
-        if prompt.format or any(message.images for message in prompt.messages):
-            asked = "keep to a format" if prompt.format else "read images"
-            raise InputError(f"{self.name} cannot {asked} on this backend. Use a server that can, with base_url.")
-        if prompt.tools and not self._calls_tools:
-            raise InputError(
-                f"{self.name} cannot use tools on this backend: its chat template has none, or its calls have a form "
-                "that is not known. Use a server that can, with base_url."
-            )
+    def _render(self, prompt: Prompt, thinking: bool | None = None) -> str:
+        if any(message.images for message in prompt.messages):
+            raise InputError(f"{self.name} cannot read images on this backend. Use a server that can, with base_url.")
+        self.constraint(prompt)  # a schema that cannot be kept to is refused before any work on its prompt
+        messages, tools = self._conversation(prompt)
         prefix: str = self._defuse(prompt.prefix)
-        if prompt.messages and self.chats:
-            text, closing = self._apply_template(prompt.messages, prompt.tools, self._switch), self._closing
+        if messages and self.chats:
+            mode = self._mode(thinking)
+            text, closing = self._apply_template(messages, tools, mode.switch), mode.closing
         else:
-            text, closing = "".join(f"{self._defuse(message.content)}\n\n" for message in prompt.messages), ""
+            text, closing = "".join(f"{self._defuse(message.content)}\n\n" for message in messages), ""
         if not prompt.thinking:
             return text + closing + prefix
         opening = "" if text.rstrip().endswith(self._tags.opening.strip()) else self._tags.opening
         return "".join((text, opening, self._defuse(prompt.thinking.lstrip()), self._tags.closing, prefix.lstrip("\n")))
+
+    def _conversation(self, prompt: Prompt) -> tuple[Sequence[Message], Sequence[Tool]]:
+        """What the template is given. What it has no place for is written into the messages."""
+        messages: Sequence[Message] = prompt.messages
+        tools = prompt.offered
+        if not (tools or any(message.tool_calls or message.role == "tool" for message in messages)):
+            return messages, tools
+        offers, recalls = self._tagged_tools
+        if self.calls_in_own_form(prompt) or (offers and recalls):
+            return messages, tools
+        messages = with_calls_as_text(messages)
+        return (with_tools_described(messages, tools), ()) if tools and not offers else (messages, tools)
 
     def _template(self, tools: Sequence[Tool] = ()) -> str:
         """Some templates state today's date, which would give every prompt new seeds and keys at midnight."""
@@ -193,18 +256,28 @@ class Checkpoint:
         return text
 
     @cached_property
-    def _calls_tools(self) -> bool:
-        """Whether the template shows the model its tools, and the calls that it writes can be read."""
-        tools, call = (
-            (Tool("zz_probe"),),
-            Message("assistant", "", tool_calls=(ToolCall("zz_probe", "{}", "123456789"),)),
-        )
-        if not self.chats or "zz_probe" not in self._apply_template(_QUESTION, tools, {}):
-            return False
-        if self.tokenizer.response_template:
-            return True
-        calls = tagged_calls(self._apply_template((*_QUESTION, call), tools, {}))[1]
-        return any(found["name"] == "zz_probe" for found in calls)
+    def _tool_trial(self) -> tuple[str, str]:
+        """What the template makes of a tool, and of a conversation in which it was called."""
+        tools, call = (Tool("zz_probe"),), Message("assistant", "", tool_calls=(ToolCall("zz_probe", "{}", "1" * 9),))
+        with suppress(InputError):  # such as from a model with no template
+            return self._apply_template(_QUESTION, tools, {}), self._apply_template((*_QUESTION, call), tools, {})
+        return "", ""
+
+    @cached_property
+    def _tagged_tools(self) -> tuple[bool, bool]:
+        """Whether the template offers tools that are called by JSON in tags, and whether it shows earlier calls so."""
+        offer, called = self._tool_trial
+        recalls = any(found["name"] == "zz_probe" for found in tagged_calls(called)[1])
+        asks_for_them = CALL_TAGS[0] in offer and called.count("zz_probe") == offer.count("zz_probe")
+        return "zz_probe" in offer and (recalls or asks_for_them), recalls
+
+    def _find_mode(self, thinking: bool | None, can_think: bool) -> _Mode:
+        switch = {} if thinking is None else self._switched(thinking)
+        closing = self._end_of_thinking(switch) if can_think else ""
+        if thinking is not False:
+            return _Mode(switch, "", bool(closing) and not self._switched_off(switch))
+        # DeepSeek-R1's template has no switch, but its thinking can be closed before it begins.
+        return _Mode(switch, closing if self._tags is THINK or not self._switched_off(switch) else "", thinks=False)
 
     def _switched(self, thinking: bool) -> dict[str, object]:
         """Each template reads the switch under one of these names, if it has any."""
@@ -216,28 +289,28 @@ class Checkpoint:
             switch["reasoning_effort"] = "high" if thinking else "none"
         return switch
 
-    def _switched_off(self) -> bool:
+    def _switched_off(self, switch: Mapping[str, object]) -> bool:
         """Whether the template has a switch, and it stands at off."""
         now, on, off = (
-            self._apply_template(_QUESTION, (), switch)
-            for switch in (self._switch, *map(self._switched, (True, False)))
+            self._apply_template(_QUESTION, (), each) for each in (switch, *map(self._switched, (True, False)))
         )
         return now == off != on
 
-    def _end_of_thinking(self) -> str:
+    def _end_of_thinking(self, switch: Mapping[str, object]) -> str:
         """What would close the thinking that a reply begins with; nothing, if it begins with none."""
         # Only what follows the question counts: SmolLM3's system message spells out both tags.
-        tags, ending = self._tags, self._apply_template(_QUESTION, (), self._switch).rpartition("\0")[2]
+        tags, ending = self._tags, self._apply_template(_QUESTION, (), switch).rpartition("\0")[2]
         if tags.closing.strip() in ending:
             return ""
         return tags.closing if tags.opening.strip() in ending else tags.opening + tags.closing
 
-    def _encode(self, prompt: Prompt) -> tuple[int, ...]:
-        return tuple(self._tokenize(prompt)["input_ids"])
+    def _encode(self, prompt: Prompt, thinking: bool | None = None) -> tuple[int, ...]:
+        return tuple(self._tokenize(prompt, thinking)["input_ids"])
 
-    def _tokenize(self, prompt: Prompt, **options: bool) -> Any:
+    def _tokenize(self, prompt: Prompt, thinking: bool | None, **options: bool) -> Any:
+        text = self.render(prompt, thinking)
         templated = bool(prompt.messages and self.chats)  # a template writes its own special tokens
-        return self.tokenizer(self.render(prompt), add_special_tokens=not templated, verbose=False, **options)
+        return self.tokenizer(text, add_special_tokens=not templated, verbose=False, **options)
 
     def _defuse(self, value: Any) -> Any:
         """Keep `<|im_end|>` in a question or a tool from ending its turn, by putting a zero-width space inside it."""

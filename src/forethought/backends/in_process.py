@@ -1,6 +1,7 @@
 """What the local and vLLM backends share: a checkpoint's prompts become jobs for an engine on its own thread."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -33,7 +34,7 @@ class InProcessModel:
     def __init__(self, checkpoint: Checkpoint, info: ModelInfo, start: Callable[[], Decoder]) -> None:
         self.checkpoint, self.info = checkpoint, info
         self.worker = Worker(start)
-        self._streams: dict[Job, tuple[Stream, Prompt]] = {}
+        self._streams: dict[Job, tuple[Stream, Request, int]] = {}  # with the prompt tokens that it pays for
         self._prefills: dict[Job, asyncio.Future[Prefill]] = {}
 
     def check(self, prompt_tokens: int, limit: int, sampling: Sampling | None) -> None:
@@ -53,25 +54,23 @@ class InProcessModel:
         streams: list[Stream] = []
         rounds: dict[tuple[int, ...], list[Job]] = {}
         for request in requests:
-            if self.info.thinks and request.sampling.thinking is False and not request.prompt.thinking:
-                request = replace(request, prompt=replace(request.prompt, thinking="\n"))  # closed before it begins
             try:
-                tokens = self.checkpoint.encode(request.prompt)
+                tokens, paid = self._encode(request)
                 job = self._branch(tokens, request)
             except InputError as error:
                 streams.append(Stream(lambda: None))
                 streams[-1].fail(error)
             else:
                 streams.append(Stream(partial(self.worker.cancel, job)))
-                self._streams[job] = streams[-1], request.prompt
+                self._streams[job] = streams[-1], request, paid
                 rounds.setdefault(tokens, []).append(job)
         self._submit(rounds)
         return streams
 
     async def prefill(self, request: PrefillRequest) -> Prefill:
         checkpoint = self.checkpoint
-        tokens = checkpoint.encode(request.prompt)
-        question = checkpoint.question_span(request.prompt, request.question)
+        tokens = checkpoint.encode(request.prompt, request.sampling.thinking)
+        question = checkpoint.question_span(request.prompt, request.question, request.sampling.thinking)
         steps = checkpoint.allowance(len(tokens), request.content_steps)
         self.check(len(tokens), steps, None)
         labels = checkpoint.first_tokens(request.labels)
@@ -87,8 +86,18 @@ class InProcessModel:
     async def aclose(self) -> None:
         self.worker.close()
         await asyncio.sleep(0)  # lets the last updates through
-        for stream, _ in self._streams.values():  # these were waiting for the weights
+        for stream, *_ in self._streams.values():  # these were waiting for the weights
             stream.fail(BackendError("The model is closed.", fatal=True))
+
+    def _encode(self, request: Request) -> tuple[tuple[int, ...], int]:
+        """The prompt's tokens, and how many of them no earlier sample of the same branch has paid for."""
+        prompt, sampling = request.prompt, request.sampling
+        if sampling.begun and prompt.thinking:
+            start = self.checkpoint.encode(replace(prompt, prefix="", thinking=""), sampling.thinking)
+            closing = self.checkpoint.after_thinking(prompt.prefix, close=sampling.closes_thinking)
+            return (*start, *sampling.begun, *closing), len(closing)
+        start = self.checkpoint.encode(prompt, sampling.thinking)
+        return start + sampling.begun, len(start)
 
     def _branch(self, tokens: tuple[int, ...], request: Request) -> BranchJob:
         checkpoint, prompt, sampling = self.checkpoint, request.prompt, request.sampling
@@ -96,12 +105,21 @@ class InProcessModel:
         for token, _ in sampling.logit_bias:
             if not 0 <= token < vocabulary:
                 raise InputError(f"logit_bias names token {token}, but the tokens run from 0 to {vocabulary - 1}.")
+        if extra := json.loads(sampling.extra or "{}"):
+            raise InputError(f"{self.info.name} takes no {', '.join(extra)} on this backend. Leave that out.")
         limit = checkpoint.allowance(len(tokens), sampling.max_tokens)
         self.check(len(tokens), limit, sampling)
-        opened = checkpoint.opens_thinking(prompt)
-        thinks = checkpoint.thinks and not (opened or prompt.thinking or prompt.prefix)
+        if prompt.thinking:  # the reply begins afresh, so the earlier tokens are only a prompt
+            sampling = replace(sampling, begun=())
+        opened, thinks = checkpoint.starts(prompt, sampling.thinking)
         transcript = Transcript(checkpoint.decode, tokens, sampling, opened=opened, thinks=thinks)
-        return BranchJob(len(tokens), sampling, limit, request.seed, transcript, checkpoint.end_tokens)
+        if not sampling.closes_thinking:
+            transcript.begin_reply()
+        constraint = checkpoint.constraint(prompt)
+        must_open = bool(constraint and thinks and not sampling.begun)
+        return BranchJob(
+            len(tokens), sampling, limit, request.seed, transcript, checkpoint.markers, constraint, must_open=must_open
+        )
 
     def _submit(self, rounds: dict[tuple[int, ...], list[Job]]) -> None:
         if rounds:
@@ -111,22 +129,28 @@ class InProcessModel:
     def _deliver(self, updates: list[Update]) -> None:
         for job, update in updates:
             if isinstance(update, Chunk):
-                self._streams[job][0].put(update)
+                stream, request, _ = self._streams[job]
+                stream.put(replace(update, text="") if request.prompt.offered else update)  # it may yet be a call
             elif isinstance(job, BranchJob):
-                stream, prompt = self._streams.pop(job)
-                if isinstance(update, Sample) and prompt.tools and update.finish == "stop":
-                    before = self.checkpoint.encode(prompt)
-                    stream.finish(with_tool_calls(update, prompt.tools, self.checkpoint.tokenizer, before, job.tokens))
-                elif isinstance(update, Sample):
-                    stream.finish(update)
+                stream, request, paid = self._streams.pop(job)
+                if isinstance(update, Sample):
+                    self._finish(stream, request, replace(update, prompt_tokens=paid))
                 elif isinstance(update, Exception):
-                    spent = Usage(job.prompt_tokens, len(job.tokens), estimated=True)  # the prompt may be shared
+                    spent = Usage(paid, len(job.tokens), estimated=True)  # the prompt may be shared
                     stream.fail(FailedAttempt(update, spent) if job.tokens else update)
             elif not (future := self._prefills.pop(job)).done():
                 if isinstance(update, Prefill):
                     future.set_result(update)
                 elif isinstance(update, Exception):
                     future.set_exception(update)
+
+    def _finish(self, stream: Stream, request: Request, sample: Sample) -> None:
+        if (prompt := request.prompt).offered:
+            if sample.finish == "stop":
+                reader = self.checkpoint.tokenizer if self.checkpoint.calls_in_own_form(prompt) else None
+                sample = with_tool_calls(sample, prompt.tools, self._encode(request)[0], reader)
+            stream.put(Chunk(sample.text, 0))
+        stream.finish(sample)
 
 
 def too_little_cache(capacity: int, prompt_tokens: int, *, branch: bool) -> InputError:

@@ -26,6 +26,7 @@ class LocalModel(InProcessModel):
             signals="free",
             reads_labels=True,
             gives_hidden=not plan.plain,
+            layers=0 if plan.plain else checkpoint.config.get_text_config().num_hidden_layers,
             parameters=plan.parameters,
             notes=notes,
         )

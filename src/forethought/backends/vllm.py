@@ -13,6 +13,7 @@ import torch
 from forethought.backends.chat import Checkpoint, explained
 from forethought.backends.in_process import InProcessModel, too_little_cache
 from forethought.engine import hardware
+from forethought.engine.constraints import GrammarConstraint, LabelConstraint
 from forethought.engine.jobs import BranchJob, Job, SignalJob
 from forethought.engine.sampling import TOP_CONFIDENCE
 from forethought.errors import InputError
@@ -83,10 +84,15 @@ class VllmModel(InProcessModel):
 
 
 class VllmEngine:
-    """vLLM as a `Decoder`. A job that says it is done is aborted."""
+    """vLLM as a `Decoder`. A job that says it is done is aborted.
+
+    vLLM cannot change a request under way. So where a branch is given tokens, or comes under another constraint, its
+    request is aborted and made anew from the cached tokens.
+    """
 
     def __init__(self, options: dict[str, Any], bias: Callable[[Sampling], dict[int, float]]) -> None:
         from vllm import EngineArgs, LLMEngine
+        from vllm.config import StructuredOutputsConfig
 
         arguments = EngineArgs(
             **options,
@@ -94,63 +100,73 @@ class VllmEngine:
             max_logprobs=TOP_SIGNALS,
             generation_config="vllm",  # the checkpoint's own settings are in each request already
             disable_log_stats=True,
+            structured_outputs_config=StructuredOutputsConfig(backend="guidance"),  # which reads our grammars
         )
         self.vllm = LLMEngine.from_engine_args(arguments)
         self._vocabulary: int = self.vllm.model_config.get_vocab_size()
         self._capacity: int = self.vllm.model_config.max_model_len
         self._bias = bias
-        self._refused: list[Job] = []
+        self._ended: list[Job] = []  # without a step
         self._names = map(str, itertools.count())
         self._jobs: dict[str, Job] = {}
+        self._prompts: dict[str, Sequence[int]] = {}
 
     def add(self, prompt: Sequence[int], jobs: Sequence[Job]) -> None:
         for job in jobs:
-            if len(prompt) >= self._capacity:
-                job.error = too_little_cache(self._capacity, len(prompt), branch=False)
-                self._refused.append(job)
+            tokens = list(prompt)
+            if isinstance(job, BranchJob):
+                job.take_forced(figures=2)
+                tokens += job.tokens
+            if len(tokens) >= self._capacity and not job.done:
+                job.error = too_little_cache(self._capacity, len(prompt), branch=len(tokens) > len(prompt))
+            if job.done or job.error:
+                self._ended.append(job)
                 continue
             name = next(self._names)
-            self.vllm.add_request(name, {"type": "token", "prompt_token_ids": list(prompt)}, self._parameters(job))
-            self._jobs[name] = job
+            self.vllm.add_request(name, {"type": "token", "prompt_token_ids": tokens}, self._parameters(job))
+            self._jobs[name], self._prompts[name] = job, prompt
 
     def cancel(self, jobs: Collection[Job]) -> None:
         self._abort([name for name, job in self._jobs.items() if job in jobs])
-        self._refused = [job for job in self._refused if job not in jobs]
+        self._ended = [job for job in self._ended if job not in jobs]
 
     def reset(self) -> None:
         self._abort(list(self._jobs))
-        self._refused = []
+        self._ended = []
 
     def step(self) -> list[Job]:
-        if self._refused:
-            refused, self._refused = self._refused, []
-            return refused
-        advanced = {}
+        if self._ended:
+            ended, self._ended = self._ended, []
+            return ended
+        advanced, changed = {}, {}
         for output in self.vllm.step():
             job, new = self._jobs[output.request_id], output.outputs[0]
-            for place, token in enumerate(new.token_ids):
+            for place in range(len(new.token_ids)):
                 if isinstance(job, SignalJob) and not job.done:
                     self._read(job, output.prompt_logprobs, new.logprobs, place)
-                elif isinstance(job, BranchJob) and not job.done:
-                    chosen, *top = _position(new.logprobs, place)[1]
-                    job.take(token, [chosen, sum(top) / len(top)])
+                elif isinstance(job, BranchJob) and not job.done and _take(job, new.logprobs, place):
+                    changed[output.request_id] = self._prompts[output.request_id]
+                    break
             if new.finish_reason == "length" and not job.done:
                 # Not a sample that was cut off: with more memory, the same request would have gone on.
                 job.error = too_little_cache(self._capacity, job.prompt_tokens, branch=isinstance(job, BranchJob))
             elif output.finished and not job.done:
                 raise RuntimeError(f"vLLM ended a branch early ({new.finish_reason})")
             advanced[output.request_id] = job
-        self._abort([name for name, job in advanced.items() if job.done or job.error])
+        self._abort([name for name, job in advanced.items() if job.done or job.error or name in changed])
+        for name, prompt in changed.items():
+            if not advanced[name].error:
+                self.add(prompt, [advanced.pop(name)])
         return list(advanced.values())
 
     def _abort(self, names: list[str]) -> None:
         for name in names:
-            del self._jobs[name]
+            del self._jobs[name], self._prompts[name]
         if names:
             self.vllm.abort_request(names)
 
     def _parameters(self, job: Job) -> Any:
-        from vllm.sampling_params import RequestOutputKind, SamplingParams
+        from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
         common = {
             "ignore_eos": True,
@@ -163,14 +179,20 @@ class VllmEngine:
             # Asking about the prompt makes vLLM compute all of it afresh.
             prompt_top = top if job.unread else None
             return SamplingParams(temperature=0, max_tokens=None, logprobs=top, prompt_logprobs=prompt_top, **common)
-        sampling = job.sampling
+        sampling, held = job.sampling, job.constraint
         return SamplingParams(
             temperature=sampling.temperature,
             top_p=sampling.top_p,
             top_k=sampling.top_k,
             min_p=sampling.min_p,
             repetition_penalty=sampling.repetition_penalty,
-            max_tokens=sampling.max_tokens,
+            presence_penalty=sampling.presence_penalty,
+            frequency_penalty=sampling.frequency_penalty,
+            structured_outputs=StructuredOutputsParams(grammar=held.source)
+            if isinstance(held, GrammarConstraint)
+            else None,
+            allowed_token_ids=held.allowed() if isinstance(held, LabelConstraint) else None,
+            max_tokens=job.limit,
             seed=job.random.getrandbits(31),
             logit_bias=self._bias(sampling) or None,
             logprobs=TOP_CONFIDENCE,
@@ -193,6 +215,15 @@ class VllmEngine:
         logits = each.log().minimum(top.min()).repeat(self._vocabulary)
         logits[tokens[1:]] = top
         return logits
+
+
+def _take(job: BranchJob, logprobs: Any, place: int) -> bool:
+    """Give the branch vLLM's token, and say whether its request has to be made anew."""
+    (token, *others), (chosen, *top) = _position(logprobs, place)
+    held = job.constraint
+    job.take(token, [chosen, sum(top) / len(top)], list(zip(others, top, strict=True)))
+    changed = job.forced or job.tokens[-1] != token or job.constraint is not held or isinstance(held, LabelConstraint)
+    return bool(changed) and not job.done
 
 
 def _position(logprobs: Any, place: int) -> tuple[list[int], list[float]]:

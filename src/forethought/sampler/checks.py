@@ -11,13 +11,12 @@ MOST_ALTERNATIVES = 20
 
 
 def check(info: ModelInfo, prompt: Prompt, sampling: Sampling) -> None:
-    pauses = sampling.begun or sampling.pause_after or sampling.pause_before
     for asked, offered, what in (
         (prompt.prefix or prompt.thinking, info.continues_prefix, "continue a reply that is already begun"),
         (sampling.logit_bias, info.takes_logit_bias, "bias logits"),
         (sampling.banned, info.bans_text, "ban tokens"),
         (sampling.layers, info.layers, "give hidden states"),
-        (pauses, info.pauses_thinking, "pause its thinking"),
+        (sampling.begun or sampling.pauses, info.pauses_thinking, "pause its thinking"),
     ):
         if asked and not offered:
             raise InputError(f"{info.name} cannot {what} on this backend. Use the local one.")

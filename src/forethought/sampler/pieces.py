@@ -25,8 +25,9 @@ def stretch_of(whole: Sample, sampling: Sampling) -> Sample | None:
     if len(whole.tokens) <= start or whole.tokens[:start] != sampling.begun:
         return None
     pieces = [whole.thinking[begin:end] for begin, end in pairwise((0, *whole.offsets[: whole.reasoning_tokens]))]
-    for place in range(start + 1, len(pieces)):
-        if place - start == sampling.pause_after or pieces[place].strip() in sampling.pause_before:
+    for place in range(start + 1, len(pieces[: sampling.thinking_tokens])):
+        due = place - start >= (sampling.pause_after or len(pieces)) or pieces[place].strip() in sampling.pause_before
+        if due and whole.offsets[place - 1]:
             return replace(_between(beginning(whole, place), start, place), finish="paused")
     return _between(whole, start, whole.generated_tokens)
 

@@ -1,7 +1,7 @@
 """One round: each sample is taken from the store, awaited from whoever is drawing it, or drawn and stored."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
@@ -10,7 +10,7 @@ from forethought.model import Chunk, Request, Sample, Usage
 from forethought.sampler import keys, servers
 from forethought.sampler.attempts import Attempts
 from forethought.sampler.costs import charged
-from forethought.sampler.pieces import beginning
+from forethought.sampler.pieces import beginning, stretch_of
 from forethought.sampler.spans import RoundSpan
 from forethought.thinking import THINK
 
@@ -71,7 +71,7 @@ class SampleRound:
             span.samples = ()  # they point back at it, and such a cycle would hold them until the collector ran
 
     async def _reuse(self) -> None:
-        sampler, found = self._sampler, self.stored()
+        sampler, found = self._sampler, self._stored()
         if any(sample.served_by or sample.fingerprint for sample in found.values()):
             found = await self._confirmed(found)
         own = self._own_keys()
@@ -86,11 +86,11 @@ class SampleRound:
         sampler, prompt, sampling, before = self._sampler, self._span.prompt, self._span.sampling, self._own_keys()
         await servers.confirm(sampler, prompt, sampling)
         if self._own_keys() is not before:
-            found, before = self.stored(), self._own_keys()
+            found, before = self._stored(), self._own_keys()
         await servers.compare(sampler, prompt, sampling, self._prompt_key, found)
-        return found if self._own_keys() is before else self.stored()
+        return found if self._own_keys() is before else self._stored()
 
-    def stored(self) -> dict[int, Sample]:
+    def _stored(self) -> dict[int, Sample]:
         """A sample that was cut by this rule comes before a whole one, since it is the one that earlier runs used."""
         if not (self._sampler.store and self._open):
             return {}
@@ -98,7 +98,22 @@ class SampleRound:
         wanted += [(index, self._cut_key(key)) for index, key in wanted if self._cut]
         stored = self._sampler.store.samples([key for _, key in wanted])
         found = {index: self._usable(key, stored[key]) for index, key in wanted if key in stored}
-        return {index: sample for index, sample in found.items() if sample}
+        return self._stretches(self._open.keys() - found.keys()) | {index: one for index, one in found.items() if one}
+
+    def _stretches(self, indices: Collection[int]) -> dict[int, Sample]:
+        """Where a round asks for stretches of thinking, those that can be cut from whole samples in the store."""
+        sampler, store, asked = self._sampler, self._sampler.store, self._span.sampling
+        if not (store and indices and (asked.begun or asked.pauses)) or self._span.prompt.thinking:
+            return {}
+        limit = asked.max_tokens + len(asked.begun)
+        whole = replace(asked, max_tokens=limit, begun=(), pause_after=None, pause_before=())
+        wanted = keys.sample_keys(sampler.identity, self._prompt_key, whole, sampler.seed, indices)
+        stored = store.samples(list(wanted.values()))
+        return {
+            index: store.put_sample(self._own_keys()[index], stretch)
+            for index, key in wanted.items()
+            if key in stored and (stretch := stretch_of(stored[key], asked))
+        }
 
     def _usable(self, key: str, stored: Sample) -> Sample | None:
         """Version 1 of the store has samples that only their request can explain."""
@@ -173,5 +188,5 @@ class SampleRound:
         return f"{key}~{self._cut.name}" if self._cut else key
 
     def missing(self) -> dict[int, str]:
-        found = self.stored()
+        found = self._stored()
         return {index: key for index, key in self._own_keys().items() if index not in found}

@@ -136,6 +136,8 @@ class Sampler:
     ) -> RoundSpan:
         if self._changes:
             sampling = replace(sampling, **self._changes)
+        if sampling.layers and (sampling.begun or sampling.pauses):  # states are a mean over a whole branch
+            sampling = replace(sampling, layers=())
         if self._token_limit and sampling.max_tokens > self._token_limit:
             sampling = replace(sampling, max_tokens=self._token_limit)
         span = RoundSpan(self.span, prompt, sampling)
@@ -181,26 +183,24 @@ class Sampler:
         Gives the whole branch so far. It is "paused", unless the model ended its thinking and replied. The stretches
         add up to the sample that `sample` gives for this index, and if the store has that, they are cut from it.
         """
-        sampling = replace(sampling, layers=())  # a mean over one stretch is of no use
         begun = so_far.tokens if so_far else ()
-        asked = replace(sampling, begun=begun, pause_after=tokens, pause_before=tuple(until))
-        if self.store and (wanted := self.missing(prompt, asked, [index])):
-            stored = SampleRound(self, self._round(prompt, sampling, [index], None), None, lambda *_: None).stored()
-            if stored and (stretch := pieces.stretch_of(stored[index], asked)):
-                self.store.put_sample(wanted[index], stretch)
+        left = self._round(prompt, sampling, (), None).sampling.max_tokens - len(begun)
+        asked = replace(sampling, max_tokens=left, begun=begun, pause_after=tokens, pause_before=tuple(until))
         stretch = await self.sample(prompt, asked, index)
         return pieces.joined(so_far, stretch) if so_far else stretch
 
     async def conclude(
-        self, prompt: Prompt, sampling: Sampling, so_far: Sample, lead: str = "", index: int = 0
+        self, prompt: Prompt, sampling: Sampling, so_far: Sample, lead: str = "", index: int = 0, *, close: bool = True
     ) -> Sample:
         """Close the thinking of a paused branch, begin its reply with `lead`, and draw the rest under `sampling`.
 
         The text includes `lead`, but the counts and confidences are of the new tokens alone. The branch's cache is
         shared, so only the closing tag and `lead` are paid for as a prompt. The branch itself can still think on.
+        Without `close` there is no closing tag, and `lead` stands in the thinking.
         """
         prompt = replace(prompt, thinking=so_far.thinking or "\n", prefix=lead)
-        rest = await self.sample(prompt, replace(sampling, begun=so_far.tokens, thinking_tokens=None), index)
+        sampling = replace(sampling, begun=so_far.tokens, thinking_tokens=None, closes_thinking=close)
+        rest = await self.sample(prompt, sampling, index)
         return replace(rest, text=lead + rest.text, thinking=so_far.thinking.strip(), offsets=())
 
     async def chances(self, prompt: Prompt, labels: Sequence[str]) -> tuple[float, ...] | None:
