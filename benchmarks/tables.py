@@ -11,6 +11,7 @@ Run again, it continues from the stored samples.
 import argparse
 import csv
 import json
+import logging
 import random
 import re
 import tempfile
@@ -24,7 +25,7 @@ from forethought.report.statistics import wilson
 from forethought.settings.groups import DEFAULT_MODEL
 from forethought.tasks.attachments import attach
 
-SEED, TUNING_TABLES, MOST_CELLS = 0, 6, 50
+SEED, TUNING_TABLES, MOST_CELLS = 0, 6, 80
 TOLERANCE = 0.01  # relative: the golds are rounded to two decimals, and a chain's long division need not be exact
 # Both see the same four worked examples, and draw one greedy sample.
 SHARED = {"temperature": 0, "num_fewshot": 4, "max_tokens": 200, "tolerance": TOLERANCE}
@@ -110,6 +111,7 @@ def main():
     parser.add_argument("--split", choices=("test", "tune"), default="test")
     parser.add_argument("--limit", type=int, default=100)
     options = parser.parse_args()
+    logging.getLogger("forethought.tasks.cells").setLevel(logging.ERROR)  # it warns of the tables that are passed over
 
     settings = {"model": options.model, "precision": options.precision, **SHARED}
     summary = {"version": 1, "split": options.split, **settings, "results": {}}

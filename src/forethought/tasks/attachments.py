@@ -186,8 +186,8 @@ def _view(name: str, columns: list[Column], whole: bool, labelled: bool) -> str:
         lines.append(line(shown(column.cells[row]) + "%" * (row in column.percents) for column in columns))
     if not labelled:
         lines.append("Types: " + ", ".join(f"{c.type} in {c.unit}" if c.unit else c.type for c in columns))
-    elif any(column.unit for column in columns):
-        lines.append("Units: " + ", ".join(f"{c.name} in {c.unit}" for c in columns if c.unit))
+    elif percentages := [column.name for column in columns if column.unit == "%"]:
+        lines.append(f"In percent: {', '.join(percentages)}")
     return "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ from datetime import datetime, time
 from forethought.errors import InputError
 from forethought.sandbox.attachments import ColumnType
 
-_MISSING = re.compile(r"(?i)[$€£¥]? ?[-–—]*|n/?a|nan|null|none|#[\w/]+[!?]?")
+_MISSING = re.compile(r"(?i)[$€£¥]? ?[-–—]* ?%?|n/?a|nan|null|none|#[\w/]+[!?]?")
 _AMOUNT = re.compile(
     r"(?P<before>[-−+( $€£¥]*+)(?P<digits>[\d.,'’\s]*\d)(?P<exponent>[eE][-+]?\d{1,3})?(?P<after>[-)%$€£¥\s]*+)"
 )

@@ -97,7 +97,7 @@ def _sheet(content: bytes) -> Grid:
 
 
 def _below_header(grid: Grid, separator: str = ",") -> list[Column]:
-    """Without titles, notes, rules, empty rows and columns, and the header's repetitions."""
+    """Without titles, notes, rules, rows of signs, empty rows and columns, and the header's repetitions."""
     rows = [[cell.strip() for cell in row] for row in grid]
     used = sorted({place for row in rows for place, cell in enumerate(row) if cell})
     rows = [[row[place] if place < len(row) else "" for place in used] for row in rows]
@@ -108,7 +108,7 @@ def _below_header(grid: Grid, separator: str = ",") -> list[Column]:
     while end and len(used) > 1 and not any(rows[end - 1][1:]):
         end -= 1
     end = next((row for row in range(end, len(rows)) if not any(rows[row])), len(rows))
-    header, *body = [row for row in rows[:end] if "".join(row).strip("-:=`")] or [[]]
+    header, *body = [row for row in rows[:end] if "".join(row).strip("-:=`$€£¥%()")] or [[]]
     body = [row for row in body if row != header]
     cells = [(name, each) for name, *each in zip(header, *body, strict=True) if name or any(each)]
     if not body:
