@@ -11,7 +11,7 @@ from forethought.settings import consent
 from forethought.settings.declaring import declared
 from forethought.settings.documents import read_yaml
 from forethought.settings.groups import ModelOptions, is_code, is_path
-from forethought.settings.values import Settings, layered
+from forethought.settings.values import SERVER, Settings, layered
 
 # The keys of each block.
 _GENERATION = ("max_tokens", "max_new_tokens", "temperature", "top_p", "top_k", "stop", "do_sample")
@@ -44,12 +44,14 @@ def over_file(path: Path, flags: Mapping[str, Any]) -> Settings:
         raise InputError(f"{path} has several models ({', '.join(models)}). Choose one with --model.")
     name = next(iter(models), None) if name is None else str(name)
     if name in models:
-        values |= {"model": name} | models[name]
+        values = _for_entry(values, models[name]) | {"model": name} | models[name]
         shared -= models[name].keys() & ModelOptions.names()
         shared |= models[name].keys() - ModelOptions.names()
         flags.pop("model", None)
     elif name and not (values | flags).get("base_url") and _is_mistyped(name, models):
         raise InputError(f"{path} has no model {name!r}. {suggest(name, models)}")
+    if (cheap := str(flags.get("cheap", values.get("cheap")))) in models:
+        (flags if "cheap" in flags else values)["cheap"] = f"{path}:{cheap}"
     if is_code(values.get("strategy")) or "trust_workflow" in values:
         raise InputError(f"{path} cannot name a .py strategy, or set trust_workflow. Give that as a flag.")
     for key, value in values.items():
@@ -66,6 +68,13 @@ def over_file(path: Path, flags: Mapping[str, Any]) -> Settings:
         consent.require([consent.to_reach(settings.given)], path, flags)
     settings.shared = frozenset(shared - flags.keys())
     return settings
+
+
+def _for_entry(top: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
+    """The top level, without its server and that one's key if the entry runs elsewhere."""
+    url = top.get("base_url")
+    elsewhere = url and (entry.get("base_url", url) != url or str(entry.get("backend", "http")).lower() != "http")
+    return {name: value for name, value in top.items() if not (elsewhere and name in SERVER)}
 
 
 def _fixed_vote(settings: Settings) -> Settings:
