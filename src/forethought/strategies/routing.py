@@ -1,43 +1,53 @@
-"""Easy questions go to a cheaper model. Its own prefill decides which they are, so the main model never sees them."""
+"""A cascade that decides from the cheap model's prefill, so that a hard question costs no cheap reply."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from forethought.errors import InputError
-from forethought.model import ModelInfo, Prompt, Sampling
+from forethought.model import ModelInfo, Prompt, Sampling, Usage
 from forethought.policies import Allocator
 from forethought.policies.allocation import SignalOptions, allocator_for, allocator_id, load_allocator, signals_for
 from forethought.policies.fitted import Fitted, Subject
 from forethought.records import Answer, Exemplar, Question
 from forethought.sampler import Sampler
-from forethought.settings import ModelOptions, Options, Settings, StrategyOptions, Trait, setting
-from forethought.settings.declaring import Share, Text
-from forethought.settings.files import over_file
-from forethought.settings.values import PRICES
-from forethought.strategies.registry import honoured, refuse_unused
+from forethought.settings import ModelOptions, Options, Settings, Trait, setting
+from forethought.settings.declaring import Share
+from forethought.strategies.cascade import CheapOptions, cheap_config, cheap_settings
+from forethought.strategies.registry import honoured
+from forethought.strategies.rungs import CALIBRATED, Rung, RungOutcome, climb
 from forethought.strategies.strategy import Strategy
 from forethought.strategies.vote import CONTENT_STEPS, Vote
 
 
 class RouteOptions(Options):
-    title = "Routing"
+    title, place = "Routing", 27
     advice = "It is for --strategy route."
 
-    cheap: Text | None = setting(None, "The model that answers easy questions, or a YAML file of its settings.")
     route_threshold: Share = setting(0.7, "The predicted success rate from which the cheap model answers.")
 
-    @property
-    def file(self) -> Path | None:
-        path = Path(self.cheap or "")
-        return path.expanduser() if path.suffix.lower() in (".yaml", ".yml") else None
+
+class PredictedRung(Rung):
+    """The allocator is fitted to this rung's model, and says how likely one of its samples is to be right."""
+
+    def _make(self, info: ModelInfo) -> Vote:
+        vote = super()._make(info)  # it has no allocator if its count is fixed
+        vote.allocator = vote.allocator or allocator_for(self.settings, info, vote.prompt_id)
+        vote.signals = signals_for(self.settings, info)
+        return vote
+
+    async def attempt(self, sampler: Sampler, question: Question, below: Sequence[Answer]) -> RungOutcome:
+        vote = self.vote_on(sampler.info)
+        assert vote.allocator
+        prefill = await vote.prefill(sampler, question)
+        if (success := vote.allocator.prior(question.text, prefill).success) is None:
+            raise InputError("To route, the allocator must give a success rate: return `branches, success`.")
+        is_easy = success >= self.settings[RouteOptions].route_threshold
+        answer = await vote(sampler, question, prefill) if is_easy else None
+        return RungOutcome(answer, is_easy, {"predicted_success": success})
 
 
 class Route(Strategy):
-    """The allocator is fitted to the cheap model, and says how likely one of its samples is to be right."""
-
     name = "route"
     served = False
     allocator: Allocator
@@ -45,7 +55,8 @@ class Route(Strategy):
     @classmethod
     def honours(cls, settings: Settings) -> set[str]:
         cheap = honoured(_cheap_settings(settings)) - ModelOptions.names(Trait.OPENS_MODEL)
-        return cheap | honoured(_main_settings(settings)) | RouteOptions.names() | {"allocator", "signal"}
+        own = {"allocator", "signal", *RouteOptions.names(), *CheapOptions.names()}
+        return (cheap | honoured(_main_settings(settings)) | own) - CALIBRATED
 
     @classmethod
     def takes_worded_exemplars(cls, settings: Settings) -> bool:
@@ -53,48 +64,33 @@ class Route(Strategy):
 
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> None:
         super().__init__(settings, info, exemplars)
-        self._options, self._cheap = settings[RouteOptions], _cheap_settings(settings)
-        self._main = Vote(_main_settings(settings), info, exemplars)
-        self._cheap_vote: Vote | None = None
+        self._cheap, main = _cheap_settings(settings), Rung("main", _main_settings(settings), exemplars)
+        self._rungs = [PredictedRung("cheap", self._cheap, exemplars, self._cheap), main]
+        self._main = main.vote_on(info)
         self.allocator = load_allocator(self._cheap[SignalOptions].allocator or "")
         self.notes, self.other_models = self._main.notes, [self._cheap]
 
     @property
     def label(self) -> str:
-        return f"route-{self._options.route_threshold:g}"
+        return f"route-{self.settings[RouteOptions].route_threshold:g}"
 
     @property
     def config(self) -> dict[str, Any]:
-        routing = {"cheap_model": self._cheap.model, "allocator_id": allocator_id(self.allocator)}
-        if file := self._options.file:
-            routing["cheap_id"] = hashlib.blake2b(file.read_bytes(), digest_size=8).hexdigest()
-        return self._main.config | {"adaptive_branching": True, "prompt_id": None} | routing
+        own = {"adaptive_branching": True, "prompt_id": None, "allocator_id": allocator_id(self.allocator)}
+        return self._main.config | own | cheap_config(self.settings, self._cheap)
 
     def openings(self, question: Question) -> Sequence[tuple[Prompt, Sampling]]:
         return self._main.openings(question)
 
     async def __call__(self, sampler: Sampler, question: Question) -> Answer:
-        cheap, main = sampler.child(self._cheap, name="cheap"), sampler.child(name="main")
-        vote = self._vote_on(cheap.info)
-        prefill = await vote.prefill(cheap, question)
-        if (success := self.allocator.prior(question.text, prefill).success) is None:
-            raise InputError("To route, the allocator must give a success rate: return `branches, success`.")
-        is_easy = success >= self._options.route_threshold
-        chosen, answer = cheap, await vote(cheap, question, prefill) if is_easy else None
-        if answer is None or answer.value is None:
-            chosen, answer = main, await self._main(main, question)
-        usage = {"cheap": asdict(cheap.usage), "main": asdict(main.usage)}
-        route = {"model": chosen.info.name, "predicted_success": success, "usage": usage}
-        return replace(answer, usage=sampler.usage, trace={**answer.trace, "route": route})
-
-    def _vote_on(self, info: ModelInfo) -> Vote:
-        """The cheap model is opened by the first question, and only then is it known what it can do."""
-        if self._cheap_vote is None:
-            vote = Vote(self._cheap, info, self.exemplars)  # it has no allocator if its count is fixed
-            vote.allocator = vote.allocator or allocator_for(self._cheap, info, vote.prompt_id)
-            vote.signals = signals_for(self._cheap, info)
-            self._cheap_vote = vote
-        return self._cheap_vote
+        answer = await climb(self._rungs, sampler, question)
+        tried = {rung["name"]: rung for rung in answer.trace["rungs"]}
+        route = {
+            "model": tried[answer.rung]["model"],
+            "predicted_success": tried["cheap"].get("predicted_success"),
+            "usage": {name: tried[name]["usage"] if name in tried else asdict(Usage()) for name in ("cheap", "main")},
+        }
+        return replace(answer, trace={**answer.trace, "route": route})
 
 
 def _main_settings(settings: Settings) -> Settings:
@@ -102,17 +98,7 @@ def _main_settings(settings: Settings) -> Settings:
 
 
 def _cheap_settings(settings: Settings) -> Settings:
-    """A name changes the model alone. A file's model inherits none of the main one's backend, server or key."""
-    options = settings[RouteOptions]
-    if options.cheap is None:
-        raise InputError("Strategy route needs a model for the easy questions. Name it with --cheap.")
-    if options.file:
-        own = over_file(options.file, {"trust_workflow": settings[StrategyOptions].trust_workflow})
-        cheap = settings.without({*ModelOptions.names(Trait.OPENS_MODEL), *PRICES}).changed(**own.given)
-        used = honoured(cheap.changed(strategy="adaptive")) - {"exemplars"} | {"allocator", "signal"}
-        refuse_unused(own, used, f"The cheap model of {options.file}")
-    else:
-        cheap = settings.changed(model=options.cheap)
+    cheap = cheap_settings(settings)
     signals = cheap[SignalOptions]
     if signals.allocator is None:
         raise InputError(
