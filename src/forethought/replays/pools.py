@@ -17,9 +17,11 @@ from forethought.errors import InputError
 from forethought.loop import Loop
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot, ballot_of
+from forethought.policies.exits import ExitRule
 from forethought.policies.features import Signals, with_signals
 from forethought.policies.fitted import Subject
 from forethought.policies.predictors import sigmoid
+from forethought.replays.exits import exited
 from forethought.store import Result, Store, StoredRun
 from forethought.tasks.tables import read_table
 
@@ -80,14 +82,18 @@ def worst_status(pools: Iterable[Pool]) -> str | None:
     return min((pool.status for pool in pools), key=lambda status: (status == "finished", not status), default=None)
 
 
-def read_pool(source: str | Path, store: Path | None = None) -> Pool:
-    """A pool file, or a stored run by its id or as "latest"."""
+def read_pool(source: str | Path, store: Path | None = None, exit_rule: ExitRule | None = None) -> Pool:
+    """A pool file, or a stored run by its id or as "latest". With `exit_rule`, its samples stop thinking early."""
     path = Path(source).expanduser()
     if _RUN.fullmatch(str(source)) and not path.is_file():
+        if exit_rule:
+            raise InputError("A stored run replays early exit from its own tokens. Use `eval --draw early-exit`.")
         with Store(store, create=False) as opened:
             run = opened.find(str(source))
             return from_run(run, opened.results(run.id))
     lines = [_line(row, f"Problem {number} of {path}") for number, row in enumerate(read_table(path), 1)]
+    if exit_rule:
+        lines = [_exited(line, exit_rule, path) for line in lines]
     problems = [_problem(line, str(number)) for number, line in enumerate(lines)]
     with closing(Loop()) as loop:
         graded = [p if line.format_version else loop.run(_graded(p)) for p, line in zip(problems, lines, strict=True)]
@@ -223,6 +229,8 @@ class _Line(BaseModel):
     prompt_tokens: dict[str, _Count] = {}
     signals: dict[str, _Unknown] = {}
     signal_tokens: _Count = 0
+    probes: list[list[str]] = []  # for each sample, the answer that it would have given at every `probe_spacing` tokens
+    probe_spacing: Annotated[int, Field(ge=1)] = 500
     hidden: _Hidden | None = None
     model: str | None = None
     prompt_id: str | None = None
@@ -269,6 +277,16 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
     if line.hidden and len(line.hidden.scales) * GROUP < len(line.hidden.int8):
         raise InputError(f"{where} has too few scales for its hidden state. Give one for every {GROUP} figures.")
     return line
+
+
+def _exited(line: _Line, rule: ExitRule, path: Path) -> _Line:
+    if not len(line.probes) == len(line.tokens) == len(line.answers):
+        raise InputError(
+            f"Early exit needs `probes` and `tokens` for every sample, and {path} lacks them. Leave it out."
+        )
+    samples = zip(line.answers, line.tokens, line.probes, strict=True)
+    ended = [exited(rule, *sample, line.probe_spacing) for sample in samples]
+    return line.model_copy(update={"answers": [a for a, _ in ended], "tokens": [t for _, t in ended]})
 
 
 def _problem(line: _Line, number: str) -> Recorded:
