@@ -110,3 +110,9 @@ async def group(values: Sequence[str | None]) -> list[str | None]:
 async def tally(values: Sequence[str | None]) -> dict[str, int]:
     """The votes for each answer, most first, and ties in the order first seen. None does not vote."""
     return dict(Counter(value for value in await group(values) if value is not None).most_common())
+
+
+def standing_for(vote: str | None, votes: Sequence[str | None], stated: Sequence[str | None]) -> int:
+    """The place of the answer that a group is graded by: the first that is its label, as others may only be near."""
+    places = [place for place, each in enumerate(votes) if each == vote]
+    return next((place for place in places if (text := stated[place]) and vote in (text, bare(text))), places[0])

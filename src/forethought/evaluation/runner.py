@@ -15,6 +15,7 @@ import psutil
 
 from forethought.answers import Verdict
 from forethought.answers.abstention import TIMED_OUT
+from forethought.answers.votes import standing_for
 from forethought.budget import Budget
 from forethought.errors import BackendError, BudgetSpent, ForethoughtError, InputError, ModelSwapped
 from forethought.evaluation.experiment import Experiment
@@ -189,7 +190,9 @@ class Runner:
         if task.trusts_check and not task.answers.grader:
             passed = [text for text, branch in zip(stated, answer.branches, strict=True) if text and branch.verified]
             verdicts |= dict.fromkeys(passed, Verdict(True))
-        final = verdicts[stated[answer.votes.index(answer.value)]] if answer.value is not None else Verdict(False)
+        final = Verdict(False)
+        if answer.value is not None:
+            final = verdicts[stated[standing_for(answer.value, answer.votes, stated)]]
         each = tuple(verdicts[text].correct for text in stated)
         unread = answer.value is None and any(branch.abstained == TIMED_OUT for branch in answer.branches)
         return replace(result, correct=final.correct, timed_out=final.timed_out or unread, branch_correct=each)

@@ -12,7 +12,9 @@ from typing import Annotated, Any, TextIO
 
 from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from forethought.answers import Maths
+from forethought.answers import Kind
+from forethought.answers.texts import Whole
+from forethought.answers.votes import standing_for
 from forethought.errors import InputError
 from forethought.loop import Loop
 from forethought.model import Prefill
@@ -22,7 +24,11 @@ from forethought.policies.features import Signals, with_signals
 from forethought.policies.fitted import Subject
 from forethought.policies.predictors import sigmoid
 from forethought.replays.exits import exited
+from forethought.replays.regrading import Original, regraded
+from forethought.sampler import changed
 from forethought.store import Result, Store, StoredRun
+from forethought.tasks import AnswerSpec
+from forethought.tasks.own_kinds import cell_text
 from forethought.tasks.tables import read_table
 
 VERSION = 1
@@ -44,6 +50,7 @@ class Recorded:
     prompt_tokens: Mapping[str, int] = field(default_factory=dict)  # by kind
     right: tuple[str, ...] | None = None  # the answers that are right, where that is not just the one spelt as `gold`
     failed: bool = False  # it ended in an error, so it has no samples and counts as wrong
+    original: Original = field(default=Original(), compare=False)
 
     def is_right(self, value: str | None) -> bool:
         return value == self.gold if self.right is None else value in self.right
@@ -82,21 +89,24 @@ def worst_status(pools: Iterable[Pool]) -> str | None:
     return min((pool.status for pool in pools), key=lambda status: (status == "finished", not status), default=None)
 
 
-def read_pool(source: str | Path, store: Path | None = None, exit_rule: ExitRule | None = None) -> Pool:
-    """A pool file, or a stored run by its id or as "latest". With `exit_rule`, its samples stop thinking early."""
-    path = Path(source).expanduser()
+def read_pool(
+    source: str | Path, store: Path | None = None, exit_rule: ExitRule | None = None, *, spec: AnswerSpec | None = None
+) -> Pool:
+    """A pool file, or a stored run by its id or as "latest".
+
+    With `exit_rule`, its samples stop thinking early. A `spec` has their answers grouped and graded anew.
+    """
+    path, spec = Path(source).expanduser(), spec or AnswerSpec()
     if _RUN.fullmatch(str(source)) and not path.is_file():
         if exit_rule:
             raise InputError("A stored run replays early exit from its own tokens. Use `eval --draw early-exit`.")
         with Store(store, create=False) as opened:
             run = opened.find(str(source))
-            return from_run(run, opened.results(run.id))
+            return _under(spec, from_run(run, opened.results(run.id)))
     lines = [_line(row, f"Problem {number} of {path}") for number, row in enumerate(read_table(path), 1)]
     if exit_rule:
         lines = [_exited(line, exit_rule, path) for line in lines]
     problems = [_problem(line, str(number)) for number, line in enumerate(lines)]
-    with closing(Loop()) as loop:
-        graded = [p if line.format_version else loop.run(_graded(p)) for p, line in zip(problems, lines, strict=True)]
 
     def shared(key: str) -> Any:
         distinct = {getattr(line, key) for line in lines} - {None}
@@ -104,12 +114,12 @@ def read_pool(source: str | Path, store: Path | None = None, exit_rule: ExitRule
 
     name = re.sub(r"(?i)(\.\w+)?(\.gz)?$", "", path.name, count=1)
     subject = Subject(model=shared("model"), prompt=shared("prompt_id"))
-    return Pool(name, tuple(graded), subject, (), *map(shared, _STATE))
+    return _under(spec, Pool(name, tuple(problems), subject, (), *map(shared, _STATE)), lines)
 
 
 def from_run(run: StoredRun, results: Iterable[Result]) -> Pool:
     state = run.status, run.planned, run.settings.get("adaptive_branching"), run.settings.get("verifier_id")
-    return Pool(run.id, tuple(map(_from_result, results)), subject_of(run), (run.id,), *state)
+    return Pool(run.id, tuple(_from_result(result, run) for result in results), subject_of(run), (run.id,), *state)
 
 
 def subject_of(run: StoredRun) -> Subject:
@@ -118,40 +128,60 @@ def subject_of(run: StoredRun) -> Subject:
     return Subject(model=run.model, revision=revision, prompt=prompt, settings=settings)
 
 
-def _from_result(result: Result) -> Recorded:
+def _from_result(result: Result, run: StoredRun) -> Recorded:
     """With the run's own groups and verdicts. A branch that a policy cut abstains, as it did in the run."""
     if (answer := result.answer) is None:
         return Recorded(result.id, result.question, result.gold, (), failed=True)
     ballots = tuple(ballot_of(branch, branch.value) for branch in answer.branches)
     prompts = {branch.kind: branch.prompt_tokens for branch in answer.branches if branch.prompt_tokens}
     prefill = Prefill(answer.signals, next(iter(prompts.values()), 0), hidden=answer.trace.get("hidden", ()))
-    votes, correct = result.groups, result.branch_correct
-    right = [vote for vote in dict.fromkeys(votes) if correct and correct[votes.index(vote)]]
-    return _with_votes(Recorded(result.id, result.question, result.gold, ballots, prefill, prompts), votes, right)
+    votes, correct, original = result.groups, result.branch_correct, Original.of(result, run.settings)
+    right = [vote for vote in dict.fromkeys(votes) if correct and correct[standing_for(vote, votes, original.stated)]]
+    problem = Recorded(result.id, result.question, result.gold, ballots, prefill, prompts, original=original)
+    return _with_votes(problem, votes, right)
 
 
-async def _graded(problem: Recorded) -> Recorded:
-    """Group and grade answers from elsewhere as a run would."""
-    kind, gold, stated = Maths(), problem.gold, [(ballot.value or "").strip() or None for ballot in problem.ballots]
-    votes = await kind.group(stated)
-    right = [v for v in dict.fromkeys(votes) if gold and (await kind.grade(stated[votes.index(v)], gold)).correct]
-    return _with_votes(replace(problem, failed=not votes), votes, right)
+def _under(spec: AnswerSpec, pool: Pool, lines: Sequence["_Line"] = ()) -> Pool:
+    """The pool, with answers from elsewhere grouped and graded as a run would, and all of them if `spec` says how."""
+    golds = [*{problem.gold for problem in pool.problems if problem.gold}]
+    named, problems = spec.answer_kind(golds=golds), []
+    with closing(Loop()) as loop:
+        for place, problem in enumerate(pool.problems):
+            foreign = lines[place] if lines and not lines[place].format_version else None
+            is_asked = named or spec.says_how_to_grade
+            problems.append(loop.run(_graded(problem, spec, named, foreign)) if foreign or is_asked else problem)
+    return replace(pool, problems=tuple(problems))
+
+
+async def _graded(problem: Recorded, spec: AnswerSpec, named: Kind | None, foreign: "_Line | None") -> Recorded:
+    original, votes = problem.original, [ballot.value for ballot in problem.ballots]
+    kind, stated = named or original.answer_kind(), [text or None for text in original.stated or votes]
+    if (named and named.whole_reply) or (foreign and foreign.are_replies):
+        stated = [text and kind.read(text).stated for text in stated]
+    # A run's own key or puzzle made its groups, and those are not here to make them again.
+    regroup = foreign or named or (kind.name != Whole.name and (spec.tolerance or original.user_graded))
+    again, right = await regraded(stated, problem.gold, kind, spec, None if regroup else votes)
+    if not (foreign or named or spec.grader or original.user_graded):  # a tolerance adds to a benchmark's own rule
+        kept = [v for v in dict.fromkeys(again) if v and problem.is_right(votes[standing_for(v, again, stated)])]
+        right = [*dict.fromkeys([*right, *kept])]
+    return _with_votes(replace(problem, failed=not votes), again, right)
 
 
 def _with_votes(problem: Recorded, votes: Sequence[str | None], right: Sequence[str | None]) -> Recorded:
-    """`right` are the votes whose first branch is right. One is spelt as the gold, which mostly tells the verdicts."""
-    gold = problem.gold
+    """`right` are the votes that are right. One is spelt as the gold, which mostly tells the verdicts."""
+    gold, stated = problem.gold, problem.original.stated or tuple(ballot.value for ballot in problem.ballots)
     if right and gold not in votes:
         votes, right = [gold if vote == right[0] else vote for vote in votes], [gold, *right[1:]]
     ballots = tuple(b if b.value == v else replace(b, value=v) for b, v in zip(problem.ballots, votes, strict=True))
     told = gold is None or set(right) == {gold}.intersection(votes)
-    return replace(problem, ballots=ballots, right=None if told else tuple(filter(None, right)))
+    original = replace(problem.original, stated=() if stated == tuple(votes) else stated)
+    return replace(problem, ballots=ballots, original=original, right=None if told else tuple(filter(None, right)))
 
 
 def write_run(file: TextIO, run: StoredRun, results: Iterable[Result]) -> None:
     """A run as a pool, with each branch's text. It is written a result at a time."""
     for result in results:
-        texts = [branch.text for branch in result.answer.branches] if result.answer else []
+        texts = [branch.reply for branch in result.answer.branches] if result.answer else []
         write_pool(file, from_run(run, [result]), texts=texts)
 
 
@@ -166,6 +196,7 @@ def _as_line(problem: Recorded, more: Mapping[str, object]) -> dict[str, object]
     ballots, prefill = problem.ballots, problem.prefill
     optional = {
         "failed": problem.failed,
+        "original": changed(problem.original),
         "kinds": [ballot.kind for ballot in ballots],
         "logprobs": [b.logprob for b in ballots] if any(b.logprob is not None for b in ballots) else None,
         "certainty": [b.certainty for b in ballots] if any(b.certainty for b in ballots) else None,
@@ -213,6 +244,8 @@ class _Line(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     answers: list[str]
+    are_replies: bool = False  # whole ones, in which the answers are still to be found
+    original: Original = Original()
     id: str = ""
     question: str = ""
     gold: str = ""
@@ -247,8 +280,12 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
         cells = {
             name: cell
             for name, cell in cells.items()
-            if name not in ("right", "failed", "verified", "status", "planned")
+            if name not in ("right", "failed", "verified", "status", "planned", "original")
         }
+        if "answers" not in cells and "texts" in cells:
+            cells |= {"answers": cells["texts"], "are_replies": True}
+        if isinstance(cells.get("answers"), list):  # JSON answers may be written as objects
+            cells |= {"answers": [*map(cell_text, cells["answers"])], "gold": cell_text(cells.get("gold", ""))}
     if "answers" not in cells and cells.keys() >= {"pred", "gt"}:  # as Qwen2.5-Math's evaluation writes them
         rewards = [each[-1] if each and isinstance(each, list) else each for each in cells.get("pred_score", ())]
         cells |= {"answers": cells["pred"], "gold": cells["gt"], "rewards": rewards}
@@ -309,5 +346,5 @@ def _problem(line: _Line, number: str) -> Recorded:
     prompt_tokens = next(iter(line.prompt_tokens.values()), 0)
     signals = {name: value for name, value in line.signals.items() if value is not None}
     prefill = Prefill(signals, prompt_tokens, line.signal_tokens, hidden=hidden or ())
-    known = prefill, line.prompt_tokens, line.right, line.failed
+    known = prefill, line.prompt_tokens, line.right, line.failed, line.original
     return Recorded(line.id or number, line.question, line.gold or None, tuple(ballots), *known)
