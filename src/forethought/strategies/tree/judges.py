@@ -41,7 +41,7 @@ class StateJudge:
     async def __call__(self, nodes: Sequence[Node]) -> None:
         asked: dict[Node, list[Ask]] = {}
         for node in nodes:
-            judgement = await awaited(self._judgement(node.state))
+            judgement: Any = await awaited(self._judgement(node.state))
             if isinstance(judgement, Ask | str | Sequence):
                 asked[node] = _verdict_asks(judgement)
             else:

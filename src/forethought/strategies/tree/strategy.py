@@ -62,7 +62,7 @@ class SearchPlan:
         if search not in SEARCHES:
             raise InputError(f"The puzzle's search cannot be {search!r}. Choose from: {', '.join(SEARCHES)}.")
         beam = options.beam or settings[VoteOptions].branches or defaults.beam
-        judge = options.judge or ("labels" if reads_labels else "values")
+        judge: str = options.judge or ("labels" if reads_labels else "values")
         judge = "verifier" if settings[VerifierOptions].verifier else judge
         if judge == "labels" and "evaluations" in settings.chosen.keys() - settings.shared:
             raise InputError("The judge labels samples nothing, so it cannot honour evaluations. Add --judge values.")

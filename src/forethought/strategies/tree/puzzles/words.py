@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from forethought.errors import InputError
 from forethought.records import Exemplar, Question
 from forethought.settings import PromptOptions, Settings
 from forethought.strategies.draws.chain import CONCLUSION
@@ -41,6 +42,10 @@ class WordProblem(Puzzle[Work]):
         return cls(question, settings, exemplars)
 
     def __init__(self, question: Question, settings: Settings, exemplars: Sequence[Exemplar] | None) -> None:
+        if question.kind.whole_reply:
+            raise InputError(
+                f"A tree search cannot give a {question.kind.name} answer. Use the strategy vote or adaptive."
+            )
         self.goal, self.kind = question.with_options, question.kind
         self._depth = settings[TreeOptions].max_depth or self.max_depth
         shots = pick_exemplars(exemplars, question, settings[PromptOptions].num_fewshot, SHOTS)
