@@ -27,8 +27,8 @@ from forethought.policies.margin import Margin
 from forethought.policies.stopping import Agreement, Beta, Esc, Fixed
 from forethought.replays.pools import read_pool
 from forethought.replays.replay import Replayed, interval, prepare, replay, summarise
-from forethought.report.figures import draw_tradeoff
 from forethought.report.metrics import compare_outcomes
+from forethought.report.tradeoff import draw_tradeoff
 from forethought.sampler import Sampler, together
 from forethought.settings import ModelOptions, Settings
 from forethought.strategies.vote import Vote

@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from forethought.calibration.probing import probe
     from forethought.calibration.reliability import reliability
+    from forethought.calibration.command import calibrate
     from forethought.errors import BackendError, ForethoughtError, InputError
     from forethought.evaluation import evaluate
+    from forethought.evaluation.runs import compare_runs, delete_runs, export_run, list_runs, report_runs, show_run
+    from forethought.evaluation.signals import signals
+    from forethought.evaluation.sweep import sweep
     from forethought.optimizer import optimize
+    from forethought.policies import Ballot, More, Policy, Poll, Stop
     from forethought.reasoner import Reasoner
     from forethought.records import Answer, Answers
+    from forethought.replays.command import replay
     from forethought.sandbox import run_program
     from forethought.strategies.tree.puzzle import Ask, Puzzle
     from forethought.workflows.definition import Workflow
@@ -21,16 +27,31 @@ __all__ = [
     "Answers",
     "Ask",
     "BackendError",
+    "Ballot",
     "ForethoughtError",
     "InputError",
+    "More",
+    "Policy",
+    "Poll",
     "Puzzle",
     "Reasoner",
+    "Stop",
     "Workflow",
+    "calibrate",
+    "compare_runs",
+    "delete_runs",
     "evaluate",
+    "export_run",
+    "list_runs",
     "optimize",
     "probe",
     "reliability",
+    "replay",
+    "report_runs",
     "run_program",
+    "show_run",
+    "signals",
+    "sweep",
 ]
 
 _HOMES = {
@@ -40,7 +61,15 @@ _HOMES = {
     "Puzzle": "strategies.tree.puzzle",
     "Reasoner": "reasoner",
     "Workflow": "workflows.definition",
+    **dict.fromkeys(["Ballot", "More", "Policy", "Poll", "Stop"], "policies"),
+    **dict.fromkeys(
+        ["compare_runs", "delete_runs", "export_run", "list_runs", "report_runs", "show_run"], "evaluation.runs"
+    ),
+    "calibrate": "calibration.command",
     "evaluate": "evaluation",
+    "replay": "replays.command",
+    "signals": "evaluation.signals",
+    "sweep": "evaluation.sweep",
     "optimize": "optimizer",
     "probe": "calibration.probing",
     "reliability": "calibration.reliability",

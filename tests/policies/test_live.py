@@ -108,7 +108,7 @@ def test_replaying_the_stored_order_repeats_a_live_run(tmp_path, settings):
     live = evaluate(task, Writer(), max_branches=12, **settings)
     assert live.spent.generated_tokens == 0
     for source in (exported, whole.run_id):
-        scores = Comparison([read_pool(source)], Settings(**{"max_branches": 12, **settings}), 0).scores()
+        scores = Comparison([read_pool(source)], [Settings(**{"max_branches": 12, **settings})], 0).scores()
         for name in ("accuracy", "mean_branches", "mean_tokens"):
             assert scores[name] == pytest.approx(live.metrics[name])
         assert 3 * scores["mean_prompt_tokens"] == live.metrics["usage"]["prompt_tokens"]

@@ -24,7 +24,7 @@ def write(path, *lines):
 
 def scores(paths, shuffles=20, **settings):
     return Comparison(
-        [read_pool(path) for path in paths], Settings(**{"max_branches": 40, **settings}), shuffles
+        [read_pool(path) for path in paths], [Settings(**{"max_branches": 40, **settings})], shuffles
     ).scores()
 
 
@@ -178,7 +178,7 @@ def test_the_command_scores_a_plug_in_and_draws_the_frontiers(tmp_path):
 )
 def test_the_recorded_pools_give_beta_s_known_cost_and_the_default_s_saving(patterns, beta_samples, saving):
     pools = [read_pool(path) for each in patterns for path in (SHARED_DATA / "recorded" / "pools").glob(each)]
-    beta, default = (Comparison(pools, Settings(max_branches=40, policy=p), 10).scores() for p in ("beta", None))
+    beta, default = (Comparison(pools, [Settings(max_branches=40, policy=p)], 10).scores() for p in ("beta", None))
     assert beta["mean_branches"] == pytest.approx(beta_samples, rel=0.03)
     assert default["versus_vote"]["times_fewer_tokens"] >= saving
     assert default["versus_vote"]["difference"] >= -0.003

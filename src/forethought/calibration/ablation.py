@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from forethought.calibration import statistics
 from forethought.calibration.examples import Examples, Floats, Integers, Mask
-from forethought.calibration.fitting import Recipe, fit_examples
+from forethought.calibration.fitting import LINEAR_PENALTY, Recipe, fit_examples
+from forethought.calibration.learners import logistic
 from forethought.calibration.statistics import Data, auroc, brier, mean, reliability, sums
 from forethought.policies.allocation import Heuristic
 from forethought.policies.ballots import Allocator, Prior
+from forethought.policies.features import LENGTH
 from forethought.report.statistics import spearman
 
 Fold = tuple[Examples, Mask]  # the problems to fit on, and the rows of the reported ones that this fit predicts
@@ -72,6 +75,33 @@ def signal_rows(examples: Examples) -> list[Data]:
         for name, column in zip(examples.names, examples.features.T, strict=True)
     ]
     return sorted(rows, key=lambda row: -abs(0 if row["auroc"]["value"] is None else row["auroc"]["value"] - 0.5))
+
+
+def feature_rows(examples: Examples, splits: Sequence[Fold], recipe: Recipe) -> list[Data]:
+    """The held-out AUROC that each feature adds to a linear fit.
+
+    Near copies each add nothing to the others, so what it adds to the question's length alone is also given.
+    """
+    names, folds = recipe.chosen(splits[0][0].names), np.zeros(len(examples), dtype=np.int64)
+    for number, (_, rows) in enumerate(splits):
+        folds[rows] = number
+
+    @cache
+    def ranking(*used: str) -> statistics.Statistic:
+        scores = np.zeros(len(examples))
+        for training, rows in splits:
+            if weights := logistic(training.columns(used), used, training.rates, LINEAR_PENALTY).weights:
+                scores[rows] = examples.columns(used)[rows] @ [weights[name] for name in used]
+        return auroc(scores, examples.rates, folds)
+
+    def added(name: str, rest: Sequence[str]) -> Data:
+        rest = sorted({*rest} - {name})
+        return (ranking(*sorted([*rest, name])) - ranking(*rest)).cross_validated(len(splits)).to_dict()
+
+    table: list[Data] = [
+        {"name": name, "auroc_added": added(name, names), "auroc_over_length": added(name, [LENGTH])} for name in names
+    ]
+    return sorted(table, key=lambda row: -(row["auroc_added"]["value"] or 0))
 
 
 def _correlation(xs: Floats, ys: Floats) -> Data:

@@ -1,11 +1,14 @@
 """A calibration's figures, drawn from its JSON."""
 
 import math
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from forethought.calibration.fitting import CONTROLS
@@ -38,22 +41,33 @@ def write_figures(study: Data, files: Sequence[Output]) -> None:
     with styled():
         for file in files:
             _FIGURES[file.path.stem](figure := Figure(layout="constrained"), study)
-            file.write(save(figure, file.path.suffix[1:], dpi=200))
+            file.write(save(figure, file.path.suffix[1:]))
 
 
 def _auroc(figure: Figure, study: Data) -> None:
     groups = {"Signals": study["signals"], "Allocators, held out": study["allocators"]}
     sizes = [len(rows) + 1 for rows in groups.values()]
-    figure.set_size_inches(WIDTH + 0.8, 1.1 + 0.17 * sum(sizes))
+    figure.set_size_inches(WIDTH + 0.8, 1.4 + 0.17 * sum(sizes))
     for axes, (title, rows) in zip(figure.subplots(2, sharex=True, height_ratios=sizes), groups.items(), strict=True):
         for place, row in enumerate(rows):
             colour = COLOURS[1] if row["name"] in (*CONTROLS, LENGTH) else COLOURS[0]
-            axes.plot([row["auroc"]["value"]], [place], "o", color=colour)
-            axes.plot(row["auroc"]["interval"] or [math.nan] * 2, [place] * 2, color=colour)
+            ends = np.array([row["auroc"]["value"], *(row["auroc"]["interval"] or [None] * 2)], dtype=float)
+            # A signal that is high on hard problems ranks them as well as its negative does.
+            inverse = rows is study["signals"] and ends[0] < 0.5
+            value, *ends = 1 - ends if inverse else ends
+            axes.plot([value], [place], "o", color=colour, markerfacecolor="white" if inverse else colour, zorder=3)
+            axes.plot(ends, [place] * 2, color=colour)
         axes.axvline(0.5, color=GREY, linestyle=":")
         axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
         axes.set(title=title, ylim=(len(rows) - 0.4, -0.6))
-    axes.set_xlabel("AUROC for a right sample (controls in orange)")
+    axes.set_xlabel("AUROC for a right sample, with its 95% interval")
+    keys = {
+        "higher is easier": (COLOURS[0],) * 2,
+        "higher is harder": (COLOURS[0], "white"),
+        "control": (COLOURS[1],) * 2,
+    }
+    handles = [Line2D([], [], marker="o", color=edge, markerfacecolor=face) for edge, face in keys.values()]
+    figure.legend(handles, keys, loc="outside lower center", ncols=3)
 
 
 def _signals(figure: Figure, study: Data) -> None:
@@ -95,10 +109,15 @@ def _frontier(figure: Figure, study: Data) -> None:
     axes.plot(costs, [row["accuracy"]["value"] for row in fixed], color=GREY, marker=".", label="fixed counts")
     lows, highs = zip(*(row["accuracy"]["interval"] or [math.nan] * 2 for row in fixed), strict=True)
     axes.fill_between(costs, lows, highs, color=GREY, alpha=0.15, linewidth=0)
-    for number, row in enumerate(study["allocators"]):
-        point = row["mean_tokens" if timed else "mean_branches"], row["accuracy"]["value"]
-        axes.plot(*point, linestyle="", markersize=7, fillstyle="none", **look_of(number))
-        axes.lines[-1].set_label(row["name"][-20:])
+    spots: dict[tuple[float, float], list[str]] = {}  # allocators that would hide each other share a mark
+    tall = np.ptp(axes.get_ylim())
+    for row in study["allocators"]:
+        x, y = row["mean_tokens" if timed else "mean_branches"], row["accuracy"]["value"]
+        near = (spot for spot in spots if abs(spot[0] - x) < 0.02 * costs[-1] and abs(spot[1] - y) <= 0.02 * tall)
+        spots.setdefault(next(near, (x, y)), []).append(row["name"][-20:])
+    for number, (spot, names) in enumerate(spots.items()):
+        label = textwrap.fill(", ".join(names), 24)
+        axes.plot(*spot, linestyle="", markersize=7, fillstyle="none", label=label, **look_of(number))
     axes.set(xlabel="Generated tokens per problem" if timed else "Branches per problem", ylabel="Accuracy of the vote")
     axes.set_xlim(left=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

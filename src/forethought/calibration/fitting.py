@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class Recipe:
     shrinkage: float = SHRINKAGE
     mean_branches: float | None = None  # share out this budget, in place of Hoeffding's bound
     seed: int = 0
+    features: tuple[str, ...] = ()  # the only ones to fit on, as names or patterns with *
+
+    def chosen(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if any(name == each or fnmatchcase(name, each) for each in self.features or "*")]
 
     def __post_init__(self) -> None:
         if not 0 < self.risk < 1:
@@ -66,8 +71,9 @@ def fit_examples(examples: Examples, method: str, recipe: Recipe, *, ballots: bo
 def require(examples: Examples, method: str, recipe: Recipe) -> None:
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}. {suggest(method, METHODS)}")
-    if recipe.feature and recipe.feature not in examples.names:
-        raise InputError(f"Unknown feature {recipe.feature!r}. {suggest(recipe.feature, examples.names)}")
+    unknown = [each for each in recipe.features if not Recipe(features=(each,)).chosen(examples.names)]
+    if name := next(iter(unknown), None) or (recipe.feature not in examples.names and recipe.feature):
+        raise InputError(f"Unknown feature {name!r}. {suggest(name, examples.names)}")
     if lack := lacks(examples, method, recipe):
         raise InputError(f"Method {method} needs {lack}. Choose another --method, or record them with `signals`.")
 
@@ -76,22 +82,26 @@ def lacks(examples: Examples, method: str, recipe: Recipe) -> str | None:
     """What the method needs and these problems do not all have."""
     if method == "probe" and not examples.hidden.size:
         return "hidden states"
-    return "signals" if method in ("single", "isotonic") and not (examples.signals or recipe.feature) else None
+    return (
+        "signals"
+        if method in ("single", "isotonic") and not (recipe.chosen(examples.signals) or recipe.feature)
+        else None
+    )
 
 
 def _success(examples: Examples, method: str, recipe: Recipe) -> Predictor:
-    rates = examples.rates
+    rates, names = examples.rates, recipe.chosen(examples.names)
     if method == "constant" or len(examples) < FEWEST or np.ptp(rates) == 0:
         return learners.constant(rates)
     if method == "length":
         return learners.logistic(examples.columns([LENGTH]), [LENGTH], rates)
     if method == "linear":
-        return learners.logistic(examples.features, examples.names, rates, LINEAR_PENALTY)
+        return learners.logistic(examples.columns(names), names, rates, LINEAR_PENALTY)
     if method == "probe":
         return learners.probe(examples.hidden, rates)
     if method in ("trees", "trees-n"):
-        return learners.trees(examples.features, examples.names, rates, chances=True)
-    candidates = [recipe.feature] if recipe.feature else examples.signals
+        return learners.trees(examples.columns(names), names, rates, chances=True)
+    candidates = [recipe.feature] if recipe.feature else recipe.chosen(examples.signals)
     leans = {name: auroc(examples.columns([name])[:, 0], rates).value - 0.5 for name in candidates}
     best = max(leans, key=lambda name: abs(leans[name]))
     if method == "single":
@@ -115,7 +125,8 @@ def _counting(examples: Examples, method: str, recipe: Recipe, chances: Floats) 
     voted = examples.voted
     if method == "trees-n" and len(voted) >= FEWEST:
         needed = np.log(np.nan_to_num(voted.needed, nan=voted.most))
-        return Needed(trees=learners.trees(voted.features, voted.names, needed, chances=False))
+        names = recipe.chosen(voted.names)
+        return Needed(trees=learners.trees(voted.columns(names), names, needed, chances=False))
     if recipe.mean_branches and len(voted):
         return _bands(chances[examples.complete], voted.votes, recipe.mean_branches)
     return Hoeffding(risk=recipe.risk, shrinkage=recipe.shrinkage)

@@ -1,5 +1,6 @@
 """One calibration, from joined problems to its tables."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from forethought.calibration import ablation
 from forethought.calibration.examples import Examples, examples_of, identity
-from forethought.calibration.fitting import FEWEST, METHODS, Recipe, fit_examples, lacks, require
+from forethought.calibration.fitting import BAND_SIZE, FEWEST, METHODS, Recipe, fit_examples, lacks, require
 from forethought.calibration.join import Joined, refuse_unlike
 from forethought.calibration.statistics import FEWEST as FEWEST_FOR_INTERVALS
 from forethought.calibration.statistics import Data
@@ -19,6 +20,8 @@ from forethought.policies.fitted import Fitted
 from forethought.settings import Settings
 
 FORMAT_VERSION = 1
+WORTH_SEEING = 0.05  # a difference in AUROC
+FEW = 100  # problems
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class Design:
     branches: int | None = None  # use only so many of a problem's samples
     folds: int = 5
     others: Mapping[str, Allocator] = field(default_factory=dict)  # ready ones, to compare
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.folds <= 100:
+            raise InputError(f"folds cannot be {self.folds}: it should be from 2 to 100.")
+        if self.branches is not None and self.branches < 1:
+            raise InputError(f"branches cannot be {self.branches}: it should be at least 1.")
 
 
 class Calibration:
@@ -50,11 +59,14 @@ class Calibration:
         # A fold has two problems or more, since problems are ranked within their fold.
         self._folds = max(min(plan.folds, len(examples) // 2), 2)
         everything = [(self._training, np.ones(len(examples), dtype=bool))]
-        splits = everything if test else examples.splits(self._folds, plan.recipe.seed)
+        self._splits = splits = everything if test else list(examples.splits(self._folds, plan.recipe.seed))
         self.predictions = ablation.held_out(examples, splits, methods, plan.recipe, plan.method)
         heuristic, one_fold = heuristic_for(Settings()), np.zeros(len(examples), dtype=np.int64)
         ready = {**({"heuristic": heuristic} if heuristic.can_read(examples.names) else {}), **plan.others}
         self.predictions |= {name: ablation.predict([each], one_fold, examples) for name, each in ready.items()}
+        self._allocators = ablation.allocator_rows(examples, self.predictions)
+        for text in self._doubts():
+            note(text)
 
     def fit(self) -> Fitted:
         """The chosen method, on all the training problems."""
@@ -77,7 +89,8 @@ class Calibration:
             "success_rate": float(examples.with_failures(examples.rates).mean()),
             "method": self._plan.method,
             "signals": ablation.signal_rows(examples),
-            "allocators": ablation.allocator_rows(examples, self.predictions),
+            "features": ablation.feature_rows(examples, self._splits, self._plan.recipe),
+            "allocators": self._allocators,
             "fixed": ablation.fixed_rows(examples),
             "ballots": ablation.ballot_rows(examples, self.predictions[self._plan.method]),
             "results": list(self.rows()),
@@ -123,6 +136,28 @@ class Calibration:
         if self._test and (missing := set(self._training.names) - set(examples.names)):
             raise InputError(f"{reported.names[0]} lacks the signal {min(missing)}. Run `forethought signals` on it.")
         return examples
+
+    def _doubts(self) -> Iterator[str]:
+        """Why rows may look alike, or differ only by chance."""
+        examples, count = self.examples, len(self.examples)
+        gaps = [gap for row in self._allocators if (gap := row["auroc_over_length"]["interval"])]
+        noise = max(((high - low) / 2 for low, high in gaps), default=math.inf)
+        if not gaps and count < FEW:
+            yield f"{count:,} problems are too few to tell the methods apart. Record several hundred."
+        elif gaps and noise > WORTH_SEEING and (count < FEW or all(low <= 0 for low, _ in gaps)):
+            needed = math.ceil(count * (noise / WORTH_SEEING) ** 2 / 100) * 100
+            yield (
+                f"{count:,} problems are too few to tell the methods apart: a difference in AUROC of up to {noise:.2f} "
+                f"may be chance. About {needed:,} would show one of {WORTH_SEEING}."
+            )
+        flat = [name for name, predicted in self.predictions.items() if not np.ptp(predicted.counts(examples.most))]
+        if len(flat) > 2:
+            cause = (
+                f"A budget is shared out among groups of {BAND_SIZE} training problems or more."
+                if self._plan.recipe.mean_branches
+                else "To spread the branches by difficulty, give --mean-branches."
+            )
+            yield f"{', '.join(flat)} each give every problem one count, so they score as a fixed vote does. {cause}"
 
     def _warnings(self) -> Iterator[str]:
         examples = self.examples

@@ -2,29 +2,30 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from forethought.cli.answers import AnswerFlags
 from forethought.cli.output import print_json
 
 if TYPE_CHECKING:
-    from forethought.evaluation.estimate import Estimate
-    from forethought.evaluation.lab import Lab
-    from forethought.settings import Settings
     from forethought.tasks import Task
 
 Column = Annotated[str | None, typer.Option(metavar="NAME", help="The column's name in your file, if it is unusual.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchFlags:
+class BatchFlags(AnswerFlags):
     """Each field is a flag."""
 
-    limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N problems.")] = None
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N problems. -1 is all.")] = None
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="The run's name in lists, reports and legends.")] = (
+        None
+    )
     max_total_tokens: Annotated[int | None, typer.Option(help="The most new tokens to spend, with prompts.")] = None
     max_cost: Annotated[float | None, typer.Option(help="The most money to spend newly. Needs the two prices.")] = None
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the tokens, time and money.")] = False
@@ -34,23 +35,29 @@ class BatchFlags:
     answer_column: Column = None
     choices_column: Column = None
     id_column: Column = None
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", metavar="[NAME=]FILE", help="A table that every problem's programs read. Repeatable."),
+    ] = None
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--file", metavar="[NAME=]FILE", help="A file that every problem's programs read. Repeatable."),
+    ] = None
     workers: Annotated[int | None, typer.Option(metavar="N", help="Run N replicas of the model on Ray.")] = None
     ray_address: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster: HOST:PORT, auto, or local (the default).")
     ] = None
 
     def load(self, task: str) -> "Task":
-        from forethought.evaluation.evaluation import TASK_OPTIONS
-        from forethought.tasks import load_task
+        from forethought.evaluation.batch import Batch
 
-        return load_task(task, **{name: getattr(self, name) for name in TASK_OPTIONS})
+        return Batch.of(None, **vars(self)).load(task)
 
-    def lab(self, settings: "Settings") -> "Lab":
+    def keywords(self) -> dict[str, Any]:
+        """For the command's Python function, with a progress bar."""
         from forethought.cli.progress import ProgressBar
-        from forethought.evaluation.lab import Caps, Lab, Workers
 
-        limits = Caps(self.limit, self.max_total_tokens, self.max_cost)
-        return Lab(settings, limits, ProgressBar(), dry=self.dry_run, workers=Workers(self.workers, self.ray_address))
+        return vars(self) | {"reporter": ProgressBar()}
 
 
 def with_job(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -71,10 +78,10 @@ def with_job(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]]
     return decorate
 
 
-def show_estimate(estimate: "Estimate", as_json: bool) -> None:
+def show_estimate(estimate: Mapping[str, Any], as_json: bool) -> None:
     from forethought.cli.tables import print_estimate
 
     if as_json:
-        print_json({"estimate": asdict(estimate)})
+        print_json({"estimate": estimate})
     else:
-        print_estimate(asdict(estimate))
+        print_estimate(dict(estimate))

@@ -9,8 +9,6 @@ import typer
 from forethought.cli.options import Json, StorePath
 from forethought.cli.output import note, plain, print_json
 from forethought.cli.tables import print_table
-from forethought.errors import InputError
-from forethought.files import Output, check_outputs, guarded
 
 Data = dict[str, Any]
 
@@ -19,7 +17,6 @@ def _several(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"{text} Repeatable.")
 
 
-@guarded()
 def calibrate(
     sources: Annotated[
         list[str], typer.Argument(metavar="SOURCE...", help="Tasks with a stored vote, stored runs, or pool files.")
@@ -27,7 +24,7 @@ def calibrate(
     *,
     test: Annotated[list[str] | None, _several("SOURCE", "Report on this, in place of cross-validating.")] = None,
     model: Annotated[str | None, typer.Option(help="Whose runs a task stands for. Default: the latest's.")] = None,
-    branches: Annotated[int | None, typer.Option(metavar="K", min=1, help="Use K samples a problem.")] = None,
+    branches: Annotated[int | None, typer.Option(metavar="K", help="Use K samples a problem.")] = None,
     signals: Annotated[list[str] | None, _several("RUN", "A run of `signals`. Default: the latest that fits.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Save the fitted allocator.")] = None,
     method: Annotated[
@@ -35,6 +32,9 @@ def calibrate(
         typer.Option(help="The one to save: constant, length, single, isotonic, linear, trees, trees-n or probe."),
     ] = "linear",
     feature: Annotated[str | None, typer.Option(help="For single and isotonic. Default: the best signal.")] = None,
+    features: Annotated[
+        list[str] | None, _several("A,B", "The signals to fit on, as in 'mine,entropy_*'. Default: all.")
+    ] = None,
     risk: Annotated[float | None, typer.Option(help="Hoeffding's bound on a wrong majority. Default: 0.2.")] = None,
     shrinkage: Annotated[float | None, typer.Option(help="Of a success rate, towards 1/2. Default: 0.1.")] = None,
     mean_branches: Annotated[
@@ -42,7 +42,7 @@ def calibrate(
     ] = None,
     allocator: Annotated[list[str] | None, _several("FILE", "Also score this file, or FILE.py:function.")] = None,
     signal: Annotated[list[str] | None, _several("FILE.py:NAME", "A signal of your own.")] = None,
-    folds: Annotated[int, typer.Option(min=2, max=100, help="Of the cross-validation.")] = 5,
+    folds: Annotated[int, typer.Option(help="Of the cross-validation.")] = 5,
     seed: Annotated[int, typer.Option(help="Of the folds and the shuffles.")] = 0,
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the join as .csv or .parquet.")] = None,
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures to this folder.")] = None,
@@ -51,48 +51,16 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Join signals with a fixed vote, compare allocators on held-out problems, and save one."""
-    from forethought.calibration.figures import figure_files, write_figures
-    from forethought.calibration.fitting import Recipe
-    from forethought.calibration.join import Finder
-    from forethought.calibration.study import Calibration, Design
-    from forethought.evaluation.export import TableFile
-    from forethought.policies.allocation import load_allocator
-    from forethought.policies.features import load_signals
-    from forethought.store import Store
+    options = {name: value for name, value in locals().items() if value is not None and name != "as_json"}
+    from forethought.calibration import command
+    from forethought.cli.progress import ProgressBar
 
-    bound = {name: value for name, value in (("risk", risk), ("shrinkage", shrinkage)) if value is not None}
-    if bound and mean_branches is not None:
-        raise InputError("--mean-branches takes the place of Hoeffding's bound. Drop it, or --risk and --shrinkage.")
-    if formats and not figures:
-        raise InputError("--format is the format of the figures. Name a folder for them with --figures.")
-    if output and output.suffix.lower() != ".json":
-        raise InputError("--output saves the allocator, so its name must end in .json. --table writes the join.")
-    recipe = Recipe(feature=feature, mean_branches=mean_branches, seed=seed, **bound)
-    plan = Design(method.lower(), recipe, branches, folds, {spec: load_allocator(spec) for spec in allocator or ()})
-    saved, joined = output and Output(output), table and TableFile(table)
-    pictures = figure_files(figures, [name.lower() for name in formats or ["png"]]) if figures else []
-    notes: list[str] = []
-
-    def tell(text: str) -> None:
-        note(text)
-        notes.append(text)
-
-    with Store(store, create=False) as opened:
-        finder = Finder(opened, tell, model, branches, signals or (), load_signals(signal or ()))
-        training, reported = finder.join(sources), finder.join(test) if test else None
-    check_outputs()
-    study = Calibration(training, reported, plan, tell)
-    result, written = study.to_dict(), [str(file.path) for file in (saved, joined, *pictures) if file]
-    if saved:
-        saved.write(study.fit().model_dump_json() + "\n")
-    if joined:
-        joined.write_rows(result["results"])
-    write_figures(result, pictures)
+    study = command.calibrate(**options, reporter=ProgressBar())
     if as_json:
-        print_json(result | {"notes": notes, "files": written})
+        print_json(study.to_dict())
     else:
-        print_study(result)
-        for path in written:
+        print_study(study.to_dict())
+        for path in study.files:
             note(f"Wrote {path}.")
 
 
@@ -107,15 +75,22 @@ def print_study(study: Data) -> None:
         f"{study['problems']:,} problems{status}{failed}, {study['voted_problems']:,} in votes of {study['branches']}; "
         f"{study['success_rate']:.1%} of samples are right; {plain(how)}. Intervals are 95%."
     )
-    for rows in (_signals(study), _allocators(study), *([_ballots(study)] if study["ballots"] else [])):
-        print()
-        print_table(rows)
+    for rows in ([*table(study)] for table in (_signals, _features, _allocators, _ballots)):
+        if len(rows) > 1:
+            print()
+            print_table(rows)
 
 
 def _signals(study: Data) -> Iterator[list[str]]:
     yield ["Signal", "AUROC", "Spearman with success", "Spearman with branches needed"]
     for row in study["signals"]:
         yield [row["name"], _show(row["auroc"]), *(_show(row[f"spearman_{y}"], "+.2f") for y in ("success", "needed"))]
+
+
+def _features(study: Data) -> Iterator[list[str]]:
+    yield ["Feature (linear fit)", "AUROC that it adds to all the others", "To the question's length alone"]
+    for row in study["features"]:
+        yield [row["name"], _show(row["auroc_added"], "+.3f"), _show(row["auroc_over_length"], "+.3f")]
 
 
 def _allocators(study: Data) -> Iterator[list[str]]:

@@ -1,7 +1,6 @@
 """`forethought eval`: one strategy on a benchmark or a file."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,12 +9,10 @@ import typer
 from forethought.cli.batch import BatchFlags, show_estimate, with_job
 from forethought.cli.options import Json, StorePath, with_settings
 from forethought.cli.output import note
-from forethought.files import check_outputs, guarded
 
 
 @with_settings()
 @with_job()
-@guarded()
 def evaluate(
     source: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],
     *,
@@ -29,29 +26,18 @@ def evaluate(
     settings: dict[str, Any],
 ) -> None:
     """Run a benchmark or a file of problems. The same command run again continues where it stopped."""
+    from forethought import evaluation
     from forethought.cli.tables import print_run
-    from forethought.evaluation.experiment import task_and_settings
-    from forethought.evaluation.export import Destination, write_json
-    from forethought.evaluation.pacing import cap_for, run_within
-    from forethought.evaluation.summary import outcome_overview
 
-    job = replace(job, max_total_tokens=cap_for(run_tokens, job.max_total_tokens))
-    destination = output and Destination(output)
-    problems, chosen = task_and_settings(lambda: job.load(source), {**settings, "store": store})
-    with job.lab(chosen) as lab:
-        experiment = lab.prepare(problems, chosen)
-        check_outputs()
-        if job.dry_run:
-            show_estimate(lab.estimate([experiment]), as_json)
-            return
-        outcome = run_within(lab, problems, chosen, run_tokens) if run_tokens else lab.run(experiment)
-        overview = outcome_overview(lab.store, outcome)
-        if destination:
-            destination.write(lab.store, overview)
-        if as_json:
-            note(f"Samples: {outcome.new_samples:,} new, {outcome.reused_samples:,} reused from the store.")
-            for text in overview["notes"]:
-                note(text)
-            write_json(sys.stdout, overview, lab.store.results(outcome.run.id))
-        else:
-            print_run(overview)
+    run = evaluation.evaluate(source, output=output, run_tokens=run_tokens, store=store, **job.keywords(), **settings)
+    if run.estimate:
+        show_estimate(run.estimate, as_json)
+    elif as_json:
+        note(
+            f"Samples: {run.overview['this_command']['new_samples']:,} new, {run.reused_samples:,} reused from the store."
+        )
+        for text in run.overview["notes"]:
+            note(text)
+        run.write_json(sys.stdout)
+    else:
+        print_run(dict(run.overview))

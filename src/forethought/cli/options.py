@@ -17,6 +17,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 StorePath = Annotated[
     Path | None, typer.Option("--store", metavar="PATH", help="The store. Default: one in your data folder.")
 ]
+Policies = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--policy",
+        metavar="POLICY",
+        help="margin, beta, esc and so on, or FILE.py:function:k=4. Several values, as in k=2,3,4, turn its dial. "
+        "Repeatable.",
+    ),
+]
 Command = Callable[..., None]
 
 COMMON = "Common options"

@@ -1,6 +1,7 @@
 """An evaluation in the terminal, as it goes."""
 
 import time
+from collections.abc import Iterable
 
 from rich import progress as bars
 from rich.table import Column
@@ -23,6 +24,9 @@ class ProgressBar(Reporter):
 
     def note(self, text: str) -> None:
         note(text)
+
+    def conclude(self, notes: Iterable[str]) -> None:
+        """The command prints these with the run's figures."""
 
     def update(self, progress: Progress) -> None:
         now = time.monotonic()

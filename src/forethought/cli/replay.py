@@ -1,65 +1,65 @@
-"""`forethought replay`: a policy over recorded samples."""
+"""`forethought replay`: policies over recorded samples."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from forethought.cli.options import Json, StorePath, with_settings
+from forethought.cli.options import Json, Policies, StorePath, with_settings
 from forethought.cli.output import note, print_json
 from forethought.cli.tables import difference, number, print_table, share
-from forethought.errors import InputError
-from forethought.files import Output, guarded
-
-MOST = 40  # samples a problem
 
 _COUNTS = ("branches", "min_branches", "default_branches", "allocate_only")
 
 
-@with_settings(only=("policy", "settle_threshold", "question_tokens", "draw", "allocator", "signal", "seed", *_COUNTS))
-@guarded()
+@with_settings(only=("settle_threshold", "question_tokens", "draw", "allocator", "signal", "seed", *_COUNTS))
 def replay(
     pools: Annotated[list[str], typer.Argument(metavar="POOL...", help='Pool files, or runs by id or "latest".')],
     *,
-    max_branches: Annotated[int | None, typer.Option(help=f"The most samples a problem. Default: {MOST}.")] = None,
+    policy: Policies = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Each policy's name in tables and legends. Repeatable.")
+    ] = None,
+    max_branches: Annotated[int | None, typer.Option(help="The most samples a problem. Default: 40.")] = None,
     shuffles: Annotated[int, typer.Option(help="Orders of each problem's samples. 0 is the stored order.")] = 20,
     plot: Annotated[Path | None, typer.Option(help="Draw the policies' frontiers here: .png, .svg or .pdf.")] = None,
     store: StorePath = None,
     as_json: Json = False,
     settings: dict[str, Any],
 ) -> None:
-    """Score a policy on recorded samples, with no model."""
-    from forethought.config import resolve
-    from forethought.replays.comparison import Comparison
-    from forethought.replays.pools import read_pool
-    from forethought.strategies.registry import refuse_unused
-    from forethought.strategies.vote import policy_settings, vote_policy
+    """Score policies on recorded samples, with no model."""
+    from forethought.replays import command
 
-    if max_branches is None:
-        max_branches = max(MOST, settings.get("branches") or 0, settings.get("min_branches") or 0)
-    chosen = resolve({**settings, "max_branches": max_branches})
-    used = policy_settings(chosen, vote_policy(chosen)) | ({"seed"} if shuffles else set())
-    refuse_unused(chosen, used, "replay")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"Cannot draw {plot}. End its name in .png, .svg or .pdf.")
-    trial = Comparison([read_pool(source, store) for source in pools], chosen, shuffles)
-    picture = plot and Output(plot)
-    scores = trial.scores()
-    if picture:
-        scores |= {"frontiers": trial.frontiers(), "plot": str(plot)}
-        _draw(scores, picture)
+    options = {"policy": policy, "label": label or (), "max_branches": max_branches, "shuffles": shuffles}
+    scores = command.replay(pools, plot=plot, store=store, **options, **settings).to_dict()
     for text in scores["notes"]:
         note(text)
-    (print_json if as_json else _print)(scores)
+    if as_json:
+        print_json(scores)
+        return
+    if len(scores["policies"]) == 1:
+        _print(scores)
+    if plot or len(scores["policies"]) > 1:
+        _print_policies(scores)
+    if plot:
+        note(f"Wrote {plot}.")
 
 
-def _draw(scores: dict[str, Any], picture: Output) -> None:
-    from forethought.report.figures import draw_tradeoff
-
-    pools = scores["pools"]
-    title = f"{pools[0]['name'][:50] if len(pools) == 1 else f'{len(pools)} pools'}: {scores['problems']:,} problems"
-    curves = scores["frontiers"] | {f"{Path(scores['policy']).name}, as given": [scores]}
-    picture.write(draw_tradeoff(curves, title, picture.path.suffix.lower()[1:]))
+def _print_policies(scores: dict[str, Any]) -> None:
+    points = [point for curve in scores.get("frontiers", {"": scores["policies"]}).values() for point in curve]
+    vote = scores["versus_vote"]
+    print(
+        "\n"
+        * (len(scores["policies"]) == 1)
+        + f"On {scores['problems']:,} problems, the full vote scores {share(vote['accuracy'])} "
+        f"from {number(vote['mean_branches'])} samples. Intervals are paired, and 95%."
+    )
+    rows = [["Policy", "Accuracy", "Branches", "Tokens", "Against the full vote", f"Against {scores['name']}"]]
+    for point in points:
+        costs = number(point["mean_branches"]), number(point["mean_tokens"])
+        against = (difference(point[name]) for name in ("versus_vote", "versus_first"))
+        rows.append([point["name"], share(point["accuracy"]), *costs, *against])
+    print_table(rows)
 
 
 def _print(scores: dict[str, Any]) -> None:
@@ -77,7 +77,7 @@ def _print(scores: dict[str, Any]) -> None:
     versus, order = scores["versus_vote"], f"{scores['shuffles']} shuffles" if scores["shuffles"] else "stored order"
     gap = f", {difference(versus)}" if versus["interval"] else ""
     facts = {
-        "Policy": f"{scores['policy']} over {scores['draw']}, on {scores['problems']:,} problems, {order}",
+        "Policy": f"{scores['name']} over {scores['draw']}, on {scores['problems']:,} problems, {order}",
         "Run": scores["status"] and f"{scores['status']}, {scores['failed']:,} failed",
         "Accuracy": share(scores["accuracy"], scores["accuracy_interval"]),
         "Full vote": f"{share(versus['accuracy'])} from {number(versus['mean_branches'])} samples",

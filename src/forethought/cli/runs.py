@@ -8,12 +8,12 @@ import typer
 from forethought.cli.options import Json, StorePath
 from forethought.cli.output import note, print_json
 from forethought.cli.tables import difference, print_run, print_table, share
-from forethought.errors import InputError
-from forethought.files import guarded
 
 app = typer.Typer(help="List, show, compare, export and delete stored runs.", rich_markup_mode=None)
 
-Ref = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its start, latest, or latest:STRATEGY:TASK.")]
+Ref = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id or its start, a label, latest, or latest:STRATEGY:TASK.")
+]
 
 
 @app.callback(invoke_without_command=True)
@@ -27,21 +27,20 @@ def _list_by_default(context: typer.Context, store: StorePath = None, as_json: J
 @app.command("list")
 def list_runs(store: StorePath = None, as_json: Json = False) -> None:
     """List the runs, the latest first."""
-    from forethought.evaluation.summary import heading, local_time
-    from forethought.store import Store
+    from forethought.evaluation import runs
+    from forethought.evaluation.summary import local_time
 
-    with Store(store, create=False) as opened:
-        runs = [heading(run) for run in opened.runs()]
+    listing = runs.list_runs(store=store).to_dict()
     if as_json:
-        print_json({"store": str(opened.path), "runs": runs})
-    elif not runs:
-        note(f"There are no runs in {opened.path}. `forethought eval` makes one.")
+        print_json(listing)
+    elif not listing["runs"]:
+        note(f"There are no runs in {listing['store']}. `forethought eval` makes one.")
     else:
-        names = ("status", "task", "strategy", "seed", "model")
+        names = ["status", "task", "strategy", "seed", "model"] + ["label"] * any(r["label"] for r in listing["runs"])
         rows = [["Run", "Updated", "Problems", "Accuracy", *map(str.title, names)]]
-        for run in runs:
+        for run in listing["runs"]:
             problems = f"{run['done']}/{run['planned']}" + (f", {run['failed']} failed" if run["failed"] else "")
-            rest = (str(run[name]) for name in names)
+            rest = ("" if run[name] is None else str(run[name]) for name in names)
             rows.append([run["id"], local_time(run["updated"])[:-3], problems, share(run["accuracy"]), *rest])
         print_table(rows)
 
@@ -49,43 +48,35 @@ def list_runs(store: StorePath = None, as_json: Json = False) -> None:
 @app.command()
 def show(run: Ref = "latest", store: StorePath = None, as_json: Json = False) -> None:
     """Show a run's metrics. The JSON also has its settings, model revision and library versions."""
-    from forethought.evaluation.summary import overview
-    from forethought.store import Store
+    from forethought.evaluation.runs import show_run
 
-    with Store(store, create=False) as opened:
-        (print_json if as_json else print_run)(overview(opened, opened.find(run)))
+    (print_json if as_json else print_run)(show_run(run, store=store).to_dict())
 
 
 @app.command()
-def compare(first: Ref, second: Ref, store: StorePath = None, as_json: Json = False) -> None:
-    """Show the first run minus the second, on the problems that both have."""
-    from forethought.report import metrics
-    from forethought.store import Store
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN RUN...", help="Ids or labels. The last is the baseline.")],
+    store: StorePath = None,
+    as_json: Json = False,
+) -> None:
+    """Show each run minus the last, on the problems that all of them have."""
+    from forethought.evaluation.runs import compare_runs
 
-    with Store(store, create=False) as opened:
-        a, b = opened.find(first), opened.find(second)
-        paired = metrics.compare(opened.results(a.id), opened.results(b.id))
-    if not paired["problems"]:
-        raise InputError(f"Runs {a.id} and {b.id} have no graded problem in common. Compare runs of the same task.")
-    for run in (a, b):
-        if run.done < run.planned:
-            note(f"Run {run.id} is incomplete ({run.status}), so its problems may lean towards quick ones.")
+    found = compare_runs(runs, store=store)
+    for text in found.notes:
+        note(text)
     if as_json:
-        print_json({"a": a.id, "b": b.id, **paired})
+        print_json(found.to_dict())
         return
-    print_table(
-        [
-            ["Problems", f"{paired['problems']:,} in common"],
-            [a.id, f"{a.strategy}: {share(paired['accuracy_a'])}, right alone on {paired['only_a']:,}"],
-            [b.id, f"{b.strategy}: {share(paired['accuracy_b'])}, right alone on {paired['only_b']:,}"],
-            ["Difference", f"{difference(paired)}, a 95% interval; p = {paired['p_value']:.3g}"],
-            ["Tokens", f"{paired['token_difference']:+,.1f} generated a problem"],
-        ]
-    )
+    print(f"{found.problems:,} problems in common. Each run minus the last, with a paired 95% interval.")
+    rows = [["Run", "Name", "Accuracy", "Difference", "p", "Gained", "Lost", "Generated tokens a problem"]]
+    for each in found.differences:
+        paired = difference(each.to_dict()), f"{each.p_value:.3g}", f"{each.only_a:,}", f"{each.only_b:,}"
+        rows.append([each.a, found.names[each.a], share(each.accuracy_a), *paired, f"{each.token_difference:+,.1f}"])
+    print_table([*rows, [found.b, found.names[found.b], share(found.accuracy_b), *"-----"]])
 
 
 @app.command()
-@guarded()
 def export(
     run: Ref = "latest",
     *,
@@ -97,21 +88,13 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a run as JSON, as CSV, or as a pool of samples; and a run of `signals` as a table of them."""
-    from forethought.evaluation.export import Destination, TableFile, protect_sources, signal_rows, table_format
-    from forethought.evaluation.summary import overview
-    from forethought.store import Store
+    from forethought.evaluation.runs import export_run
 
-    with Store(store, create=False) as opened:
-        found = opened.find(run)
-        protect_sources(opened, found, output)
-        if found.strategy == "signals" and table_format(output, form):
-            TableFile(output, form).write_rows(signal_rows(opened.results(found.id)))
-        else:
-            Destination(output, form).write(opened, overview(opened, found))
+    exported = export_run(run, output=output, format=form, store=store)
     if as_json:
-        print_json({"run": found.id, "path": str(output.expanduser())})
+        print_json(exported.to_dict())
     else:
-        note(f"Wrote run {found.id} to {output.expanduser()}.")
+        note(f"Wrote run {exported.run} to {exported.path}.")
 
 
 @app.command()
@@ -122,12 +105,11 @@ def delete(
     as_json: Json = False,
 ) -> None:
     """Delete runs. Their samples stay, to be reused, unless --samples is given."""
-    from forethought.store import Store
+    from forethought.evaluation.runs import delete_runs
 
-    with Store(store, create=False) as opened:
-        ids = list(dict.fromkeys(opened.find(run).id for run in runs))
-        removed = sum(opened.delete(run_id, samples=samples) for run_id in ids)
+    gone = delete_runs(runs, samples=samples, store=store)
     if as_json:
-        print_json({"deleted": ids, "deleted_samples": removed})
+        print_json(gone.to_dict())
     else:
-        note(f"Deleted {', '.join(ids)}" + (f" and {removed:,} samples." if samples else ". The samples are kept."))
+        rest = f" and {gone.deleted_samples:,} samples." if samples else ". The samples are kept."
+        note(f"Deleted {', '.join(gone.deleted)}{rest}")

@@ -1,21 +1,19 @@
-"""`forethought sweep`: every combination of branch counts, strategies, tasks and seeds."""
+"""`forethought sweep`: every combination of branch counts, strategies, policies, tasks and seeds."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from forethought.cli.batch import BatchFlags, show_estimate, with_job
-from forethought.cli.options import Json, StorePath, with_settings
-from forethought.cli.output import print_json
-from forethought.errors import InputError
-from forethought.files import guarded
+from forethought.cli.options import Json, Policies, StorePath, with_settings
+from forethought.cli.output import note, print_json
 
 Several = list[str] | None
 
 
 @with_settings(without=("strategy", "branches", "seed"))
 @with_job()
-@guarded()
 def sweep(
     tasks: Annotated[list[str], typer.Argument(metavar="TASK_OR_FILE...", help="Benchmarks or files.")],
     *,
@@ -23,57 +21,48 @@ def sweep(
         Several, typer.Option(metavar="N,N", help="Sizes of a vote, and the most that adaptive draws.")
     ] = None,
     strategies: Annotated[
-        Several, typer.Option("--strategy", "--strategies", metavar="A,B", help="Default: vote, given --branches.")
+        Several,
+        typer.Option(
+            "--strategy",
+            "--strategies",
+            metavar="A,B",
+            help="Default: adaptive, given --policy; else vote, given --branches.",
+        ),
     ] = None,
+    policy: Policies = None,
     seeds: Annotated[Several, typer.Option("--seed", "--seeds", metavar="N,N", help="Default: 0.")] = None,
+    output: Annotated[Path | None, typer.Option(help="Also write the runs' figures here: .json or .csv.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw accuracy against tokens here: .png, .svg or .pdf.")] = None,
     job: BatchFlags,
     store: StorePath = None,
     as_json: Json = False,
     settings: dict[str, Any],
 ) -> None:
     """Run every combination. They share samples, so votes of 16, 32 and 64 cost 64 a problem."""
-    from forethought.config import resolve
-    from forethought.evaluation import sweep as sweeps
-    from forethought.evaluation.experiment import on_task
-    from forethought.strategies import check_settings
+    from forethought.evaluation.sweep import sweep as run_all
 
-    values = {**settings, "store": store}
-    base = resolve(values, any_strategy=True)
-    cells = sweeps.grid(values, _items(strategies), _numbers(branches, "--branches"), _numbers(seeds, "--seeds"))
-    loaded = [job.load(task) for task in tasks]
-    check_settings(base, [on_task(cell, task) for task in loaded for cell in cells])
-    with job.lab(base) as lab:
-        experiments = sweeps.plan(lab, loaded, cells)
-        if job.dry_run:
-            show_estimate(lab.estimate(experiments), as_json)
-            return
-        runs = sweeps.sweep(lab, experiments)
+    grid = {"branches": branches, "strategies": strategies, "policy": policy, "seeds": seeds}
+    swept = run_all(tasks, output=output, plot=plot, store=store, **grid | job.keywords(), **settings)
+    if swept.estimate:
+        show_estimate(swept.estimate, as_json)
+        return
     if as_json:
-        print_json({"runs": runs})
+        print_json(swept.to_dict())
     else:
-        _print_sweep(runs)
-
-
-def _items(given: Several) -> list[str]:
-    return [item.strip() for text in given or () for item in text.split(",") if item.strip()]
-
-
-def _numbers(given: Several, flag: str) -> list[int]:
-    try:
-        return [int(item) for item in _items(given)]
-    except ValueError:
-        raise InputError(f"{flag} cannot be {','.join(given or ())!r}. Give whole numbers, as in 1,2,4.") from None
+        _print_sweep(swept.to_dict()["runs"])
+    for path in filter(None, (output, plot)):
+        note(f"Wrote {path}.")
 
 
 def _print_sweep(runs: list[dict[str, Any]]) -> None:
     from forethought.cli.tables import difference, number, print_table, share
 
-    rows = [["Run", "Task", "Strategy", "Seed", "Accuracy (95%)", "Versus the first", "Branches", "Tokens"]]
+    rows = [["Run", "Task", "Name", "Seed", "Accuracy (95%)", "Versus the first", "Branches", "Tokens"]]
     for overview in runs:
         run, metrics = overview["run"], overview["metrics"]
         rows.append(
             [
-                *(str(run[name]) for name in ("id", "task", "strategy", "seed")),
+                *map(str, (run["id"], run["task"], overview["name"], run["seed"])),
                 share(metrics["accuracy"], metrics["accuracy_interval"]),
                 difference(overview["versus_first"]),
                 number(metrics["mean_branches"]),

@@ -39,8 +39,8 @@ def duration(seconds: float) -> str:
 def difference(paired: Data | None) -> str:
     if not paired or paired["difference"] is None:
         return "-"
-    low, high = paired["interval"]
-    return f"{100 * paired['difference']:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+    value, *ends = (f"{100 * each:+z.1f}" for each in (paired["difference"], *(paired["interval"] or ())))
+    return f"{value} points" + (f" ({ends[0]} to {ends[1]})" if ends else "")
 
 
 def tokens(usage: Data, money: float | None) -> str:
@@ -58,6 +58,8 @@ def print_run(overview: Data) -> None:
 
 def _scores(run: Data, metrics: Data) -> Iterator[tuple[str, str]]:
     yield "Run", f"{run['id']} ({run['status']}): {run['strategy']} on {run['task']} with {run['model']}"
+    if run["label"]:
+        yield "Label", run["label"]
     yield "Problems", f"{run['done']:,}, {metrics['unanswered']:,} without an answer, {run['failed']:,} failed"
     if metrics["graded"]:
         counted = f"{metrics['correct']:,} of {metrics['graded']:,}"

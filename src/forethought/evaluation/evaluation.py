@@ -1,28 +1,19 @@
 """`forethought.evaluate`: one strategy on one task, from Python."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from forethought.config import name_or_model
-from forethought.errors import InputError
+from forethought.evaluation.batch import Batch
 from forethought.evaluation.experiment import task_and_settings
-from forethought.evaluation.export import Destination
-from forethought.evaluation.lab import Caps, Lab, Workers
+from forethought.evaluation.export import Destination, write_json
 from forethought.evaluation.pacing import cap_for, run_within
-from forethought.evaluation.progress import Reporter
 from forethought.evaluation.summary import outcome_overview, row
 from forethought.files import check_outputs, guarded
 from forethought.model import Model, Usage
+from forethought.report.typed import Location
 from forethought.store import Store
-from forethought.tasks import load_task
-
-Location = str | os.PathLike[str]
-
-TASK_OPTIONS = ("data_dir", "split", "question_column", "answer_column", "choices_column", "id_column")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +27,7 @@ class Evaluation:
     reused_samples: int = 0
     metrics: Mapping[str, Any] = field(default_factory=dict, repr=False)
     estimate: Mapping[str, Any] | None = None
+    overview: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the JSON of `eval`, but for its results
     _store: Path | None = field(default=None, repr=False)
 
     def results(self) -> Iterator[dict[str, Any]]:
@@ -43,6 +35,11 @@ class Evaluation:
         if self.run_id:
             with Store(self._store, create=False) as store:
                 yield from map(row, store.results(self.run_id))
+
+    def write_json(self, file: TextIO) -> None:
+        """What `eval --json` prints."""
+        with Store(self._store, create=False) as store:
+            write_json(file, dict(self.overview), store.results(self.run_id or ""))
 
 
 @guarded()
@@ -55,6 +52,7 @@ def evaluate(
     max_cost: float | None = None,
     run_tokens: int | None = None,
     output: Location | None = None,
+    label: str | None = None,
     dry_run: bool = False,
     workers: int | None = None,
     ray_address: str | None = None,
@@ -64,17 +62,11 @@ def evaluate(
 
     Every sample is stored as it finishes, and the same call made again continues from them.
     """
-    source = {name: settings.pop(name, None) for name in TASK_OPTIONS}
-    name, given = name_or_model(model)
-    if not isinstance(task_or_file, str | os.PathLike):
-        raise InputError(
-            f"evaluate takes a benchmark's name or a file's path, not a {type(task_or_file).__name__}. "
-            "Save the problems as .csv or .jsonl, with a question and an answer for each."
-        )
-    limits, reporter = Caps(limit, cap_for(run_tokens, max_total_tokens), max_cost), Reporter()
+    caps = {"limit": limit, "max_total_tokens": cap_for(run_tokens, max_total_tokens), "max_cost": max_cost}
+    batch = Batch.of(model, label=label, dry_run=dry_run, workers=workers, ray_address=ray_address, **caps | settings)
     destination = None if output is None else Destination(output)
-    task, chosen = task_and_settings(partial(load_task, os.fspath(task_or_file), **source), {**settings, "model": name})
-    with Lab(chosen, limits, reporter, given, dry=dry_run, workers=Workers(workers, ray_address)) as lab:
+    task, chosen = task_and_settings(lambda: batch.load(task_or_file), batch.settings)
+    with batch.lab(chosen) as lab:
         experiment = lab.prepare(task, chosen)
         check_outputs()
         if dry_run:
@@ -83,8 +75,7 @@ def evaluate(
         overview = outcome_overview(lab.store, outcome)
         if destination:
             destination.write(lab.store, overview)
-    for text in overview["notes"]:
-        reporter.note(text)
+    batch.reporter.conclude(overview["notes"])
     return Evaluation(
         status=outcome.run.status,
         run_id=outcome.run.id,
@@ -92,5 +83,6 @@ def evaluate(
         spent=outcome.spent,
         reused_samples=outcome.reused_samples,
         metrics=overview["metrics"],
+        overview=overview,
         _store=lab.store.path.absolute(),
     )

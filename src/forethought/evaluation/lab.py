@@ -84,8 +84,9 @@ class Lab:
         *,
         dry: bool = False,
         workers: Workers | None = None,
+        label: str | None = None,
     ) -> None:
-        self._limits, self._reporter = limits, reporter
+        self._limits, self._reporter, self._label = limits, reporter, label
         self._said: set[str] = set()
         budget = Budget(limits.tokens, limits.money)
         budget.check(Account(model.info.name if model else settings.model, prices_of(settings)))
@@ -147,7 +148,7 @@ class Lab:
 
     def _run(self, experiment: Experiment, budget: Budget) -> RunOutcome:
         with self._alone(experiment):
-            run = self.store.open_run(experiment.key, experiment.spec)
+            run = self.store.open_run(experiment.key, replace(experiment.spec, label=self._label))
             runner = Runner(experiment, run, self._runtime, self.store, budget, self._reporter)
             try:
                 self._work(runner, experiment)

@@ -1,6 +1,7 @@
 """What an evaluation tells whoever is following it."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -21,6 +22,11 @@ class Reporter:
 
     def note(self, text: str) -> None:
         logging.getLogger("forethought").warning(text)
+
+    def conclude(self, notes: Iterable[str]) -> None:
+        """What a reader must know of the run that has just ended."""
+        for text in notes:
+            self.note(text)
 
     def update(self, progress: Progress) -> None:
         pass

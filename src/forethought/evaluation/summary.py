@@ -5,15 +5,39 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
+from pydantic import Field
+
 from forethought.budget import Bill
 from forethought.evaluation.lab import RunOutcome
 from forethought.model import Usage
 from forethought.report.metrics import summarise
+from forethought.report.typed import Typed
 from forethought.store import Result, Store, StoredRun
 
 FORMAT_VERSION = 1
 
 Data = dict[str, Any]
+
+
+class RunHeading(Typed):
+    id: str
+    label: str | None
+    status: str
+    task: str
+    strategy: str
+    model: str
+    planned: int  # problems
+    done: int
+    failed: int
+    seed: int | None
+    accuracy: float | None
+
+
+class RunOverview(Typed):
+    run: RunHeading
+    config: dict[str, Any] = Field(repr=False)
+    metrics: dict[str, Any] = Field(repr=False)
+    notes: list[str]
 
 
 def overview(store: Store, run: StoredRun) -> Data:
@@ -49,7 +73,7 @@ def outcome_overview(store: Store, outcome: RunOutcome) -> Data:
 
 
 def heading(run: StoredRun) -> Data:
-    names = ("id", "status", "task", "strategy", "model", "planned", "done", "failed", "created", "updated")
+    names = ("id", "label", "status", "task", "strategy", "model", "planned", "done", "failed", "created", "updated")
     accuracy = run.correct / run.graded if run.graded else None
     return {name: getattr(run, name) for name in names} | {"seed": run.settings.get("seed"), "accuracy": accuracy}
 

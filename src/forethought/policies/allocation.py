@@ -7,16 +7,16 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prefill
 from forethought.policies.ballots import Allocator, Prior
-from forethought.policies.features import Signals, load_signals, wants_hidden
+from forethought.policies.features import Signals, details_for, load_signals
 from forethought.policies.fitted import Fitted, Subject, question_id, read_fitted
 from forethought.settings import Options, Settings, setting
 from forethought.settings.declaring import OneOrMany, Positive, Share, Text
-from forethought.usercode import blaming, load_object, source_id
+from forethought.usercode import call, load_object, source_id, spec_of, wrong_result
 
 # A question at the thresholds gets the default count, and each step of this size in difficulty doubles it.
 DOUBLING = 0.5
@@ -34,7 +34,7 @@ class SignalOptions(Options):
     kl_divergence_threshold: Share = setting(0.5, "Its KL divergence to uniform, as a share of the largest possible.")
     confidence_threshold: Share = setting(0.7, "Its top probability.")
     analysis_prompt: bool = setting(False, "Read the signals from a separate, bare prompt.")
-    signal: Annotated[tuple[Text, ...], OneOrMany] = setting(
+    signal: Annotated[tuple[Annotated[Text, BeforeValidator(spec_of)], ...], OneOrMany] = setting(
         (), "A signal of your own, as FILE.py:function. Repeatable."
     )
     allocator: Text | None = setting(
@@ -78,22 +78,15 @@ class CustomAllocator(Allocator):
     name: str
     function: Callable[[str, Prefill], object]
 
-    @property
-    def reads_hidden(self) -> bool:
-        return wants_hidden(self.function)
-
     def prior(self, question: str, prefill: Prefill) -> Prior:
-        with blaming(f"The allocator {self.name}"):
-            given = self.function(question, prefill)
-        match given:
+        who = f"The allocator {self.name}"
+        match given := call(who, self.function, question, prefill):
             case Integral() as count if int(count) >= 1:
                 return Prior(branches=int(count))
             case (Integral() as count, Real() as success) if int(count) >= 1 and 0 <= float(success) <= 1:
                 return Prior(float(success), int(count))
-        raise InputError(
-            f"The allocator {self.name} gave {given!r}. It should return a whole number of branches, at least 1, "
-            "or that and a success rate from 0 to 1."
-        )
+        wanted = "a whole number of branches, at least 1, or that and a success rate from 0 to 1"
+        raise wrong_result(who, self.function, given, wanted)
 
 
 def heuristic_for(settings: Settings) -> Heuristic:
@@ -123,16 +116,21 @@ def allocator_for(settings: Settings, info: ModelInfo, prompt_id: str | None) ->
                 "so it serves only to replay. Fit one on a run of this model with `forethought calibrate`."
             )
         allocator.check(spec, subject_for(settings, info, prompt_id))
-    if allocator.reads_hidden and not info.gives_hidden:
-        raise InputError(f"The allocator {spec} reads hidden states. Use the local backend.")
+    _require_details(f"The allocator {spec}", allocator, info)
     return allocator
 
 
 def signals_for(settings: Settings, info: ModelInfo) -> Signals:
     signals = load_signals(settings[SignalOptions].signal)
-    if wants_hidden(*signals.values()) and not info.gives_hidden:
-        raise InputError("A signal of yours reads hidden states. Use the local backend.")
+    for signal in signals.values():
+        _require_details(signal.who, signal, info)
     return signals
+
+
+def _require_details(who: str, plugin: object, info: ModelInfo) -> None:
+    if (details := details_for(plugin)) and not info.gives_hidden:
+        what = min(details).replace("hidden", "hidden states")
+        raise InputError(f"{who} reads {what}. Use the local backend.")
 
 
 def subject_for(settings: Settings, info: ModelInfo, prompt_id: str | None) -> Subject:

@@ -4,7 +4,7 @@ from dataclasses import fields
 from itertools import pairwise
 from typing import Annotated, Any, Self, get_type_hints
 
-from pydantic import Field, TypeAdapter, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from forethought.errors import InputError, suggest
 from forethought.policies.allocation import THRESHOLDS, CustomAllocator, SignalOptions
@@ -17,7 +17,7 @@ from forethought.policies.scored import SCORED
 from forethought.policies.stopping import Agreement, Allocated, Beta, Esc, Fixed, Verified
 from forethought.settings import Options, Settings, Trait, setting
 from forethought.settings.declaring import Count, Name, Text, Whole
-from forethought.usercode import is_plugin
+from forethought.usercode import is_plugin, spec_of
 
 MOST_BRANCHES = 16
 
@@ -55,9 +55,9 @@ class VoteOptions(Options):
     )
     default_branches: Count = setting(3, "The count that the signals ask for at their thresholds, or without any.")
     allocate_only: bool = setting(False, "Vote on the count that the signals ask for, and draw no more.")
-    policy: Text | None = setting(
+    policy: Annotated[Text | None, BeforeValidator(spec_of)] = setting(
         None,
-        "When adaptive stops: margin, beta, esc, deepconf and so on, or a Python file. "
+        "When adaptive stops: margin, beta, esc, deepconf and so on, or FILE.py:function:option=value. "
         "Default: margin, or verified for a puzzle. A fixed count has none unless it is given.",
         usual=Margin.name,
     )

@@ -1,20 +1,29 @@
 """What a fitted allocator reads of a question and of a ballot. Fitting and live use share these definitions."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
 from forethought.errors import InputError
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot
 from forethought.policies.predictors import logit
-from forethought.usercode import blaming, load_object
+from forethought.usercode import (
+    UserCodeError,
+    UserFunction,
+    as_number,
+    load_function,
+    reads,
+    split_options,
+    with_options,
+)
 
 LENGTH = "log_length"
 
-Signals = Mapping[str, Callable[[str, Prefill], Any]]  # a researcher's own, by name
+DETAILS = ("hidden", "entropies", "logits")  # parts of a prefill that are computed only for code that reads them
+
+Signals = Mapping[str, UserFunction[float]]  # a researcher's own, by name
 
 
 def of_question(question: str, prefill: Prefill) -> dict[str, float]:
@@ -37,27 +46,31 @@ def of_ballot(ballot: Ballot, success: float | None) -> dict[str, float]:
 
 
 def load_signals(specs: Iterable[str]) -> Signals:
-    """Each is a function of the question and its prefill, and the signal is named after it."""
-    signals: dict[str, Callable[[str, Prefill], Any]] = {}
+    """Each is a function of the question and its prefill. The signal is named after it, and after its options."""
+    signals: dict[str, UserFunction[float]] = {}
     for spec in dict.fromkeys(specs):
-        function = load_object(spec, "signal")
-        if not callable(function):
-            raise InputError(f"The signal {spec} is not a function. Define it as `def name(question, prefill)`.")
-        if (name := getattr(function, "__name__", type(function).__name__)) in (*signals, LENGTH):
+        signal = load_function(spec, "signal", ("question", "prefill"), as_number, "a finite number")
+        if (name := with_options(signal.name, split_options(spec)[1])) in (*signals, LENGTH):
             raise InputError(f"Two signals are named {name!r}. Rename the function in {spec}.")
-        signals[name] = function
+        signals[name] = signal
     return signals
 
 
-def wants_hidden(*plugins: object) -> bool:
-    return any(getattr(plugin, "reads_hidden", False) for plugin in plugins)
+def details_for(*plugins: object) -> set[str]:
+    """Which of `DETAILS` these signals and allocators read."""
+    codes = [getattr(plugin, "function", plugin) for plugin in plugins]
+    return {name for name in DETAILS if any(reads(code, name) for code in codes)}
 
 
 def with_signals(question: str, prefill: Prefill, signals: Signals) -> Prefill:
+    """A recording keeps a signal's value, but not always what the value was computed from."""
     added = {}
-    for name, function in signals.items():
-        with blaming(f"The signal {name}, which should return a number,"):
-            added[name] = float(function(question, prefill))
-        if not math.isfinite(added[name]):
-            raise InputError(f"The signal {name} gave {added[name]}. It should return a finite number.")
+    for name, signal in signals.items():
+        if not (lacking := [detail for detail in details_for(signal) if not getattr(prefill, detail)]):
+            added[name] = signal(question, prefill)
+        elif name not in prefill.signals:
+            raise UserCodeError(
+                f"{signal.who} reads prefill.{min(lacking)}, which was not recorded. "
+                "Record the signal with `forethought signals TASK --signal`, on the local backend."
+            )
     return replace(prefill, signals={**prefill.signals, **added}) if added else prefill

@@ -1,4 +1,4 @@
-"""The figures of a task's runs and of a replay. Each panel is the width of a column in a paper."""
+"""The figures of a task's runs. Each panel is the width of a column in a paper."""
 
 import io
 import textwrap
@@ -69,8 +69,8 @@ def check_formats(formats: Collection[str]) -> None:
         raise InputError(f"Figures cannot be written as {unknown[0]!r}. {suggest(unknown[0], FORMATS)}")
 
 
-def save(figure: Figure, form: str, dpi: int | None = None) -> bytes:
-    figure.savefig(file := io.BytesIO(), format=form, dpi=dpi)
+def save(figure: Figure, form: str) -> bytes:
+    figure.savefig(file := io.BytesIO(), format=form)
     return file.getvalue()
 
 
@@ -99,33 +99,10 @@ def draw(study: Study, formats: Collection[str]) -> list[Picture]:
             figure = Figure(layout="constrained")
             axes = figure.subplots()
             if legend := plot(axes, study):
-                axes.set_title(_wrap(study.task, 52))
+                axes.set_title(wrap(study.task, 52))
                 _add_legend(figure, legend)
                 pictures.append(Picture(kind, caption, {name: save(figure, name) for name in formats}))
     return pictures
-
-
-def draw_tradeoff(curves: Mapping[str, Sequence[Mapping[str, Any]]], title: str, form: str) -> bytes:
-    """What policies pay for their accuracy, from their replays. A curve of one point is drawn as a star."""
-    counted = all(point["mean_tokens"] for points in curves.values() for point in points)
-    panels = {"mean_tokens": "Generated tokens per problem"} if counted else {"mean_branches": "Samples per problem"}
-    panels["mean_rounds"] = "Rounds per problem, one after another"
-    with styled():
-        figure = Figure(figsize=(2 * WIDTH, HEIGHT + 0.6), layout="constrained")
-        for axes, (cost, label) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
-            for number, (name, points) in enumerate(curves.items()):
-                # Rounds do not rise with a dial, so a line would zigzag.
-                look = look_of(number) | {"markersize": 3.5, "linestyle": "" if cost == "mean_rounds" else "-"}
-                if len(points) == 1:
-                    look = {"color": "black", "marker": "*", "markersize": 10, "linestyle": "", "zorder": 3}
-                axes.plot([p[cost] for p in points], [p["accuracy"] for p in points], label=name, **look)
-            cost_axis(axes, [point[cost] for points in curves.values() for point in points])
-            axes.set_xlabel(label)
-        first = figure.axes[0]
-        first.yaxis.set_major_formatter(PercentFormatter(1))
-        first.set(ylabel="Accuracy", title=title)
-        figure.legend(*first.get_legend_handles_labels(), loc="outside lower center", ncols=min(len(curves), 5))
-        return save(figure, form, dpi=150)
 
 
 def _tokens(axes: Axes, study: Study) -> Legend:
@@ -255,13 +232,13 @@ def _share_axis(axes: Axes, label: str) -> None:
 
 def _add_legend(figure: Figure, legend: Legend) -> None:
     """Below the axes, where it hides nothing. The figure grows to hold it."""
-    names = [_wrap(name, 56) for name in legend]
+    names = [wrap(name, 56) for name in legend]
     columns = max(1, min(4, 60 // (max(map(len, names)) + 7)))
     handles = [Line2D([], [], **look) for look in legend.values()]
     box = figure.legend(handles, names, loc="outside lower center", ncols=columns)
     figure.set_size_inches(WIDTH, HEIGHT + box.get_window_extent().height / figure.dpi)
 
 
-def _wrap(name: str, width: int) -> str:
+def wrap(name: str, width: int) -> str:
     printable = "".join(character if character.isprintable() else " " for character in name)
     return textwrap.fill(printable, width, max_lines=2, placeholder=" …")

@@ -10,9 +10,11 @@ from typing import Any
 from forethought.report.metrics import Outcomes, Summary, compare_outcomes
 from forethought.settings import ModelOptions, StrategyOptions, Trait
 from forethought.store import StoredRun
+from forethought.usercode import is_plugin, short_name
 
 MOST_BASELINES = 24  # in a task; every pair of runs would cost the square of their number
 MOST_QUALIFIERS = 3
+_WORDS = {"num_fewshot": "{}-shot", "temperature": "temperature {}", "problems": "{} problems"}
 _ALONG_A_CURVE = {"branches", "min_branches", "max_branches", "default_branches"}
 _NOT_TRAITS = {
     "strategy",
@@ -65,20 +67,43 @@ def arrange(measured: Sequence[Measured]) -> list[Study]:
     return [_study(task, members) for task, members in tasks.items()]
 
 
+def names_of_runs(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """By id: a run's label, or else its strategy and what tells it from the others of its task."""
+    names = {}
+    for task in {run.task for run in runs}:
+        own = [run for run in runs if run.task == task]
+        names |= _distinct({run.id: _name(run, _strategy(run), own) for run in own})
+    return names
+
+
 def _study(task: str, members: list[Measured]) -> Study:
-    families = defaultdict(list)
+    families, runs = defaultdict(list), [member.run for member in members]
     for member in members:
-        families[json.dumps([_method(member.run), _traits(member.run)], sort_keys=True)].append(member)
-    firsts = [family[0].run for family in families.values()]
-    names: dict[str, str] = {}
-    labels: dict[str, str] = {}
+        run = member.run
+        families[json.dumps([run.label, _method(run), _traits(run)], sort_keys=True)].append(member)
+    firsts, names = [family[0].run for family in families.values()], {}
     for first, family in zip(firsts, families.values(), strict=True):
         family.sort(key=lambda member: member.summary["mean_branches"] or 0)
-        qualifiers = _qualifiers(first, firsts)[:MOST_QUALIFIERS]
-        labels |= {member.run.id: ", ".join([member.run.strategy, *qualifiers]) for member in family}
-        names[first.id] = ", ".join([_method(first) if len(family) > 1 else first.strategy, *qualifiers])
+        names[first.id] = _name(first, _method(first) if len(family) > 1 else _strategy(first), firsts)
     curves = list(map(Curve, _distinct(names).values(), families.values()))
-    return Study(task, curves, _distinct(labels), [member for member in members if member.outcomes][:MOST_BASELINES])
+    return Study(task, curves, names_of_runs(runs), [member for member in members if member.outcomes][:MOST_BASELINES])
+
+
+def _name(run: StoredRun, strategy: str, others: Sequence[StoredRun]) -> str:
+    """A label that several runs share, as those of a sweep do, is followed by what tells them apart."""
+    rivals = [other for other in others if other.label == run.label] if run.label else others
+    cut_short = [f"only {run.done:,} of {run.planned:,} problems"] if run.done < run.planned else []
+    if run.label and len(rivals) == 1:
+        return ", ".join([run.label, *cut_short])
+    policy = str(run.settings.get("policy") or "")
+    rule = [short_name(policy)] if ":" in policy or is_plugin(policy) else []
+    qualifiers = _qualifiers(run, rivals)[:MOST_QUALIFIERS]
+    return (f"{run.label}: " if run.label else "") + ", ".join([strategy, *rule, *qualifiers, *cut_short])
+
+
+def _strategy(run: StoredRun) -> str:
+    """Without the word for a policy of the user's own, whose name is shown beside it."""
+    return run.strategy.replace("-custom-", "-")
 
 
 def _distinct(names: Mapping[str, str]) -> dict[str, str]:
@@ -90,20 +115,39 @@ def _distinct(names: Mapping[str, str]) -> dict[str, str]:
 def _method(run: StoredRun) -> str:
     """The strategy and what it draws, without how many: "vote" or "adaptive-pal"."""
     strategy, draw = str(run.settings.get("strategy", run.strategy)), run.settings.get("draw")
+    if (policy := run.settings.get("policy")) and policy in run.strategy.split("-"):
+        strategy += f"-{policy}"
     return strategy if draw in (None, "cot", strategy) else f"{strategy}-{draw}"
 
 
 def _traits(run: StoredRun) -> dict[str, Any]:
     settings = {name: value for name, value in run.settings.items() if name not in _NOT_TRAITS}
-    return {**run.identity, **settings, "model": run.model, "problems": run.planned}
+    return {
+        **run.identity,
+        **settings,
+        "model": run.model,
+        "problems": run.planned,
+        "complete": run.done == run.planned,
+    }
 
 
 def _qualifiers(run: StoredRun, others: Sequence[StoredRun]) -> list[str]:
-    """The model, if the task has several, and what differs between the runs of this model and strategy."""
+    """The model, if the task has several; what makes runs incomparable; and what differs within a strategy."""
     own = _traits(run)
-    rivals = [_traits(other) for other in others if (other.model, _method(other)) == (run.model, _method(run))]
+    rivals = [_traits(other) for other in others if _family(other) == _family(run)]
+    unlike = [name for name in _WORDS if len({_traits(other).get(name) for other in others} - {None}) > 1]
     differing = [name for name, value in own.items() if any(rival.get(name) != value for rival in rivals)]
+    # A digest says nothing to a reader, and `_distinct` parts the runs that only a digest tells apart.
+    shown = [name for name in dict.fromkeys(unlike + differing) if not name.endswith("_id") and name != "complete"]
     models = {other.model for other in others}
     short = {model: re.split(r"[/\\]", model.rstrip("/\\"))[-1] for model in models}
     model = short[run.model] if len(set(short.values())) == len(models) else run.model
-    return [model] * (len(models) > 1) + [f"{name} {own[name]!s:.24}" for name in differing if own[name] is not None]
+    return [model] * (len(models) > 1) + [_worded(name, own[name]) for name in shown if own.get(name) is not None]
+
+
+def _family(run: StoredRun) -> tuple[object, ...]:
+    return run.model, _method(run), run.settings.get("policy")
+
+
+def _worded(name: str, value: object) -> str:
+    return _WORDS.get(name, name.replace("_", " ") + " {}").format(f"{value!s:.24}")

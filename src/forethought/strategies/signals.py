@@ -14,6 +14,7 @@ from forethought.strategies.strategy import Strategy
 from forethought.strategies.vote import CONTENT_STEPS, Vote, draws_of
 
 DIGITS = 5  # significant, of a hidden state's figures: more than a 16-bit model computes
+KEPT = ("hidden", "entropies")  # so that a signal written later can read them; logits are a hundred times the size
 DECODING = ("temperature", "top_p", "top_k")
 
 
@@ -51,7 +52,8 @@ class SignalDump(Strategy):
         return [(request.prompt, replace(request.sampling, max_tokens=request.content_steps))]
 
     async def __call__(self, sampler: Sampler, question: Question) -> Answer:
-        prefill = await self._vote.prefill(sampler, question, hidden=self._hidden)
+        prefill = await self._vote.prefill(sampler, question, *(KEPT if self._hidden else ()))
+        kept = {name: [float(f"{x:.{DIGITS}g}") for x in getattr(prefill, name)] for name in KEPT}
         return Answer(
             value=None,
             reasoning="",
@@ -62,5 +64,5 @@ class SignalDump(Strategy):
             signals=prefill.signals,
             signals_approximate=prefill.approximate,
             no_answer_reason="Only the signals were asked for.",
-            trace={"hidden": [float(f"{x:.{DIGITS}g}") for x in prefill.hidden]} if prefill.hidden else {},
+            trace={name: figures for name, figures in kept.items() if figures},
         )

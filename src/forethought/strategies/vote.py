@@ -21,7 +21,7 @@ from forethought.policies.allocation import (
 from forethought.policies.ballots import appraised, ballot_of
 from forethought.policies.calibrated import Calibrated, CalibrationOptions, calibrated_for
 from forethought.policies.catalogue import POLICIES, VoteOptions, policy_for
-from forethought.policies.features import Signals, wants_hidden, with_signals
+from forethought.policies.features import Signals, details_for, with_signals
 from forethought.policies.margin import Margin
 from forethought.policies.scored import SCORED, Scored, Weighted
 from forethought.policies.stopping import Allocated, Verified
@@ -202,18 +202,19 @@ class Vote(Strategy):
         )
         return self.calibrated(answer, poll) if self.calibrated else answer
 
-    async def prefill(self, sampler: Sampler, question: Question, *, hidden: bool = False) -> Prefill:
+    async def prefill(self, sampler: Sampler, question: Question, *details: str) -> Prefill:
+        """With these `details`, such as "hidden", and those that the allocator and the user's signals read."""
         prefill = Prefill({}, 0)
         if self.content_steps is not None:
-            hidden = hidden or wants_hidden(self.allocator, *self.signals.values())
-            prefill = await sampler.prefill(self.prefill_request(question, hidden=hidden))
+            wanted = dict.fromkeys({*details, *details_for(self.allocator, *self.signals.values())}, True)
+            prefill = await sampler.prefill(self.prefill_request(question, **wanted))
         return with_signals(question.text, prefill, self.signals)
 
-    def prefill_request(self, question: Question, *, hidden: bool = False) -> PrefillRequest:
+    def prefill_request(self, question: Question, **details: Any) -> PrefillRequest:
         prompt, sampling = self.draws[0].opening(question)
         if self._bare:
             prompt = Prompt((), f"Problem: {question.text}\nSolution:")
-        return PrefillRequest(prompt, question.text, sampling, self.content_steps or 0, hidden=hidden)
+        return PrefillRequest(prompt, question.text, sampling, self.content_steps or 0, **details)
 
 
 def draws_of(settings: Settings) -> list[type[Draw]]:

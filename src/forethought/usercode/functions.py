@@ -14,7 +14,15 @@ from typing import Any, Generic, TypeVar
 
 from forethought.errors import InputError
 from forethought.usercode.guard import QUICK, UserCodeError, acall, call
-from forethought.usercode.loading import GIVEN, load_object, source_id, split_options, with_imports, with_options
+from forethought.usercode.loading import (
+    GIVEN,
+    load_object,
+    short_name,
+    source_id,
+    split_options,
+    with_imports,
+    with_options,
+)
 
 T = TypeVar("T")
 
@@ -62,7 +70,7 @@ def load_function(
     """
     function: Any = load_object(source, what) if isinstance(source, str) else source
     name = getattr(_inner(function), "__name__", type(function).__name__)
-    who = f"The {what} {source if isinstance(source, str) else name}"
+    who = f"The {what} {short_name(source) if isinstance(source, str) else name}"
     if not callable(function) or isinstance(function, type):
         raise InputError(f"{who} is not a function. Define it as `def {what}({', '.join(parameters)})`.")
     if isinstance(source, str):

@@ -48,6 +48,12 @@ def with_options(spec: str, changed: Mapping[str, Any]) -> str:
     return ":".join([code, ",".join(items)] if items else [code])
 
 
+def short_name(spec: str) -> str:
+    """For people: without its folder, or the made-up part of the name of an object that was passed from Python."""
+    code = split_options(spec)[0]
+    return re.sub(r"^python\.[0-9a-f]{16}:|.*[/\\]", "", code) + spec[len(code) :]
+
+
 def literal(text: str) -> Any:
     try:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)

@@ -26,6 +26,7 @@ const byId = (id) => document.getElementById(id);
 const unpacked = new Map();
 let page = 0;
 let latest = 0;
+let listed; // the controls that the list was made for
 
 async function unpack(text) {
   const binary = atob(text);
@@ -60,6 +61,7 @@ async function matchingRows(run) {
 async function show(wantedPage = 0) {
   const turn = ++latest;
   const run = byId("run").value;
+  listed = controls();
   const rows = await matchingRows(run);
   const first = wantedPage * PAGE;
   const shown = rows.slice(first, first + PAGE);
@@ -76,6 +78,15 @@ async function show(wantedPage = 0) {
   }
 }
 
+function showDifferences(select) {
+  const tables = select.closest(".differences").querySelectorAll("tbody");
+  tables.forEach((table, i) => (table.hidden = i !== select.selectedIndex));
+}
+
+function controls() {
+  return JSON.stringify([...document.querySelectorAll(".filters input, .filters select")].map((node) => node.value));
+}
+
 function on(selector, event, handle) {
   for (const node of document.querySelectorAll(selector)) node.addEventListener(event, () => handle(node));
 }
@@ -88,8 +99,12 @@ on("[data-run]", "click", (link) => {
   byId("run").value = link.dataset.run;
   show();
 });
-on(".differences select", "input", (select) => {
-  const tables = select.closest(".differences").querySelectorAll("tbody");
-  tables.forEach((table, i) => (table.hidden = i !== select.selectedIndex));
-});
+on(".differences select", "input", showDifferences);
+// After Back, the browser restores the controls as the reader left them, and fires no input event.
+addEventListener("pageshow", () =>
+  setTimeout(() => {
+    document.querySelectorAll(".differences select").forEach(showDifferences);
+    if (controls() !== listed) show();
+  }),
+);
 show();

@@ -1,0 +1,108 @@
+"""`forethought.replay`: policies on recorded samples, from Python."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from forethought.config import resolve
+from forethought.errors import InputError
+from forethought.files import guarded
+from forethought.policies.dials import expand
+from forethought.replays.comparison import Comparison, Data
+from forethought.replays.pools import read_pool
+from forethought.report.typed import Bounds, Location, Paired, Typed, several
+from forethought.strategies.registry import refuse_unused
+from forethought.strategies.vote import policy_settings, vote_policy
+from forethought.usercode import supervised
+
+MOST = 40  # samples a problem
+
+
+class VersusVote(Paired):
+    """Against the plain vote of all the samples that a policy may draw."""
+
+    accuracy: float
+    mean_branches: float | None
+    times_fewer_tokens: float | None
+
+
+class PolicyScore(Typed):
+    """One policy at one setting of its dial. Means are for a problem."""
+
+    policy: str
+    name: str  # as tables and legends show it
+    problems: int
+    failed: int
+    accuracy: float
+    accuracy_interval: Bounds | None
+    mean_branches: float | None
+    mean_tokens: float | None
+    mean_rounds: float | None
+    mean_sequential_tokens: float | None
+    versus_vote: VersusVote
+    versus_first: Paired | None = None
+    dial: float | str | None = None
+
+
+class Replay(PolicyScore):
+    """The first policy's figures, and every policy's in `policies`."""
+
+    policies: list[PolicyScore] = Field(repr=False)
+    frontiers: dict[str, list[PolicyScore]] = Field(default={}, repr=False)  # with a plot
+    stop_reasons: dict[str, float]
+    status: str | None
+    pools: list[dict[str, Any]] = Field(repr=False)
+    notes: list[str]
+
+
+@guarded()
+def replay(
+    pools: Location | Sequence[Location],
+    *,
+    policy: Any = None,
+    label: str | Sequence[str] = (),
+    max_branches: int | None = None,
+    shuffles: int = 20,
+    plot: Location | None = None,
+    store: Location | None = None,
+    **settings: Any,
+) -> Replay:
+    """Score one policy or several on pool files or stored runs. Settings are named as the command's flags are.
+
+    A policy is a name, `FILE.py:name:k=4` or a function. `k=2,3,4` scores it at each of those values.
+    """
+    if max_branches is None:
+        max_branches = max(MOST, settings.get("branches") or 0, settings.get("min_branches") or 0)
+    values = {**settings, "max_branches": max_branches}
+    variants = [resolve({**values, "policy": spec}) for spec in expand(policy)] or [resolve(values)]
+    used = {name for each in variants for name in policy_settings(each, vote_policy(each))}
+    refuse_unused(variants[0], used | ({"seed"} if shuffles else set()), "replay")
+    if not (sources := several(pools)):
+        raise InputError("There is nothing to replay. Give a pool file, or a stored run's id.")
+    picture = None
+    if plot:
+        from forethought.report.tradeoff import PlotFile
+
+        picture = PlotFile(os.fspath(plot))
+    read = [read_pool(source, Path(store) if store else None) for source in sources]
+
+    def compare() -> Data:
+        trial = Comparison(read, variants, shuffles, several(label))
+        return trial.scores() | ({"frontiers": trial.frontiers(), "plot": str(plot)} if plot else {})
+
+    scores = supervised(compare)
+    if picture:
+        picture.write(_drawn(scores, picture.form))
+    return Replay(**scores)
+
+
+def _drawn(scores: Data, form: str) -> bytes:
+    from forethought.report.tradeoff import draw_tradeoff
+
+    pools, frontiers = scores["pools"], scores["frontiers"].items()
+    title = f"{pools[0]['name'][:50] if len(pools) == 1 else f'{len(pools)} pools'}: {scores['problems']:,} problems"
+    curves = {name: [point | {"versus": point["versus_vote"]} for point in points] for name, points in frontiers}
+    return draw_tradeoff(curves, title, form, f"vote of all {scores['versus_vote']['mean_branches']:.3g}")

@@ -1,0 +1,125 @@
+"""Accuracy against cost for several policies, from a replay or a sweep."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.transforms import Bbox
+
+from forethought.errors import InputError
+from forethought.files import Output
+from forethought.report.figures import FORMATS, GREY, HEIGHT, WIDTH, Look, cost_axis, look_of, save, styled, wrap
+
+# A point has `accuracy` and its costs. It may have its dial's `setting`, be `chosen`, and be paired `versus` a baseline.
+Point = Mapping[str, Any]
+Curves = Mapping[str, Sequence[Point]]
+
+_COSTS = {
+    "mean_tokens": "Generated tokens per problem",
+    "mean_branches": "Samples per problem",
+    "mean_rounds": "Rounds per problem, one after another",
+}
+_PLACES = ((4, -4, "left", "top"), (-4, 4, "right", "bottom"), (4, 4, "left", "bottom"), (-4, -4, "right", "top"))
+
+
+class PlotFile(Output):
+    def __init__(self, path: str | Path) -> None:
+        self.form = Path(path).suffix.lower()[1:]
+        if self.form not in FORMATS:
+            raise InputError(f"Cannot draw {path}. End its name in .png, .svg or .pdf.")
+        super().__init__(path)
+
+
+def draw_tradeoff(curves: Curves, title: str, form: str, baseline: str = "") -> bytes:
+    """What policies pay for their accuracy, in tokens and in rounds."""
+    return _draw([(title, curves, _cost(curves)), ("", curves, "mean_rounds")], form, baseline, alike=True)
+
+
+def draw_sweep(tasks: Mapping[str, Curves], form: str, baseline: str) -> bytes:
+    """A panel for each task."""
+    return _draw([(title, curves, _cost(curves)) for title, curves in tasks.items()], form, baseline, alike=False)
+
+
+def _cost(curves: Curves) -> str:
+    return "mean_tokens" if all(p["mean_tokens"] for points in curves.values() for p in points) else "mean_branches"
+
+
+def _draw(panels: Sequence[tuple[str, Curves, str]], form: str, baseline: str, *, alike: bool) -> bytes:
+    names = list(dict.fromkeys(name for _, curves, _ in panels for name in curves))
+    looks = {name: look_of(number) for number, name in enumerate(names)}
+    across, down = min(len(panels), 2), (len(panels) + 1) // 2
+    with styled():
+        figure, handles = Figure(layout="constrained"), {}
+        for place, (title, curves, cost) in enumerate(panels, 1):
+            axes = figure.add_subplot(down, across, place, sharey=figure.axes[0] if alike and place > 1 else None)
+            handles |= {name: _curve(axes, points, cost, looks[name]) for name, points in curves.items()}
+            points = [point for each in curves.values() for point in each]
+            if paired := next((point for point in points if point.get("versus")), None):
+                level = paired["accuracy"] - paired["versus"]["difference"]
+                handles[baseline] = axes.axhline(level, color=GREY, linestyle=":", linewidth=1)
+            cost_axis(axes, [point[cost] for point in points])
+            axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.margins(y=0.08)
+            axes.set(xlabel=_COSTS[cost], ylabel="Accuracy" if place % 2 else "", title=wrap(title, 52))
+        labels = sorted(handles, key=lambda name: name == baseline)
+        columns = max(1, 66 * across // (min(max(map(len, labels)), 56) + 16))
+        about = "Bars: paired 95% intervals against the dotted line." if baseline in labels else None
+        legend = figure.legend(
+            [handles[name] for name in labels],
+            [wrap(_with_dial(name, panels[0][1].get(name, ())), 56) for name in labels],
+            loc="outside lower center",
+            ncols=columns,
+            title=about,
+        )
+        figure.set_size_inches(across * WIDTH, down * (HEIGHT + 0.3) + legend.get_window_extent().height / figure.dpi)
+        figure.draw_without_rendering()
+        for axes, (_, curves, cost) in zip(figure.axes, panels, strict=True):
+            if cost != "mean_rounds":
+                _name_points(axes, curves, cost, looks)
+        return save(figure, form)
+
+
+def _curve(axes: Axes, points: Sequence[Point], cost: str, look: Look) -> Any:
+    for point in points:
+        if (versus := point.get("versus")) and versus["interval"]:
+            ends = [point["accuracy"] - versus["difference"] + end for end in versus["interval"]]
+            axes.vlines(point[cost], max(ends[0], 0), min(ends[1], 1), color=look["color"], linewidth=0.8, alpha=0.45)
+        if point.get("chosen"):
+            axes.plot(point[cost], point["accuracy"], "o", markersize=10, fillstyle="none", color="black", zorder=3)
+    points = sorted(points, key=lambda point: point[cost])
+    line = "-" if len(points) > 1 and cost != "mean_rounds" else ""  # rounds do not rise with a dial, and would zigzag
+    return axes.plot([p[cost] for p in points], [p["accuracy"] for p in points], linestyle=line, **look)[0]
+
+
+def _name_points(axes: Axes, curves: Curves, cost: str, looks: Mapping[str, Look]) -> None:
+    """Write each point's setting beside it, wherever that hides no other point or setting."""
+    points = [(name, point) for name, each in curves.items() for point in each]
+    spots = [axes.transData.transform((point[cost], point["accuracy"])) for _, point in points]
+    taken = [Bbox([spot, spot]).padded(3) for spot in spots]
+    for name, point in sorted(points, key=lambda each: not each[1].get("chosen")):
+        for right, up, across, along in _PLACES if point.get("setting") else ():
+            text = axes.annotate(
+                point["setting"].rpartition("=")[2] if point["setting"].count("=") == 1 else point["setting"],
+                (point[cost], point["accuracy"]),
+                xytext=(right, up),
+                textcoords="offset points",
+                ha=across,
+                va=along,
+                size=6.5,
+                color=looks[name]["color"],
+                in_layout=False,
+            )
+            if not (box := text.get_window_extent()).count_overlaps(taken):
+                taken.append(box)
+                break
+            text.remove()
+
+
+def _with_dial(name: str, points: Sequence[Point]) -> str:
+    """With the dial that the numbers beside its points are of, as in "beta (threshold)"."""
+    dials = {point["setting"].partition("=")[0] for point in points if point.get("setting", "").count("=") == 1}
+    return f"{name} ({dials.pop()})" if len(dials) == 1 else name
