@@ -17,7 +17,7 @@ from forethought.policies.allocation import load_allocator
 from forethought.policies.features import load_signals
 from forethought.report.typed import Bounds, Location, Typed, listed, several
 from forethought.store import Store
-from forethought.usercode import spec_of
+from forethought.usercode import specs_of
 
 
 class Measure(Typed):
@@ -109,7 +109,7 @@ def calibrate(
         from forethought.calibration.figures import figure_files, write_figures
 
         pictures = figure_files(Path(figures), [name.lower() for name in several(formats) or ["png"]])
-    own = load_signals(str(spec_of(each)) for each in (signal if isinstance(signal, list | tuple) else [signal]))
+    own = load_signals(map(str, specs_of(signal)))
     notes: list[str] = []
 
     def tell(text: str) -> None:

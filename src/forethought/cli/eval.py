@@ -33,9 +33,8 @@ def evaluate(
     if run.estimate:
         show_estimate(run.estimate, as_json)
     elif as_json:
-        note(
-            f"Samples: {run.overview['this_command']['new_samples']:,} new, {run.reused_samples:,} reused from the store."
-        )
+        new = run.overview["this_command"]["new_samples"]
+        note(f"Samples: {new:,} new, {run.reused_samples:,} reused from the store.")
         for text in run.overview["notes"]:
             note(text)
         run.write_json(sys.stdout)

@@ -8,6 +8,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from forethought.config import resolve
 from forethought.errors import InputError
 from forethought.evaluation.batch import Batch
@@ -37,7 +39,7 @@ class SweptRun(RunOverview):
 class Sweep(Typed):
     """A dry run has an `estimate`, and no runs."""
 
-    runs: list[SweptRun] = []
+    runs: list[SweptRun] = Field(default_factory=list)
     estimate: dict[str, Any] | None = None
 
 

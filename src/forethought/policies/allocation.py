@@ -15,8 +15,8 @@ from forethought.policies.ballots import Allocator, Prior
 from forethought.policies.features import Signals, details_for, load_signals
 from forethought.policies.fitted import Fitted, Subject, question_id, read_fitted
 from forethought.settings import Options, Settings, setting
-from forethought.settings.declaring import OneOrMany, Positive, Share, Text
-from forethought.usercode import call, load_object, source_id, spec_of, wrong_result
+from forethought.settings.declaring import Positive, Share, Text
+from forethought.usercode import call, load_object, source_id, specs_of, wrong_result
 
 # A question at the thresholds gets the default count, and each step of this size in difficulty doubles it.
 DOUBLING = 0.5
@@ -34,7 +34,7 @@ class SignalOptions(Options):
     kl_divergence_threshold: Share = setting(0.5, "Its KL divergence to uniform, as a share of the largest possible.")
     confidence_threshold: Share = setting(0.7, "Its top probability.")
     analysis_prompt: bool = setting(False, "Read the signals from a separate, bare prompt.")
-    signal: Annotated[tuple[Annotated[Text, BeforeValidator(spec_of)], ...], OneOrMany] = setting(
+    signal: Annotated[tuple[Text, ...], BeforeValidator(specs_of)] = setting(
         (), "A signal of your own, as FILE.py:function. Repeatable."
     )
     allocator: Text | None = setting(

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 
 from forethought.policies.catalogue import POLICIES
-from forethought.usercode import short_name, spec_of, split_options, with_options
+from forethought.usercode import short_name, specs_of, split_options, with_options
 
 
 def expand(given: object) -> list[str]:
     """One spec for each policy and each value of a dial, from such as `beta,mine.py:lead:k=2,3` or a list of those."""
     another = re.compile(rf",\s*(?=(?:{'|'.join(POLICIES)})(?:[:,]|$)|[^,=]*\.py\b)")
-    several = given if isinstance(given, list | tuple) else [given] if given else []
-    specs = (part.strip() for each in several for part in another.split(str(spec_of(each))))
+    specs = (part.strip() for each in specs_of(given) for part in another.split(str(each)))
     return list(dict.fromkeys(turned for spec in specs for turned in _turned(spec)))
 
 

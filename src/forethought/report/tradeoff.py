@@ -13,7 +13,7 @@ from forethought.errors import InputError
 from forethought.files import Output
 from forethought.report.figures import FORMATS, GREY, HEIGHT, WIDTH, Look, cost_axis, look_of, save, styled, wrap
 
-# A point has `accuracy` and its costs. It may have its dial's `setting`, be `chosen`, and be paired `versus` a baseline.
+# A point has `accuracy` and its costs. It may have a `setting`, be `chosen`, and be paired `versus` a baseline.
 Point = Mapping[str, Any]
 Curves = Mapping[str, Sequence[Point]]
 

@@ -8,6 +8,7 @@ from forethought.usercode.functions import (
     load_function,
     reads,
     spec_of,
+    specs_of,
     wrong_result,
 )
 from forethought.usercode.guard import SLOW, UserCodeError, acall, blaming, call, explained, supervised
@@ -43,6 +44,7 @@ __all__ = [
     "short_name",
     "source_id",
     "spec_of",
+    "specs_of",
     "split_options",
     "supervised",
     "with_imports",

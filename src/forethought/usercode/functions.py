@@ -96,6 +96,11 @@ def spec_of(given: Any) -> Any:
     return spec
 
 
+def specs_of(given: Any) -> tuple[Any, ...]:
+    """The same for one, or for a list of them."""
+    return tuple(map(spec_of, given if isinstance(given, list | tuple) else [given] if given else []))
+
+
 def reads(plugin: object, name: str) -> bool:
     """Whether the code has an attribute of this name in it, or says that it reads one with `reads_NAME = True`."""
 
