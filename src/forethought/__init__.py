@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from forethought.calibration.command import calibrate
     from forethought.calibration.probing import probe
     from forethought.calibration.reliability import reliability
-    from forethought.calibration.command import calibrate
     from forethought.errors import BackendError, ForethoughtError, InputError
     from forethought.evaluation import evaluate
     from forethought.evaluation.runs import compare_runs, delete_runs, export_run, list_runs, report_runs, show_run

@@ -61,7 +61,7 @@ def test_logits_are_computed_only_for_a_signal_that_reads_them(tmp_path, store):
     sums, model = write_sums(tmp_path / "sums.jsonl", 3), Doubting()
     forethought.evaluate(sums, model, signal=peak, store=store)
     assert {(each.entropies, each.logits) for each in model.prefills} == {(True, False)}
-    with pytest.raises(InputError, match="reads logits. Use the local backend"):
+    with pytest.raises(InputError, match="reads logits"):
         forethought.evaluate(sums, doubler(), signal=top, store=store)
 
 
@@ -73,5 +73,5 @@ def test_several_tasks_are_read_at_once_and_entropies_serve_a_signal_written_lat
     forethought.sweep([first, second], Doubting(), branches=2, store=store)
     found = forethought.calibrate("first,second", signal=peak, folds=2, store=store)
     assert sorted(row["signals"]["peak"] for row in found.results) == [0.5] * 4 + [1, 2]
-    with pytest.raises(InputError, match="reads prefill.logits, which was not recorded"):
+    with pytest.raises(InputError, match="logits, which was not recorded"):
         forethought.calibrate("first", signal=top, store=store)

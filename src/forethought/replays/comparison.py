@@ -13,6 +13,7 @@ from forethought.policies.catalogue import VoteOptions
 from forethought.policies.dials import families
 from forethought.policies.features import load_signals
 from forethought.policies.fitted import Fitted
+from forethought.policies.scored import SCORED
 from forethought.replays.pools import Pool, worst_status
 from forethought.replays.replay import Case, Replayed, interval, prepare, replay, summarise
 from forethought.settings import Settings
@@ -39,6 +40,7 @@ class Comparison:
         if spec := settings[SignalOptions].allocator:
             self._allocator = load_allocator(spec)
         self._pools, self._settings, self._shuffles = pools, settings, shuffles
+        self._scored = all(pool.scored for pool in pools)
         self._kinds = _kinds(pools, settings[VoteOptions].draw, vote_policy(settings, self._allocator))
         given = [(each[VoteOptions].policy, self._policy(each)) for each in variants]
         self._given = {spec or policy.name: policy for spec, policy in given}
@@ -59,7 +61,7 @@ class Comparison:
             raise InputError(f"No problem can be replayed. {' '.join(self.notes())} Give another pool.")
 
     def _policy(self, settings: Settings) -> Policy:
-        return vote_policy(settings, self._allocator).for_draws(self._kinds)
+        return vote_policy(settings, self._allocator, scored=self._scored).for_draws(self._kinds)
 
     def _prepare(self, pool: Pool) -> list[Case]:
         if isinstance(self._allocator, Fitted):
@@ -69,6 +71,10 @@ class Comparison:
         for spec, policy in self._given.items():
             if policy.reads_certainty and not any(b.certainty for problem in pool.problems for b in problem.ballots):
                 raise InputError(f"{pool.name} has no token confidences, which {spec} needs. Choose another.")
+            if isinstance(policy, SCORED) and not pool.scored:
+                raise InputError(
+                    f"{pool.name} has no verifier's scores, which {spec} needs. Record it with --verifier."
+                )
         if self.policy.tokens and not any(b.tokens for problem in pool.problems for b in problem.ballots):
             raise InputError(f"{pool.name} has no token counts, which a budget needs. Drop question_tokens.")
         allocator = self._allocator if any(policy.adapts for policy in self._given.values()) else None

@@ -92,17 +92,18 @@ def worst_status(pools: Iterable[Pool]) -> str | None:
 def read_pool(
     source: str | Path, store: Path | None = None, exit_rule: ExitRule | None = None, *, spec: AnswerSpec | None = None
 ) -> Pool:
-    """A pool file, or a stored run by its id or as "latest".
+    """A pool file, or a stored run by its id, its label or as "latest".
 
     With `exit_rule`, its samples stop thinking early. A `spec` has their answers grouped and graded anew.
     """
     path, spec = Path(source).expanduser(), spec or AnswerSpec()
-    if _RUN.fullmatch(str(source)) and not path.is_file():
-        if exit_rule:
-            raise InputError("A stored run replays early exit from its own tokens. Use `eval --draw early-exit`.")
+    if not path.is_file():
         with Store(store, create=False) as opened:
-            run = opened.find(str(source))
-            return _under(spec, from_run(run, opened.results(run.id)))
+            if _RUN.fullmatch(str(source)) or any(run.label == source for run in opened.runs()):
+                if exit_rule:
+                    raise InputError("A stored run replays early exit from its tokens. Use `eval --draw early-exit`.")
+                run = opened.find(str(source))
+                return _under(spec, replace(from_run(run, opened.results(run.id)), name=run.label or run.id))
     lines = [_line(row, f"Problem {number} of {path}") for number, row in enumerate(read_table(path), 1)]
     if exit_rule:
         lines = [_exited(line, exit_rule, path) for line in lines]
@@ -134,7 +135,8 @@ def _from_result(result: Result, run: StoredRun) -> Recorded:
         return Recorded(result.id, result.question, result.gold, (), failed=True)
     ballots = tuple(ballot_of(branch, branch.value) for branch in answer.branches)
     prompts = {branch.kind: branch.prompt_tokens for branch in answer.branches if branch.prompt_tokens}
-    prefill = Prefill(answer.signals, next(iter(prompts.values()), 0), hidden=answer.trace.get("hidden", ()))
+    details = {name: answer.trace.get(name, ()) for name in ("hidden", "entropies")}
+    prefill = Prefill(answer.signals, next(iter(prompts.values()), 0), **details)
     votes, correct, original = result.groups, result.branch_correct, Original.of(result, run.settings)
     right = [vote for vote in dict.fromkeys(votes) if correct and correct[standing_for(vote, votes, original.stated)]]
     problem = Recorded(result.id, result.question, result.gold, ballots, prefill, prompts, original=original)
@@ -259,6 +261,7 @@ class _Line(BaseModel):
     verifier_scores: list[_Chance] = []
     rewards: list[_Unknown] = []  # a reward model's own figures, in the place of `verifier_scores`
     verifier_tokens: list[_Count] = []
+    texts: list[str] = []
     prompt_tokens: dict[str, _Count] = {}
     signals: dict[str, _Unknown] = {}
     signal_tokens: _Count = 0
@@ -336,6 +339,7 @@ def _problem(line: _Line, number: str) -> Recorded:
         "verified": line.verified,
         "score": line.verifier_scores or [None if reward is None else sigmoid(reward) for reward in line.rewards],
         "score_tokens": line.verifier_tokens,
+        "text": line.texts if len(line.texts) == len(line.answers) else [],
     }
     given: dict[str, Any] = {name: column for name, column in columns.items() if column}
     ballots = (Ballot(**dict(zip(given, row, strict=True))) for row in zip(*given.values(), strict=True))

@@ -101,7 +101,8 @@ def _episode(
 ) -> tuple[float, ...]:
     """One question, as `Vote` would run it had the samples come in this order."""
     prefill, prompts = case.problem.prefill, case.prompts
-    poll, drawn, rounds, waited, uncached = Poll(case.prior, prefill.signals), 0, 0, 0, 0
+    poll = Poll(case.prior, prefill.signals, case.problem.question, policy.most)
+    drawn = rounds = waited = uncached = 0
     while isinstance(step := policy.step(poll), More):
         longest, cut = 0, step.cut
         for place in order[drawn : drawn + step.count]:
