@@ -21,6 +21,8 @@ from typing import Any, BinaryIO
 
 from forethought.errors import InputError
 
+Location = str | os.PathLike[str]
+
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), Path(__file__).parent)
 _NOT_THE_USERS = tuple(f"{folder}{os.sep}" for folder in (*_LIBRARIES, "/proc", "/sys"))
 _SIDE_FILES = ("", "-wal", "-shm", "-journal", "-locks")  # of a store; the last is a folder
@@ -46,6 +48,17 @@ def guarded() -> Iterator[None]:
         yield
     finally:
         _command.reset(token)
+
+
+def several(given: Location | Iterable[Location] | None) -> list[str]:
+    """What may be one name or a list of them, as a list."""
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given or ())]
+
+
+def listed(given: Location | Iterable[Location] | None) -> list[str]:
+    """The same, where names may also be joined by commas. The name of a file that exists is never split."""
+    parts = ([name] if os.path.exists(name) else name.split(",") for name in several(given))  # noqa: PTH110
+    return list(dict.fromkeys(name.strip() for names in parts for name in names if name.strip()))
 
 
 def protect(paths: Iterable[str | Path]) -> None:

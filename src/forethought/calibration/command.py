@@ -12,10 +12,10 @@ from forethought.calibration.study import Calibration, Design
 from forethought.errors import InputError
 from forethought.evaluation.export import TableFile
 from forethought.evaluation.progress import Reporter
-from forethought.files import Output, check_outputs, guarded
+from forethought.files import Location, Output, check_outputs, guarded, listed, several
 from forethought.policies.allocation import load_allocator
 from forethought.policies.features import load_signals
-from forethought.report.typed import Bounds, Location, Typed, listed, several
+from forethought.report.typed import Bounds, Typed
 from forethought.store import Store
 from forethought.usercode import specs_of
 

@@ -10,7 +10,8 @@ import typer
 
 from forethought.cli.options import Json, StorePath, with_settings
 from forethought.cli.output import plain, print_json
-from forethought.cli.sweep import Several, _items
+from forethought.cli.sweep import Several
+from forethought.files import listed
 
 
 @with_settings(
@@ -48,7 +49,7 @@ def optimize(
     with redirect_stdout(sys.stderr), LiveFrontier() as live:  # the workflow's own code may print
         result = optimizer.optimize(
             workflow,
-            models=_items(models),
+            models=listed(models),
             data=data,
             data_dir=data_dir,
             limit=limit,
@@ -58,7 +59,7 @@ def optimize(
             max_total_tokens=max_total_tokens,
             max_cost=max_cost,
             max_seconds=max_seconds,
-            controls=_items(controls),
+            controls=listed(controls),
             concurrency=concurrency,
             output=output,
             force=force,

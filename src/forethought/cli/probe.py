@@ -13,7 +13,7 @@ from forethought.files import guarded
 
 
 @with_settings(only=("Model", "Prompt", "Sampling", "branches", "draw"))
-@with_job(without=("dry_run", "max_total_tokens", "max_cost", "workers", "ray_address"))
+@with_job(without=("dry_run", "max_total_tokens", "max_cost", "workers", "ray_address", "label", "labels"))
 @guarded()
 def probe(
     task: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],

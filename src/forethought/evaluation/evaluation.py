@@ -10,9 +10,8 @@ from forethought.evaluation.experiment import task_and_settings
 from forethought.evaluation.export import Destination, write_json
 from forethought.evaluation.pacing import cap_for, run_within
 from forethought.evaluation.summary import outcome_overview, row
-from forethought.files import check_outputs, guarded
+from forethought.files import Location, check_outputs, guarded
 from forethought.model import Model, Usage
-from forethought.report.typed import Location
 from forethought.store import Store
 
 

@@ -8,10 +8,10 @@ from pydantic import Field
 from forethought.errors import InputError
 from forethought.evaluation.export import Destination, TableFile, protect_sources, signal_rows, table_format
 from forethought.evaluation.summary import RunHeading, RunOverview, heading, overview
-from forethought.files import guarded
+from forethought.files import Location, guarded, several
 from forethought.report.metrics import compare_outcomes, outcomes, score
 from forethought.report.study import names_of_runs
-from forethought.report.typed import Location, Paired, Typed, several
+from forethought.report.typed import Paired, Typed
 from forethought.store import Store
 
 

@@ -11,9 +11,9 @@ from forethought.errors import InputError
 from forethought.evaluation.batch import Batch
 from forethought.evaluation.export import TableFile, signal_rows
 from forethought.evaluation.summary import FORMAT_VERSION, RunHeading, heading
-from forethought.files import check_outputs, guarded
+from forethought.files import Location, check_outputs, guarded, listed
 from forethought.model import Model
-from forethought.report.typed import Location, Typed, listed
+from forethought.report.typed import Typed
 from forethought.strategies import check_settings
 
 

@@ -17,12 +17,12 @@ from forethought.evaluation.experiment import Experiment, on_task
 from forethought.evaluation.export import as_text, inert
 from forethought.evaluation.lab import Lab
 from forethought.evaluation.summary import Data, RunOverview, outcome_overview
-from forethought.files import Output, check_outputs, guarded
+from forethought.files import Location, Output, check_outputs, guarded, listed
 from forethought.model import Model
 from forethought.policies.dials import expand, families
 from forethought.report.metrics import compare
 from forethought.report.study import names_of_runs
-from forethought.report.typed import Location, Paired, Typed, listed
+from forethought.report.typed import Paired, Typed
 from forethought.settings import Settings
 from forethought.settings.groups import is_path
 from forethought.strategies import check_settings, strategy_name

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from forethought.config import resolve
 from forethought.errors import InputError
-from forethought.files import guarded
+from forethought.files import Location, guarded, several
 from forethought.policies.dials import expand
 from forethought.replays.comparison import Comparison, Data
 from forethought.replays.pools import read_pool
-from forethought.report.typed import Bounds, Location, Paired, Typed, several
+from forethought.report.typed import Bounds, Paired, Typed
 from forethought.strategies.registry import refuse_unused
 from forethought.strategies.vote import policy_settings, vote_policy
 from forethought.usercode import supervised
