@@ -17,6 +17,7 @@ from forethought.policies.allocation import load_allocator
 from forethought.policies.features import load_signals
 from forethought.report.typed import Bounds, Typed
 from forethought.store import Store
+from forethought.tasks import AnswerSpec
 from forethought.usercode import specs_of
 
 
@@ -84,6 +85,10 @@ def calibrate(
     table: Location | None = None,
     figures: Location | None = None,
     formats: str | Sequence[str] = (),
+    kind: str | None = None,
+    key: Any = None,
+    tolerance: float | None = None,
+    grader: Any = None,
     store: Location | None = None,
     reporter: Reporter | None = None,
 ) -> CalibrationReport:
@@ -110,6 +115,7 @@ def calibrate(
 
         pictures = figure_files(Path(figures), [name.lower() for name in several(formats) or ["png"]])
     own = load_signals(map(str, specs_of(signal)))
+    spec = AnswerSpec(kind=kind, key=key, tolerance=tolerance, grader=grader)
     notes: list[str] = []
 
     def tell(text: str) -> None:
@@ -117,7 +123,7 @@ def calibrate(
         notes.append(text)
 
     with Store(Path(store) if store else None, create=False) as opened:
-        finder = Finder(opened, tell, model, branches, several(signals), own)
+        finder = Finder(opened, tell, model, branches, several(signals), own, spec)
         training, reported = finder.join(listed(sources)), finder.join(listed(test)) if test else None
     check_outputs()
     study = Calibration(training, reported, plan, tell)

@@ -8,8 +8,9 @@ from forethought.calibration.examples import identity
 from forethought.errors import InputError
 from forethought.policies.features import Signals
 from forethought.policies.fitted import Subject
-from forethought.replays.pools import Pool, Recorded, from_run, read_pool, subject_of, worst_status
+from forethought.replays.pools import Pool, Recorded, from_run, graded_by, read_pool, subject_of, worst_status
 from forethought.store import Store, StoredRun
+from forethought.tasks import AnswerSpec
 from forethought.tasks.benchmarks import find_benchmark
 
 SIGNALS = "signals"
@@ -34,6 +35,7 @@ class Finder:
     branches: int | None = None
     signals_runs: Sequence[str] = ()  # otherwise each vote takes the latest that suits it
     signals: Signals = field(default_factory=dict)
+    spec: AnswerSpec = field(default_factory=AnswerSpec)  # how the samples are grouped and graded, if not as recorded
 
     def join(self, sources: Sequence[str]) -> Joined:
         pools = [self._with_signals(source, self._find(source)) for source in sources]
@@ -64,7 +66,8 @@ class Finder:
             self.note(text)
         if (dump := self._dump(pool)) is None:
             return pool
-        prefills = {identity(p): p.prefill for p in reversed(self._pool(dump).problems) if not p.failed}
+        dumped = from_run(dump, self.store.results(dump.id)).problems
+        prefills = {identity(p): p.prefill for p in reversed(dumped) if not p.failed}
         shared = [p for p in pool.problems if p.failed or identity(p) in prefills]
         problems = tuple(p if p.failed else replace(p, prefill=prefills[identity(p)]) for p in shared)
         if not problems:
@@ -74,13 +77,13 @@ class Finder:
         return replace(pool, problems=problems, subject=subject_of(dump), runs=(*pool.runs, dump.id))
 
     def _pool(self, run: StoredRun) -> Pool:
-        return replace(from_run(run, self.store.results(run.id)), name=run.task)
+        return replace(graded_by(self.spec, from_run(run, self.store.results(run.id))), name=run.task)
 
     def _find(self, source: str) -> Pool:
         path, tasks = Path(source).expanduser(), {run.task for run in self.store.runs()}
         if path.is_file():
             try:
-                return read_pool(path)
+                return read_pool(path, spec=self.spec)
             except InputError:  # it may be the file of problems that was given to `eval`
                 if (task := Path(path.name.removesuffix(".gz")).stem) not in tasks:
                     raise
@@ -90,7 +93,7 @@ class Finder:
         if benchmark := find_benchmark(source):
             return self._latest_vote(benchmark.name)
         if path.suffix and not source.startswith("latest"):
-            return read_pool(path)
+            return read_pool(path, spec=self.spec)
         if not _is_vote(run := self.store.find(source)):
             raise InputError(
                 f"Run {run.id} is {run.strategy}, and a calibration needs a fixed vote. Name the run of "

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from forethought.cli.answers import GraderSpec, KeySpec, KindName, Tolerance
 from forethought.cli.options import Json, StorePath
 from forethought.cli.output import note, plain, print_json
 from forethought.cli.tables import print_table
@@ -47,6 +48,10 @@ def calibrate(
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the join as .csv or .parquet.")] = None,
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures to this folder.")] = None,
     formats: Annotated[list[str] | None, _several("FORMAT", "Of figures: png (default), svg, pdf.", "--format")] = None,
+    kind: KindName = None,
+    key: KeySpec = None,
+    tolerance: Tolerance = None,
+    grader: GraderSpec = None,
     store: StorePath = None,
     as_json: Json = False,
 ) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from forethought.cli.answers import GraderSpec, KeySpec, KindName, Tolerance
 from forethought.cli.options import Json, Policies, StorePath, with_settings
 from forethought.cli.output import note, print_json
 from forethought.cli.tables import difference, number, print_table, share
@@ -23,6 +24,10 @@ def replay(
     max_branches: Annotated[int | None, typer.Option(help="The most samples a problem. Default: 40.")] = None,
     shuffles: Annotated[int, typer.Option(help="Orders of each problem's samples. 0 is the stored order.")] = 20,
     plot: Annotated[Path | None, typer.Option(help="Draw the policies' frontiers here: .png, .svg or .pdf.")] = None,
+    kind: KindName = None,
+    key: KeySpec = None,
+    tolerance: Tolerance = None,
+    grader: GraderSpec = None,
     store: StorePath = None,
     as_json: Json = False,
     settings: dict[str, Any],
@@ -30,7 +35,13 @@ def replay(
     """Score policies on recorded samples, with no model."""
     from forethought.replays import command
 
-    options = {"policy": policy, "label": label or (), "max_branches": max_branches, "shuffles": shuffles}
+    options: dict[str, Any] = {
+        "policy": policy,
+        "label": label or (),
+        "max_branches": max_branches,
+        "shuffles": shuffles,
+    }
+    options |= {"kind": kind, "key": key, "tolerance": tolerance, "grader": grader}
     scores = command.replay(pools, plot=plot, store=store, **options, **settings).to_dict()
     for text in scores["notes"]:
         note(text)

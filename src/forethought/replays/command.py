@@ -16,6 +16,7 @@ from forethought.replays.pools import read_pool
 from forethought.report.typed import Bounds, Paired, Typed
 from forethought.strategies.registry import refuse_unused
 from forethought.strategies.vote import policy_settings, vote_policy
+from forethought.tasks import AnswerSpec
 from forethought.usercode import supervised
 
 MOST = 40  # samples a problem
@@ -67,6 +68,10 @@ def replay(
     max_branches: int | None = None,
     shuffles: int = 20,
     plot: Location | None = None,
+    kind: str | None = None,
+    key: Any = None,
+    tolerance: float | None = None,
+    grader: Any = None,
     store: Location | None = None,
     **settings: Any,
 ) -> Replay:
@@ -87,7 +92,8 @@ def replay(
         from forethought.report.tradeoff import PlotFile
 
         picture = PlotFile(os.fspath(plot))
-    read = [read_pool(source, Path(store) if store else None) for source in sources]
+    spec = AnswerSpec(kind=kind, key=key, tolerance=tolerance, grader=grader)
+    read = [read_pool(source, Path(store) if store else None, spec=spec) for source in sources]
 
     def compare() -> Data:
         trial = Comparison(read, variants, shuffles, several(label))
@@ -96,7 +102,7 @@ def replay(
     scores = supervised(compare)
     if picture:
         picture.write(_drawn(scores, picture.form))
-    return Replay(**scores)
+    return Replay(**scores | spec.config)
 
 
 def _drawn(scores: Data, form: str) -> bytes:

@@ -103,7 +103,7 @@ def read_pool(
                 if exit_rule:
                     raise InputError("A stored run replays early exit from its tokens. Use `eval --draw early-exit`.")
                 run = opened.find(str(source))
-                return _under(spec, replace(from_run(run, opened.results(run.id)), name=run.label or run.id))
+                return graded_by(spec, replace(from_run(run, opened.results(run.id)), name=run.label or run.id))
     lines = [_line(row, f"Problem {number} of {path}") for number, row in enumerate(read_table(path), 1)]
     if exit_rule:
         lines = [_exited(line, exit_rule, path) for line in lines]
@@ -115,7 +115,7 @@ def read_pool(
 
     name = re.sub(r"(?i)(\.\w+)?(\.gz)?$", "", path.name, count=1)
     subject = Subject(model=shared("model"), prompt=shared("prompt_id"))
-    return _under(spec, Pool(name, tuple(problems), subject, (), *map(shared, _STATE)), lines)
+    return graded_by(spec, Pool(name, tuple(problems), subject, (), *map(shared, _STATE)), lines)
 
 
 def from_run(run: StoredRun, results: Iterable[Result]) -> Pool:
@@ -143,7 +143,7 @@ def _from_result(result: Result, run: StoredRun) -> Recorded:
     return _with_votes(problem, votes, right)
 
 
-def _under(spec: AnswerSpec, pool: Pool, lines: Sequence["_Line"] = ()) -> Pool:
+def graded_by(spec: AnswerSpec, pool: Pool, lines: Sequence["_Line"] = ()) -> Pool:
     """The pool, with answers from elsewhere grouped and graded as a run would, and all of them if `spec` says how."""
     golds = [*{problem.gold for problem in pool.problems if problem.gold}]
     named, problems = spec.answer_kind(golds=golds), []
