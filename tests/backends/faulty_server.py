@@ -247,6 +247,7 @@ class Choice:
     def __init__(self, index, server, limit, body, charge, overruns):
         self.index, self.limit, self.charge, self.together = index, limit, charge, server.together
         self.pieces, self.logprobs = iter(server.script(body, index)), body.get("logprobs") and server.together == 1
+        self.alternatives = body.get("top_logprobs", 0)
         if overruns:
             self.pieces = itertools.chain(self.pieces, itertools.repeat("more "))
         self.end = 2 * limit if overruns else limit
@@ -265,7 +266,9 @@ class Choice:
             return {"index": self.index, "delta": {}, "finish_reason": self.reason}
         delta = {"content": "".join(pieces)} if isinstance(pieces[0], str) else pieces[0]
         self.text += delta["content"] if isinstance(delta.get("content"), str) else ""
-        logprobs = {"content": [{"logprob": -0.5}]} if self.logprobs else None
+        entry = {"token": delta.get("content"), "logprob": -0.5}
+        top = [entry, *({"token": word, "logprob": -1.5} for word in (" no", "No", "Maybe"))][: self.alternatives]
+        logprobs = {"content": [entry | {"top_logprobs": top}]} if self.logprobs else None
         return {"index": self.index, "delta": delta, "logprobs": logprobs}
 
     def whole(self):

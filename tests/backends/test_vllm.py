@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -58,27 +59,51 @@ def test_a_missing_vllm_names_the_extra():
         open_model(SETTINGS)
 
 
-async def test_a_request_beyond_the_length_that_vllm_fitted_fails_alone(tmp_path, monkeypatch):
-    """vLLM is stood in for, by an engine that writes token 64 until a sequence has 10 tokens."""
-    lengths, arguments = {}, {}
-    logprobs = SimpleNamespace(start_indices=[0], end_indices=[2], token_ids=[64, 64], logprobs=[0.0, 0.0])
+@pytest.fixture
+def stand_in(monkeypatch):
+    """In vLLM's place, an engine that writes the last token that it may, or else token 64, until its length is full."""
+    running, seen = {}, SimpleNamespace(arguments={}, requests=[])
+    vllm = MagicMock(__spec__=importlib.util.spec_from_loader("vllm", None), EngineArgs=seen.arguments.update)
+    vllm.SamplingParams = vllm.StructuredOutputsParams = SimpleNamespace
+    engine = seen.engine = vllm.LLMEngine.from_engine_args.return_value
+
+    def add_request(name, prompt, parameters):
+        seen.requests.append((prompt["prompt_token_ids"], parameters))
+        running[name] = list(prompt["prompt_token_ids"]), (parameters.allowed_token_ids or [64])[-1]
 
     def step():
-        for name in lengths:
-            lengths[name] += 1
-            reason = "length" if lengths[name] == 10 else None
-            new = SimpleNamespace(token_ids=[64], logprobs=logprobs, finish_reason=reason)
+        for name, (tokens, token) in running.items():
+            tokens.append(token)
+            reason = "length" if len(tokens) == engine.model_config.max_model_len else None
+            logprobs = SimpleNamespace(start_indices=[0], end_indices=[2], token_ids=[token] * 2, logprobs=[0.0] * 2)
+            new = SimpleNamespace(token_ids=[token], logprobs=logprobs, finish_reason=reason)
             yield SimpleNamespace(request_id=name, outputs=[new], finished=bool(reason))
 
-    vllm = MagicMock(__spec__=importlib.util.spec_from_loader("vllm", None), EngineArgs=arguments.update)
-    engine = vllm.LLMEngine.from_engine_args.return_value
-    engine.model_config.max_model_len, engine.step = 10, step
-    engine.add_request = lambda name, prompt, _: lengths.update({name: len(prompt["prompt_token_ids"])})
-    engine.abort_request = lambda names: [lengths.pop(name) for name in names]
+    engine.model_config.max_model_len, engine.step, engine.add_request = 10, step, add_request
+    engine.abort_request = lambda names: [running.pop(name) for name in names]
     monkeypatch.setattr(os, "environ", dict(os.environ))
     for name in ("vllm", "vllm.config", "vllm.sampling_params"):
         monkeypatch.setitem(sys.modules, name, vllm)
+    return seen
 
+
+async def test_a_request_is_made_anew_where_its_thinking_ends_and_its_constraint_begins(tmp_path, stand_in):
+    stand_in.engine.model_config.max_model_len = 99
+    tiny.save(tmp_path, chat_template="{# </think> #}?")
+    model = open_model(ModelOptions(model=tmp_path, backend="vllm"))
+    sampling, samples = Sampling(30, thinking_tokens=len("<think>\n") + 2), []
+    for held in ({"format": '{"type": "null"}'}, {"labels": ("x", "y")}):
+        streams = model.stream([Request(replace(ask("Well?"), **held), sampling)])
+        samples += await results(streams, return_exceptions=True)
+    await model.aclose()
+    prompts = [model.checkpoint.decode(tokens) for tokens, _ in stand_in.requests]
+    assert prompts == ["?<think>\n", "?<think>\naa\n</think>\n\n"] * 2
+    assert [bool(parameters.structured_outputs) for _, parameters in stand_in.requests] == [False, True, False, False]
+    assert "cannot be held to its schema" in str(samples[0].error), "the stand-in took no notice of the grammar"
+    assert (samples[1].thinking, samples[1].text, samples[1].finish) == ("aa", "y", "stop")
+
+
+async def test_a_request_beyond_the_length_that_vllm_fitted_fails_alone(tmp_path, stand_in):
     tiny.save(tmp_path, vocab_size=2000)
     model = open_model(ModelOptions(model=tmp_path, backend="vllm"))
     biased = Sampling(1, logit_bias=tuple((token, 1.0) for token in range(1025)))
@@ -86,7 +111,7 @@ async def test_a_request_beyond_the_length_that_vllm_fitted_fails_alone(tmp_path
     streams = model.stream([Request(Prompt((), text), sampling) for text, sampling in asked])
     fits, outgrown, too_long, too_many = await results(streams, return_exceptions=True)
     await model.aclose()
-    assert arguments["max_model_len"] == -1
+    assert stand_in.arguments["max_model_len"] == -1
     assert (fits.generated_tokens, outgrown.usage.generated_tokens) == (7, 7)
     assert "Lower max_tokens to 7 " in str(outgrown.error)
     assert "Shorten the question" in str(too_long)

@@ -39,6 +39,8 @@ def turn_of(message: Message) -> dict[str, Any]:
         with suppress(ValueError):
             function["arguments"] = json.loads(call.arguments)
         turn.setdefault("tool_calls", []).append({"type": "function", "id": call.id, "function": function})
+    if message.name:
+        turn["name"] = message.name
     if message.tool_call_id:
         turn["tool_call_id"] = message.tool_call_id
     return turn

@@ -60,9 +60,16 @@ class Sampler:
         self._paid: set[tuple[str, str]] = set()  # the same for `spent`
         self._begin(model, QuestionSpan(None, Account(model.info.name, prices)))
 
-    def child(self, settings: Settings | None = None, seed: int | None = None, name: str = "") -> "Sampler":
+    def child(
+        self,
+        settings: Settings | None = None,
+        seed: int | None = None,
+        name: str = "",
+        changes: Mapping[str, Any] | None = None,
+    ) -> "Sampler":
         """A step of this work, which is counted by itself too. With `settings`, it runs on the model that they name."""
         child = copy(self)
+        child._changes = {**(self._changes or {}), **(changes or {})}
         child.seed = self.seed if seed is None else seed
         model = self._others(settings) if settings and self._others else self.model
         account = Account(model.info.name, prices_of(settings)) if settings else self.span.account

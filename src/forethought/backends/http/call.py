@@ -7,6 +7,7 @@ from dataclasses import replace
 from forethought.backends.http.choice import Candidate
 from forethought.backends.http.dialect import Dialect
 from forethought.backends.http.meter import apportion
+from forethought.backends.http.prompts import label_in
 from forethought.backends.http.response import Response
 from forethought.model import FailedAttempt, Request, Sample, Stream, Usage
 
@@ -58,8 +59,11 @@ class Call:
         parts = zip(self._sent(), reply.choices, tokens, apportion(bill.reasoning_tokens, tokens), strict=True)
         served = [part for part in parts if part[1].begun or part[1].aborted]
         for pending, choice, generated, reasoning in served:
+            sample = choice.sample(generated, counted=not bill.estimated)
+            if (label := label_in(sample.text, reply.prompt)) != sample.text:
+                sample = replace(sample, text=label, offsets=())
             sample = replace(
-                choice.sample(generated, counted=not bill.estimated),
+                sample,
                 prompt_tokens=bill.prompt_tokens,
                 cached_tokens=bill.cached_tokens,
                 reasoning_tokens=reasoning,

@@ -4,9 +4,10 @@ import codecs
 import json
 import re
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
-from forethought.model import Chunk, Confidence, Finish, Sample, Sampling, Stream, ToolCall, Usage
+from forethought.model import Chunk, Confidence, Finish, Sample, Sampling, Stream, TokenLogprob, ToolCall, Usage
 from forethought.stops import Stops
 from forethought.thinking import Splitter
 
@@ -34,6 +35,7 @@ class Candidate:
         self.usage: Usage | None = None  # where the server counts each choice apart
         self.most = 0  # the most tokens that what has come can be
         self.late = 0  # the part of them that came when the choice was no longer wanted
+        self.listed: list[dict[str, Any]] = []  # the server's entry for each token of the content
         self.reading, self._stream = reading, stream
         self._joiner = codecs.getincrementaldecoder("utf-16-le")("replace")  # JSON can split a character in two
         self._thoughts: list[str] = []  # that came in a field of their own
@@ -65,6 +67,7 @@ class Candidate:
             scaled = "matched_stop" in choice and self.reading.sampling.temperature != 1
             self._complete &= not (scaled or (piece and not values))
             self._logprobs += values
+            self.listed += given.get("content") or ()
             for call in calls:
                 self._add_call(call, whole="delta" not in choice)
             if piece:
@@ -130,6 +133,10 @@ class Candidate:
         return bool(self._thoughts or self._splitter.passages or self._splitter.inside)
 
     @property
+    def thinking(self) -> str:
+        return ("".join(self._thoughts) + self._splitter.result()[0]).strip()
+
+    @property
     def ended_itself(self) -> bool:
         return bool(self.reason and _NATURAL_END.match(self.reason)) and not self.overran
 
@@ -146,7 +153,9 @@ class Candidate:
     def sample(self, tokens: int, counted: bool) -> Sample:
         """What it came to. `tokens` is its share of the bill, and `counted` says that the server gave that."""
         self._write("", "", 0, final=True)
-        inline, text = self._splitter.result()
+        text = self._splitter.result()[1]
+        pieces = [str(entry.get("token") or "") for entry in self.listed]
+        exact = "".join(pieces) == text and tokens - len(pieces) in (0, 1) and not self.thought
         # Without a reason that is known, only the count tells a reply that ran into the limit. A share is not exact.
         full = (tokens if counted else self.least) >= 0.95 * self.reading.limit
         short = self.overran or (not self.ended_itself and (full or bool(_CUT_SHORT.search(self.reason or ""))))
@@ -160,9 +169,25 @@ class Candidate:
             generated_tokens=tokens,
             confidence=Confidence(logprob=tuple(self._logprobs) if known else ()),
             estimated=not counted,
-            thinking=("".join(self._thoughts) + inline).strip(),
+            thinking=self.thinking,
             tool_calls=tuple(self._calls),
+            logprobs=() if self.reading.sampling.logprobs is None else self._reply_logprobs(text),
+            offsets=tuple(accumulate(map(len, pieces))) if exact else (),
         )
+
+    def _reply_logprobs(self, reply: str) -> tuple[TokenLogprob, ...]:
+        """Thinking that came in the content is listed with the reply, and is left out here."""
+        try:
+            found = [TokenLogprob(*_pair(one), tuple(map(_pair, one.get("top_logprobs") or ()))) for one in self.listed]
+        except (KeyError, TypeError, ValueError):
+            return ()
+        ends = list(accumulate(len(token.text) for token in found))
+        pairs = zip(found, ends, strict=True)
+        return tuple(token for token, end in pairs if not self.thought or end > ends[-1] - len(reply))
+
+
+def _pair(entry: dict[str, Any]) -> tuple[str, float]:
+    return str(entry["token"]), float(entry["logprob"])
 
 
 def _parts(content: Any) -> tuple[str, str]:

@@ -1,15 +1,19 @@
 """The body of a call, and what a server has shown about one kind of request."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 
 from forethought.backends.http.failures import Failure
-from forethought.backends.http.prompts import Body, prompt_fields
+from forethought.backends.http.prompts import Body, formats, prompt_fields
+from forethought.backends.http.reasoning import budgets, switches
 from forethought.model import Request, Sampling
 
 # For "n", "stop" and "limit", the most that may be asked for. For any other feature, how many forms of it were refused.
 Lessons = dict[str, int]
+
+UNBOUNDED = "does not hold its model's thinking to thinking_tokens. Only max_tokens bounds it there."
 
 _GIVEN_UP = 9  # more than any feature has forms
 _SMALLEST_GUESS = 256  # a refused token limit is halved down to this
@@ -22,7 +26,9 @@ _MENTIONS = {
     "stop": "stop(_sequences)?",
     "seed": "(random_)?seed",
     **{name: name for name in ("generation_config", "top_p", "top_k", "temperature")},
+    "budget": r"thinking\w*|budget_tokens|reasoning(_effort)?",
     "thinking": "chat_template_kwargs|reasoning_effort|thinking|reasoning",
+    "format": r"response[_ ]?(format|schema)|(json_)?schema|json[_ ](object|mode)|structured outputs?|grammar",
 }
 _LENGTH = re.compile(r"max_?(completion_|output_?|new_)?tokens", re.IGNORECASE)
 _OUT_OF_RANGE = re.compile(r"range|between|less than|at most|maximum|must be in|<=", re.IGNORECASE)
@@ -43,12 +49,14 @@ class Dialect:
         self.accepted = 0  # the most choices in a call that the server has taken
         self.thinks = thinks  # whether thinking may come with the text. It is a guess until a reply shows it
         self.counted = False  # whether the server has counted the tokens of a whole reply
-        self._model, self._provider, self._sampling, self._switch = model, provider, sampling, switch
+        self._model, self._provider, self._sampling, self.switch = model, provider, sampling, switch
+        # At a provider, a budget would also switch the thinking on.
+        self._budget = sampling.thinking_tokens if thinks or not (provider or switch is False) else None
 
     def body(self, requests: Sequence[Request], lessons: Lessons) -> Body:
         """One call for requests that differ only in their seeds."""
         fields = (field for form in self._features(requests, lessons).values() for field in form.items())
-        return {"model": self._model, **prompt_fields(requests[0].prompt), **dict(fields)}
+        return {"model": self._model, **prompt_fields(requests[0].prompt), **dict(fields), **_demands(self._sampling)}
 
     def limit(self, lessons: Lessons) -> int:
         return lessons.get("limit") or self._sampling.max_tokens
@@ -60,6 +68,8 @@ class Dialect:
         seeds = ["random_seed"] if self._provider == "mistral.ai" else ["seed", "random_seed"]
         # A server would apply stop strings to the thinking too. Those that it is not sent are applied here.
         stops = [] if self.thinks else list(sampling.stop[: lessons.get("stop", 4)])
+        # Left out, top_logprobs is twenty on llama-server. Some servers give five at the most.
+        alternatives = dict.fromkeys((sampling.logprobs or 0, min(sampling.logprobs or 0, 5)))
         forms: dict[str, list[Body]] = {
             "length": [{name: limit} for name in lengths if lessons.get("limit") != 0],
             "seed": [{name: _seed(requests)} for name in seeds],
@@ -68,9 +78,11 @@ class Dialect:
             "top_k": [{"top_k": sampling.top_k}] if sampling.top_k else [],
             "stream": [{"stream": True}],
             "stream_options": [] if lessons.get("stream") else [{"stream_options": {"include_usage": True}}],
-            "logprobs": [{"logprobs": True, "top_logprobs": 0}],  # left out, llama-server would send twenty a token
+            "logprobs": [{"logprobs": True, "top_logprobs": count} for count in alternatives],
             "generation_config": [{"generation_config": '{"do_sample": true}'}] if lessons.get("greedy") else [],
-            "thinking": [] if self._switch is None else _switches(self._provider, self._switch, limit),
+            "thinking": [] if self.switch is None else switches(self._provider, self.switch, limit),
+            "budget": [] if self._budget is None else budgets(self._provider, self._budget, limit),
+            "format": formats(requests[0].prompt),
         }
         features = {name: left[0] for name, every in forms.items() if (left := every[lessons.get(name, 0) :])}
         return (
@@ -82,6 +94,8 @@ class Dialect:
     def amend(self, failure: Failure, requests: Sequence[Request], lessons: Lessons) -> Lessons:
         """What to change in a call that was refused. It is empty if nothing that can be changed would help."""
         sent = self._features(requests, lessons)
+        if lessons.get("format", 0) + 1 >= len(formats(requests[0].prompt)):
+            sent.pop("format", None)  # its last form cannot be given up
         if failure.kind == "context":
             # The prompt may fit by itself. Then the context ends before the limit would, and the limit is not needed.
             return {"limit": 0} if "length" in sent else {}
@@ -104,7 +118,8 @@ class Dialect:
                         return _give_way(name, sent[name], failure.message, lessons)
         if refused and about_limit and lower:
             return {"limit": lower}
-        return self._plainer(sent, len(requests)) if refused else {}
+        demanded = any(name in words for name in _demands(self._sampling))
+        return self._plainer(sent, len(requests)) if refused and not demanded else {}
 
     def _plainer(self, sent: dict[str, Body], choices: int) -> Lessons:
         """For a refusal with no cause: go without what changes no sample, and then without all that is optional."""
@@ -112,7 +127,7 @@ class Dialect:
             return {"n": self.accepted} if choices > self.accepted else {}
         if "n" in sent or "logprobs" in sent:
             return {"n": 1, "logprobs": _GIVEN_UP}
-        optional = sent.keys() - {"length", "temperature", *(["top_p"] if self._sampling.top_p < 1 else [])}
+        optional = sent.keys() - {"length", "temperature", "format", *(["top_p"] if self._sampling.top_p < 1 else [])}
         return {name: 0 if name == "stop" else _GIVEN_UP for name in optional}
 
     def losses(self, requests: Sequence[Request], lessons: Lessons) -> Iterator[str]:
@@ -122,10 +137,23 @@ class Dialect:
             yield "refuses a seed, so samples are drawn without one and repeat only from the store."
         if "thinking" in dropped:
             yield "refuses the switch for thinking, so the model thinks as the server sees fit."
+        if "budget" in dropped:
+            yield UNBOUNDED
+        if lessons.get("format"):
+            yield "refuses the schema, so the reply's form is asked for in words. A reply that breaks it has no vote."
         for name in sorted(dropped & {"temperature", "top_k", *(["top_p"] if self._sampling.top_p < 1 else [])}):
             yield f"refuses {name}={getattr(self._sampling, name)}, so samples are drawn with the server's own {name}."
         if lessons.get("limit"):
             yield f"gives a sample at most {lessons['limit']:,} tokens, so max_tokens is lowered to that."
+
+
+def _demands(sampling: Sampling) -> Body:
+    """Fields that are never given up, since the reply would be another without them."""
+    names = ("presence_penalty", "frequency_penalty", "repetition_penalty", "min_p")
+    fields = {name: value for name in names if (value := getattr(sampling, name)) != getattr(Sampling(1), name)}
+    if sampling.logit_bias:
+        fields["logit_bias"] = {str(token): max(-100, min(bias, 100)) for token, bias in sampling.logit_bias}
+    return fields | dict(json.loads(sampling.extra or "{}"))
 
 
 def _give_way(name: str, form: Body, message: str, lessons: Lessons) -> Lessons:
@@ -154,16 +182,3 @@ def _seed(requests: Sequence[Request]) -> int:
         return requests[0].seed
     digest = hashlib.blake2b(str([request.seed for request in requests]).encode(), digest_size=4).digest()
     return int.from_bytes(digest) >> 2
-
-
-def _switches(provider: str | None, on: bool, limit: int) -> list[Body]:
-    """The ways to turn thinking on or off, in the order in which they are tried."""
-    if provider == "anthropic.com" and on:  # older models take a budget of 1,024 or more, and newer ones refuse it
-        budget = [{"type": "enabled", "budget_tokens": max(1024, limit * 3 // 4)}] if limit > 1024 else []
-        return [{"thinking": switch} for switch in (*budget, {"type": "adaptive"})]
-    if provider in ("anthropic.com", "deepseek.com"):
-        return [{"thinking": {"type": "enabled" if on else "disabled"}}]
-    if provider == "openrouter.ai":
-        return [{"reasoning": {"enabled": on}}]
-    efforts: list[Body] = [{"reasoning_effort": effort} for effort in (["medium"] if on else ["none", "low"])]
-    return efforts if provider else [{"chat_template_kwargs": {"enable_thinking": on, "thinking": on}}, *efforts]

@@ -92,6 +92,8 @@ def apportion(total: int, weights: Sequence[int]) -> list[int]:
 def _measure(prompt: Prompt) -> tuple[bytes, int]:
     """A prompt's text, whose brackets stand for a template's marks, and the most tokens that the rest of it can be."""
     turns = [(turn.role, turn.content, *map(repr, turn.tool_calls), turn.tool_call_id) for turn in prompt.messages]
-    text = json.dumps([*map(repr, prompt.tools), prompt.format, *turns], ensure_ascii=False).encode(errors="replace")
+    text = json.dumps([*map(repr, prompt.tools), prompt.format, *prompt.labels, *turns], ensure_ascii=False).encode(
+        errors="replace"
+    )
     images = sum(len(turn.images) for turn in prompt.messages)
-    return text, images * _IMAGE_TOKENS + _TOOL_INSTRUCTIONS * bool(prompt.tools or prompt.format)
+    return text, images * _IMAGE_TOKENS + _TOOL_INSTRUCTIONS * bool(prompt.tools or prompt.format or prompt.labels)

@@ -5,13 +5,14 @@ import logging
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlencode
 
 from forethought.backends.http.call import Call, Pending
 from forethought.backends.http.choice import Candidate, Reading
-from forethought.backends.http.dialect import Dialect, Lessons
+from forethought.backends.http.dialect import UNBOUNDED, Dialect, Lessons
 from forethought.backends.http.failures import Failure
 from forethought.backends.http.meter import TokenCounter, bound, shares
 from forethought.backends.http.prompts import Body, render
@@ -37,6 +38,7 @@ logger = logging.getLogger("forethought")
 
 DEFAULT_CONCURRENCY = 32
 HEAD_START = 1.0  # seconds that the first call runs alone, so that a bad key or a refused field is met once
+_TAG_TOKENS = 8
 # Models that think, by name. The first kind sends its thinking, and the second may keep it back.
 _OPEN_THINKERS = re.compile(
     r"\b(r1|qwq|qwen3)\b|gpt-oss|glm-?(4\.[5-9]|[5-9])|gemma-?[4-9]|deepseek|magistral|minimax|kimi|nemotron",
@@ -78,7 +80,7 @@ class HttpModel:
             alike.setdefault((pending.request.prompt, pending.request.sampling), []).append(pending)
         for (prompt, sampling), group in alike.items():
             size = sum(len(message.content) for message in prompt.messages) // 1024
-            sort = prompt.tools, prompt.format, any(message.images for message in prompt.messages), size.bit_length()
+            sort = replace(prompt, messages=()), any(message.images for message in prompt.messages), size.bit_length()
             self._launch(group, self._dialects(sampling, sort))
         return [pending.stream for pending in every]
 
@@ -93,10 +95,11 @@ class HttpModel:
         await self._transport.aclose()
 
     def _new_dialect(self, sampling: Sampling, sort_of_prompt: object) -> Dialect:
-        if sampling.top_k:
-            self._note("may ignore top_k, which is no part of OpenAI's API. Ollama and DeepSeek do.")
-        switch = self._thinking if sampling.thinking is None else sampling.thinking
-        thinks = self.info.thinks if sampling.thinking is None else sampling.thinking
+        for name in ("top_k", "min_p", "repetition_penalty"):
+            if getattr(sampling, name) != getattr(Sampling(1), name):
+                self._note(f"may ignore {name}, which is no part of OpenAI's API. Ollama and DeepSeek do.")
+        asked = False if sampling.thinking_tokens == 0 else sampling.thinking
+        switch, thinks = (self._thinking, self.info.thinks) if asked is None else (asked, asked)
         if self._endpoint.provider == "deepseek.com" and thinks and sampling.temperature != Sampling(1).temperature:
             self._note("ignores the temperature while its model thinks.")
         dialect = Dialect(self.info.name, self._endpoint.provider, sampling, switch, thinks)
@@ -192,16 +195,29 @@ class HttpModel:
         if usage:
             self._meter.observe(reply, reply.choices[0].reading.sampling, usage)
             dialect.counted = True
-        if self._thinking is False and (thought or (usage and usage.reasoning_tokens)):
-            self._note("ignores the switch for thinking: the model still thinks.")
-        if any(choice.reason == "content_filter" for choice in begun):
-            self._note("filtered a reply. Such samples count as cut off.")
+        self._note_ignored(dialect, reply)
         if "stop" in sent and any(choice.ended_itself and choice.only_thought for choice in begun):
             return Failure("outdated", "it applied a stop string to the thinking")
         if lessons.get("credit") and any(choice.reason == "length" for choice in begun):
             dialect.lessons |= {"credit": 0, "limit": reply.choices[0].reading.sampling.max_tokens}
             return Failure("quota", f"a reply needed more than the {lessons['limit']:,} tokens that it can pay for")
         return None
+
+    def _note_ignored(self, dialect: Dialect, reply: Response) -> None:
+        """Say what a reply shows that the server has not done."""
+        begun, sampling = reply.begun, reply.choices[0].reading.sampling
+        counted = reply.usage.reasoning_tokens / len(reply.choices) if reply.usage else 0
+        if dialect.switch is False and (counted or any(choice.thought for choice in begun)):
+            self._note("ignores the switch for thinking: the model still thinks.")
+        elif sampling.thinking_tokens is not None:
+            # A word is at least a token, and a server may count the tags too.
+            longest = max([counted - _TAG_TOKENS, *(len(choice.thinking.split()) for choice in begun)])
+            if longest > sampling.thinking_tokens:
+                self._note(UNBOUNDED)
+        if sampling.logprobs is not None and reply.generating and not any(choice.listed for choice in begun):
+            self._note("gives no log-probabilities of tokens.")
+        if any(choice.reason == "content_filter" for choice in begun):
+            self._note("filtered a reply. Such samples count as cut off.")
 
     def _settle(self, call: Call, reply: Response, failure: Failure | None, reading: Reading) -> None:
         """End the requests of a call that the server worked on, each with its share of the cost."""

@@ -1,9 +1,11 @@
 """A prompt as fields of a call, and as the text that its samples are stored under."""
 
 import json
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from forethought.model import Message, Prompt, Tool
+from forethought.model import ANY_OBJECT, Message, Prompt, Tool
 
 Body = dict[str, Any]
 
@@ -12,24 +14,63 @@ def prompt_fields(prompt: Prompt) -> Body:
     fields: Body = {"messages": [_message(message) for message in prompt.messages]}
     if prompt.tools:
         fields["tools"] = [{"type": "function", "function": _function(tool)} for tool in prompt.tools]
-    if prompt.format is not None:
-        schema = {"name": "reply", "schema": json.loads(prompt.format)}
-        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if prompt.tool_choice in ("none", "required"):
+            fields["tool_choice"] = prompt.tool_choice
+        elif prompt.tool_choice != "auto":
+            fields["tool_choice"] = {"type": "function", "function": {"name": prompt.tool_choice}}
+        if not prompt.parallel_calls:
+            fields["parallel_tool_calls"] = False
     return fields
+
+
+def formats(prompt: Prompt) -> list[Body]:
+    """The ways to ask for the prompt's labels or format, in the order in which they are tried.
+
+    A format that a client worded for a server is sent only as it came. Any other can be asked for in words instead,
+    which is sound because each reply is validated as it is read.
+    """
+    if prompt.labels:  # OpenAI takes only an object
+        label = {"label": {"type": "string", "enum": list(prompt.labels)}}
+        schema = {"type": "object", "properties": label, "required": ["label"], "additionalProperties": False}
+        return [_json_schema(schema, {"strict": True}), {}]
+    if prompt.format is None:
+        return []
+    if prompt.format_fields:
+        return [_json_schema(json.loads(prompt.format), json.loads(prompt.format_fields))]
+    any_object = {"response_format": {"type": "json_object"}}
+    if prompt.format == ANY_OBJECT:
+        return [any_object]
+    schema, (*earlier, last) = json.loads(prompt.format), prompt.messages
+    asked = replace(last, content=f"{last.content}\n\nReply with JSON alone. It must fit this schema:\n{prompt.format}")
+    worded = {"messages": list(map(_message, (*earlier, asked)))}
+    return [_json_schema(schema, {}), *[worded | any_object] * (schema.get("type") == "object"), worded]
+
+
+def label_in(reply: str, prompt: Prompt) -> str:
+    """Takes a label out of the object in which it was asked for. Any other reply is left as it is."""
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        if prompt.labels and isinstance(label := json.loads(reply)["label"], str):
+            return label
+    return reply
 
 
 def render(prompt: Prompt) -> str:
     """All that is sent. Stored samples are found by this text, so the form of a plain conversation must not change."""
-    fields = prompt_fields(prompt)
+    fields = prompt_fields(prompt) | next(iter(formats(prompt)), {})
     messages = [list(message.values()) for message in fields.pop("messages")]
     return json.dumps([*messages, fields] if fields else messages)
+
+
+def _json_schema(schema: Body, fields: Body) -> Body:
+    return {"response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema} | fields}}
 
 
 def _message(message: Message) -> Body:
     fields: Body = {"role": message.role, "content": message.content}
     if message.images:
         fields["content"] = [{"type": "text", "text": message.content}] if message.content else []
-        fields["content"] += [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+        detail = {"detail": message.image_detail} if message.image_detail else {}
+        fields["content"] += [{"type": "image_url", "image_url": {"url": url} | detail} for url in message.images]
     if message.tool_calls:
         fields["content"] = fields["content"] or None
         fields["tool_calls"] = [
@@ -38,9 +79,12 @@ def _message(message: Message) -> Body:
         ]
     if message.tool_call_id is not None:
         fields["tool_call_id"] = message.tool_call_id
+    if message.name:
+        fields["name"] = message.name
     return fields
 
 
 def _function(tool: Tool) -> Body:
     fields = {"name": tool.name, "description": tool.description, "parameters": json.loads(tool.parameters)}
-    return {name: value for name, value in fields.items() if value}
+    strict = {} if tool.strict is None else {"strict": tool.strict}
+    return {name: value for name, value in fields.items() if value} | strict
