@@ -207,7 +207,7 @@ def draw_reliability(report: Data, form: str) -> bytes:
                 xlabel=panels[name],
                 xlim=(0, 1.03),
                 ylim=(0, 1.03),
-                title=f"VoteCalibration error {report[name]['ece']:.3f}",
+                title=f"Calibration error {report[name]['ece']:.3f}",
             )
             axes.xaxis.set_major_formatter(PercentFormatter(1))
             axes.yaxis.set_major_formatter(PercentFormatter(1))

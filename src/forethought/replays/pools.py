@@ -289,9 +289,8 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
             cells |= {"answers": cells["texts"], "are_replies": True}
         if isinstance(cells.get("answers"), list):  # JSON answers may be written as objects
             cells |= {"answers": [*map(cell_text, cells["answers"])], "gold": cell_text(cells.get("gold", ""))}
-    if "answers" not in cells and cells.keys() >= {"pred", "gt"}:  # as Qwen2.5-Math's evaluation writes them
-        rewards = [each[-1] if each and isinstance(each, list) else each for each in cells.get("pred_score", ())]
-        cells |= {"answers": cells["pred"], "gold": cells["gt"], "rewards": rewards}
+    if "answers" not in cells and cells.keys() >= {"pred", "gt"}:
+        cells |= _from_qwen(cells)
     try:
         line = _Line.model_validate(cells)
     except ValidationError as error:
@@ -317,6 +316,19 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
     if line.hidden and len(line.hidden.scales) * GROUP < len(line.hidden.int8):
         raise InputError(f"{where} has too few scales for its hidden state. Give one for every {GROUP} figures.")
     return line
+
+
+def _from_qwen(cells: Mapping[str, Any]) -> dict[str, Any]:
+    """A line as Qwen2.5-Math's evaluation writes it. Where it has verdicts they stand, as a run's own do."""
+    answers, verdicts, rewards = (
+        own if isinstance(own := cells.get(name, []), list) else [own] for name in ("pred", "score", "pred_score")
+    )
+    rewards = [each[-1] if each and isinstance(each, list) else each for each in rewards]
+    line = {"answers": answers, "gold": cells["gt"], "rewards": rewards}
+    if len(verdicts) != len(answers):
+        return line
+    right = [answer for answer, verdict in zip(answers, verdicts, strict=True) if str(verdict).lower() in ("true", "1")]
+    return line | {"right": right, "format_version": VERSION}
 
 
 def _exited(line: _Line, rule: ExitRule, path: Path) -> _Line:

@@ -76,6 +76,7 @@ class Vote(Strategy):
         self.signals: Signals = {}  # the user's own, which join the prefill's
         self.wording = "+".join([self.prompt_id or draws[0].name, *(draw.name for draw in draws[1:])])
         self.verifier = verifier = verifier_for(settings, info, self.wording)
+        self.other_models = [verifier.scorer.settings] if verifier and verifier.scorer.settings else []
         if verifier and verifier.scorer.layers:
             draws[0].sampling = replace(draws[0].sampling, layers=verifier.scorer.layers)
         allocator = allocator_for(settings, info, self.prompt_id) if name in VOTES else None
