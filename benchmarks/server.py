@@ -18,26 +18,41 @@ from pathlib import Path
 import psutil
 from openai import AsyncOpenAI
 
+from forethought.model import Sample, ToolCall
 from forethought.runtime import Runtime
 from forethought.server import Limits, Offers, Server, Service, bind, offered
-from forethought.server.free_form import wanted_by
 from forethought.settings import Settings
 from forethought.tasks import load_task
+from forethought.wire.sorting import is_problem
 from tests.support import SMALL_MODEL, ScriptedModel
 
 RESULTS = Path(__file__).parent / "results" / "server.json"
 ROUNDS, REQUESTS = 5, 200
 CLIENTS, ALONE, TOKENS, REPEATS = 64, 6, 32, 3
 WORKING = "Each crate holds the same number of apples, so we multiply the two numbers together. " * 8
+SCHEMA = {"type": "object", "properties": {"crates": {"type": "integer"}, "apples": {"type": "integer"}}}
+CASES = {
+    **{name: {"model": name} for name in ("cot", "adaptive", "vote-16")},
+    "adaptive, JSON": {"response_format": {"type": "json_schema", "json_schema": {"name": "count", "schema": SCHEMA}}},
+    "adaptive, tools": {"tools": [{"type": "function", "function": {"name": "count", "parameters": SCHEMA}}]},
+    "adaptive, responses": {"input": ""},
+}
 
 
 def question(number):
     return f"There are {number + 2} crates with 12 apples in each. How many apples are there?"
 
 
+def instant(request):
+    """Every branch has a text of its own, so that no cache of ours flatters the figure."""
+    fields = json.dumps({"crates": 4, "apples": 48}, indent=request.seed % 4)
+    if request.prompt.tools:
+        return Sample("", "stop", 40, 12, tool_calls=(ToolCall("count", fields),))
+    return fields if request.prompt.format else f"{WORKING}({request.seed}) The answer is 42."
+
+
 def serve_instant(pipe):
-    # Every branch has a text of its own, so that no cache of ours flatters the figure.
-    model = ScriptedModel(lambda r: f"{WORKING}({r.seed}) The answer is 42.", context_length=8192)
+    model = ScriptedModel(instant, context_length=8192)
     settings, listener = Settings(), bind("127.0.0.1", 0, None)
     service = Service(Offers(offered(settings), model, Limits()), Runtime(settings, model), Limits())
     pipe.send(listener.getsockname()[1])
@@ -59,16 +74,17 @@ def overhead():
     server.start()
     connection, process = http.client.HTTPConnection("127.0.0.1", near.recv()), psutil.Process(server.pid)
 
-    def trip(model, stream, number):
-        body = {"model": model, "stream": stream, "messages": [{"role": "user", "content": question(number)}]}
+    def trip(case, stream, number):
+        path, field = ("responses", "input") if "input" in CASES[case] else ("chat/completions", "messages")
+        body = CASES[case] | {"stream": stream, field: [{"role": "user", "content": question(number)}]}
         start = time.perf_counter()
-        connection.request("POST", "/v1/chat/completions", json.dumps(body).encode())
+        connection.request("POST", f"/v1/{path}", json.dumps(body).encode())
         text = connection.getresponse().read()
         elapsed = time.perf_counter() - start
         assert b'"trace_id"' in text, text
         return elapsed * 1000
 
-    cases = [(model, stream) for model in ("cot", "adaptive", "vote-16") for stream in (False, True)]
+    cases = [(case, stream) for case in CASES for stream in (False, True)]
     walls, cpus = {case: [] for case in cases}, {case: [] for case in cases}
     for case in cases:
         trip(*case, 0)
@@ -134,9 +150,12 @@ def clients():
 
 
 def routing(*files):
-    """How their shape alone sorts problems that all have a short answer. Any "free" would lose its vote."""
-    tasks = {"/".join(Path(file).parts[-2:]): load_task(file) for file in files}
-    return {name: Counter(wanted_by(p.question.with_options) for p in task.problems) for name, task in tasks.items()}
+    """How many problems go straight to a strategy by their shape alone. The rest get a plain reply first."""
+    tasks = {"/".join(Path(file).parts[-2:]): load_task(file).problems for file in files}
+    return {
+        name: Counter("problem" if is_problem(each.question.with_options) else "probe" for each in problems)
+        for name, problems in tasks.items()
+    }
 
 
 if __name__ == "__main__":

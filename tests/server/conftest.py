@@ -10,6 +10,7 @@ from openai import OpenAI
 from forethought.runtime import Runtime
 from forethought.server import Limits, Offers, Server, Service, bind, offered
 from forethought.settings import Settings
+from tests.backends.faulty_server import FaultyServer
 
 
 class Served:
@@ -68,6 +69,13 @@ def serve():
             return served
 
         yield start
+
+
+@pytest.fixture
+def remote():
+    server = FaultyServer(pace=0.002)
+    yield server
+    server.close()
 
 
 def until(condition):

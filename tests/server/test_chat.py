@@ -9,7 +9,6 @@ import pytest
 
 from forethought.errors import BackendError, InputError
 from forethought.model import Message, Sample
-from tests.backends.faulty_server import FaultyServer
 from tests.server.conftest import until
 from tests.support import ScriptedModel
 
@@ -22,13 +21,6 @@ def always(text, **info):
 
 def streamed(chunks, field="content"):
     return [text for chunk in chunks for choice in chunk.choices if (text := getattr(choice.delta, field, None))]
-
-
-@pytest.fixture
-def remote():
-    server = FaultyServer(pace=0.002)
-    yield server
-    server.close()
 
 
 def test_the_reply_is_the_winning_branch_and_usage_covers_every_branch(serve):
@@ -49,7 +41,8 @@ def test_the_model_or_a_field_picks_the_strategy(serve):
     assert served.client.models.retrieve("cot").id == "cot"
     for model, fields, label in [
         ("forethought", {}, "vote-2"),
-        ("HuggingFaceTB/SmolLM2-1.7B-Instruct", {}, "vote-2"),
+        ("HuggingFaceTB/SmolLM2-1.7B-Instruct", {}, "vote-plain-2"),
+        ("gpt-4o", {}, "vote-plain-2"),
         ("CoT", {}, "cot"),
         ("forethought", {"strategy": "direct"}, "direct"),
         ("vote", {"branches": 5}, "vote-5"),
@@ -209,8 +202,7 @@ def test_a_workflow_is_offered_by_name_and_never_by_path(serve, tmp_path):
     )
     served = serve(always("a rose"), offer=[str(path)])
     assert served.ask("Write a poem.", "shout").choices[0].message.content == "A ROSE"
-    with pytest.raises(openai.NotFoundError):
-        served.ask(SUM, str(path))
+    assert served.ask("Write a poem.", str(path)).choices[0].message.content == "a rose"
     with pytest.raises(openai.NotFoundError):
         served.ask(SUM, strategy=str(path))
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from forethought.errors import InputError
 from forethought.server import Limits, bind, offered
-from forethought.server.chat import SETTINGS, Chat, read_chat
 from forethought.server.refusals import Refusal
-from forethought.server.traces import Traces
+from forethought.server.traces import Filter
 from forethought.settings import Settings, declared
-from forethought.store import Result
+from forethought.wire.chat import SETTINGS, Chat, read_chat
 from tests.server.conftest import Served, until
 from tests.support import ScriptedModel
 
@@ -37,7 +36,8 @@ def strict():
 @pytest.mark.parametrize(
     ("fields", "status", "code"),
     [
-        ({"model": "another/model"}, 404, "model_not_found"),
+        ({"strategy": "another/model"}, 404, "model_not_found"),
+        ({"model": "pal"}, 404, "model_not_found"),
         ({"model": "vote-5"}, 400, "limit_exceeded"),
         ({"max_branches": 10**30}, 400, "limit_exceeded"),
         ({"max_tokens": 501}, 400, "limit_exceeded"),
@@ -47,14 +47,18 @@ def strict():
         ({"num_fewshot": 1000}, 400, "invalid_value"),
         ({"temperature": float("nan")}, 400, "invalid_value"),
         ({"store": "samples.sqlite"}, 400, "invalid_value"),
-        ({"n": 2}, 400, "unsupported_parameter"),
-        ({"tools": [{"type": "function"}]}, 400, "unsupported_parameter"),
+        ({"n": 5}, 400, "limit_exceeded"),
+        ({"modalities": ["audio"]}, 400, "unsupported_parameter"),
+        ({"top_logprobs": 2}, 400, "invalid_value"),
+        ({"tool_choice": "required"}, 400, "invalid_value"),
+        ({"tools": [{"function": {"name": "f"}}], "tool_choice": {"function": {"name": "g"}}}, 400, "invalid_value"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": 1}}}}, 400, "invalid_value"),
+        ({"tools": [{"type": "function"}]}, 400, "invalid_value"),
         ({"messages": []}, 400, "invalid_value"),
         (saying(" "), 400, "invalid_value"),
         (saying("\ud800"), 400, "invalid_value"),
-        (saying("So", "assistant"), 400, "invalid_value"),
         (saying("42", "tool"), 400, "invalid_value"),
-        (saying([{"type": "image_url", "image_url": {"url": "data:,"}}]), 400, "invalid_value"),
+        (saying([{"type": "input_audio", "input_audio": {}}]), 400, "invalid_value"),
         (saying("word " * 100) | {"stream": True}, 400, "context_length_exceeded"),
         (saying("word " * 400), 413, "body_too_large"),
     ],
@@ -65,6 +69,8 @@ def test_a_bad_request_is_refused_before_a_token_is_spent(strict, fields, status
     error = json.loads(response.text)["error"]
     assert (response.status, error["code"]) == (status, code)
     assert error.keys() == {"message", "type", "param", "code"}
+    assert (trace := response.headers["x-forethought-trace"]) in error["message"]
+    assert strict.service.traces.get(trace)[0]["status"] == status
     assert len(strict.model.requests) == before
 
 
@@ -106,16 +112,20 @@ def test_bodies_and_routes_that_are_wrong_get_errors_in_the_same_form(strict):
         response = strict.fetch(method, path, body)
         assert response.status == status
         assert json.loads(response.text)["error"]["message"]
+        assert strict.fetch("GET", f"/traces/{response.headers['x-forethought-trace']}").status == 200
 
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["role", "content", "text"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["role", "content", "text", "type", "function", "name"]), inner)
+    ),
     max_leaves=5,
 )
 
 
-@given(st.dictionaries(st.sampled_from([*Chat.model_fields, "n", "tools"]), VALUES, max_size=2))
+@given(st.dictionaries(st.sampled_from([*Chat.model_fields]), VALUES, max_size=2))
 def test_any_value_in_any_field_is_planned_or_refused(strict, fields):
     try:
         plan = strict.service.offers.order(read_chat(json.dumps(ASKED | fields).encode()))
@@ -146,7 +156,7 @@ def test_shutdown_stops_the_work_and_tells_the_clients(serve):
     until(lambda: len(served.model.requests) == 6)
     served.close()
     assert whole.getresponse().status == 503
-    assert b"shutting_down" in stream.getresponse().read()
+    assert stream.getresponse().status == 503
     assert served.model.aborted == 6
 
 
@@ -154,11 +164,13 @@ def test_a_key_guards_everything_but_health(serve):
     served = serve(ScriptedModel(lambda request: "The answer is 42."), key="sesame")
     trace = f"/traces/{served.ask('What is 6 times 7?').forethought['trace_id']}"
     password = {"Authorization": f"Basic {base64.b64encode(b'anyone:sesame').decode()}"}
-    for path in ("/v1/models", "/metrics", trace):
+    for path in ("/", "/v1/models", "/metrics", "/traces", trace):
         for wrong in ("", "Bearer sesam", "Bearer é", "Basic é", "sesame"):
             assert served.fetch("GET", path, headers={"Authorization": wrong}).status == 401
         assert served.fetch("GET", path, headers=password).status == 200
-    assert served.fetch("POST", PATH, ASKED, password).status == 401
+    for method, path in [("POST", PATH), ("POST", "/v1/responses"), ("DELETE", "/traces")]:
+        assert served.fetch(method, path, ASKED, password).status == 401
+    assert served.service.traces.count(Filter()) == 1
     assert served.fetch("GET", "/health").status == 200
 
 
@@ -182,16 +194,15 @@ def test_offers_must_exist_and_have_names_of_their_own():
         offered(Settings(), ["flows/vote.yaml"])
 
 
-@pytest.mark.parametrize("bounds", [{"count": 2}, {"characters": 25}])
-def test_only_the_latest_traces_are_kept(bounds):
-    traces = Traces(**bounds)
-    for name in "abcd":
-        traces.add(Result(id=name, question="ten chars."))
-    assert [name for name in "abcd" if traces.get(name)] == ["c", "d"]
+def test_an_image_does_not_count_against_the_limit_for_text(serve):
+    served = serve(ScriptedModel(lambda request: "A cat"), limits=Limits(body=500, images=3000))
+    for size, status in [(2000, 200), (4000, 413)]:
+        image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * size}}
+        assert served.fetch("POST", PATH, saying([image])).status == status
 
 
 def test_a_stream_with_nothing_to_say_is_kept_alive(serve, monkeypatch):
-    monkeypatch.setattr("forethought.server.completions.KEEP_ALIVE", 0.01)
+    monkeypatch.setattr("forethought.server.exchange.HEADERS_WAIT", 0.01)
     response = serve(ScriptedModel(lambda request: None)).send("POST", PATH, ASKED | {"stream": True}).getresponse()
     assert [response.readline()[:5] for _ in range(3)] == [b"data:", b"\n", b": wor"]
 

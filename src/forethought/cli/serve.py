@@ -25,7 +25,8 @@ def serve(
     token_limit: Annotated[int, typer.Option(min=1, help="The most tokens in one sample, whatever is asked.")] = 32_768,
     request_tokens: Annotated[int, typer.Option(min=1, help="The most tokens that one request may spend.")] = 262_144,
     queue_limit: Annotated[int, typer.Option(min=1, help="The most requests running or waiting.")] = 256,
-    body_limit: Annotated[int, typer.Option(min=1, help="The most bytes in a request.")] = 2**20,
+    body_limit: Annotated[int, typer.Option(min=1, help="The most bytes in a request, images apart.")] = 2**20,
+    trace_limit: Annotated[int, typer.Option(min=1, help="MiB for traces. The oldest are dropped.")] = 64,
     as_json: Json = False,
     settings: dict[str, Any],
 ) -> None:
@@ -38,7 +39,7 @@ def serve(
     chosen = resolve(settings)
     table = offered(chosen, offer or ())
     key = variable(KEY_VARIABLE)
-    limits = Limits(body_limit, queue_limit, token_limit, branch_limit, request_tokens)
+    limits = Limits(body_limit, queue_limit, token_limit, branch_limit, request_tokens, trace_limit * 2**20)
     with ExitStack() as resources:
         listener = resources.enter_context(bind(host, port, key))
         runtime = resources.enter_context(Runtime(chosen))

@@ -1,4 +1,4 @@
-"""Strategies behind OpenAI's Chat Completions API."""
+"""Strategies behind OpenAI's Chat Completions and Responses APIs."""
 
 from forethought.server.access import KEY_VARIABLE
 from forethought.server.listening import Server, bind

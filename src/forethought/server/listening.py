@@ -56,5 +56,5 @@ class Server(uvicorn.Server):
             if loop.time() - began >= self._grace:
                 self._service.abandon()
             await asyncio.wait([closing], timeout=0.1)
-        await self._service.runtime.models.aclose()
+        await self._service.aclose()
         closing.result()

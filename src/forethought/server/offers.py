@@ -7,25 +7,25 @@ import re
 import reprlib
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from forethought.errors import InputError, suggest
 from forethought.model import Model
 from forethought.policies.catalogue import VoteOptions
-from forethought.records import Question
-from forethought.server.chat import Chat
-from forethought.server.free_form import Wanted, wanted_by
 from forethought.server.refusals import Refusal
-from forethought.settings import PromptOptions, SamplingOptions, Settings
+from forethought.server.routing import Order, Route, route_text, why_single
+from forethought.settings import PromptOptions, SamplingOptions, Settings, declared
 from forethought.settings.groups import is_path
 from forethought.strategies import Strategy, build_strategy, check_settings, strategy_name
 from forethought.strategies.draws.draw import MIXES
-from forethought.strategies.registry import FILE, honoured, strategies
+from forethought.strategies.registry import FILE, PUZZLE_STRATEGIES, honoured, strategies
 from forethought.strategies.tree.puzzles import WORDS, task_of
 from forethought.tasks import load_exemplars
+from forethought.wire import Chat
 
 DEFAULT = "forethought"  # stands for the operator's strategy
 PLAIN = "plain"
@@ -34,41 +34,20 @@ BRANCH_LIMIT = 64
 _COUNTED_VOTE = re.compile(r"vote-([1-9][0-9]{0,8})")
 _COUNTS = ("branches", "min_branches", "max_branches")
 _WARMED = "At temperature 0 every branch would be the same, so they use the server's temperature and a fixed seed."
-_PROBED = "A plain reply came first, to see if there is a short answer. It counts in usage, and does not vote."
+_WORDED = {"draw", "allocator", "calibration"}
+
+Values = tuple[tuple[str, Any], ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    body: int = 2**20  # bytes
+    body: int = 2**20  # bytes, without its images
     queue: int = 256  # requests in progress or waiting for the model
     tokens: int = 32_768  # in one branch
     branches: int | None = None  # `None` follows the operator's max_branches
     request: int = 262_144  # prompt and generated tokens that one request may newly spend
-
-
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What is to be done for one request."""
-
-    name: str  # of the offer
-    question: Question
-    strategy: Strategy
-    plain: Strategy  # replies in its place if there is no short answer
-    wanted: Wanted
-    seed: int
-    notes: Sequence[str]
-    strategy_notes: Sequence[str]  # these hold only if the strategy is run
-    verbatim: bool  # the text is a workflow's output, to which nothing may be added
-    stream: bool
-
-    @property
-    def commits(self) -> bool:
-        """Whether a plain reply that grows long is the reply, so that it can be streamed from there on."""
-        return self.stream and self.wanted == "open"
-
-    @property
-    def first(self) -> Strategy:
-        return self.strategy if self.wanted in ("short", "sum") else self.plain
+    traces: int = 2**26  # bytes
+    images: int = 20 * 2**20  # bytes of data URLs in a request
 
 
 def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings]:
@@ -86,7 +65,7 @@ def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings
 def _unasked(settings: Settings) -> list[str]:
     """The strategies that suit the task, but none that runs a model's programs unless the task itself does."""
     if task_of(settings) is not WORDS:
-        return ["tree", "direct", "cot", "vote", "adaptive"]
+        return list(PUZZLE_STRATEGIES)
     served = [name for name, strategy in strategies().items() if strategy.served and name != FILE]
     return [name for name in served if "sandbox" not in honoured(Settings(strategy=name))]
 
@@ -109,7 +88,7 @@ class Offers:
         counts, exemplars = own[VoteOptions], own[PromptOptions].exemplars
         self._branch_limit = limits.branches or max(counts.max_branches or BRANCH_LIMIT, counts.branches or 0)
         self._exemplars = load_exemplars(exemplars) if exemplars else None
-        self._strategy = lru_cache(maxsize=256)(self._build)
+        self._strategy, self._voting = lru_cache(maxsize=256)(self._build), lru_cache(maxsize=256)(self._find_voting)
         # By strategy and not by name, since a workflow's file may be called pal.yaml.
         self._draws = {*map(strategy_name, table.values()), *MIXES.get(counts.draw or "", [counts.draw])}
         # What the operator named must work, and fails now if it does not.
@@ -118,47 +97,85 @@ class Offers:
         self.notes = list(dict.fromkeys(note for strategy in named for note in strategy.notes))
         self.other_models = [settings for strategy in named for settings in strategy.other_models]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        return list(self._table)
+        return [name for name in self._table if self._works(name)]
 
-    def find(self, asked: str | None, param: str = "model") -> tuple[str, dict[str, Any]]:
-        """The offer that a name stands for, and the settings that it implies."""
+    def _works(self, name: str) -> bool:
+        """One that was not asked for may need what this model cannot do."""
+        with suppress(InputError):
+            return bool(self._strategy(name, ()))
+        return False
+
+    @property
+    def example(self) -> str:
+        """A question that suits the task."""
+        return "A crate holds 12 apples. How many are in 4 crates?" if task_of(self._own) is WORDS else "YOUR PUZZLE"
+
+    def find(self, asked: str | None) -> tuple[str, dict[str, Any]] | None:
+        """The offer that a name stands for, and the settings that it implies. None if it names a model instead."""
         name = (asked or DEFAULT).strip().lower()
         if name in self._table:
             return name, {}
-        if name in (DEFAULT, self._own.model.lower()):
+        if name == DEFAULT:
             return self.default, {}
         if counted := _COUNTED_VOTE.fullmatch(name):
             return "vote", {"branches": int(counted[1])}
-        message = f"{reprlib.repr(asked)} is not offered here. {suggest(name, self._table)}"
-        raise Refusal(404, "model_not_found", f"{message} The server's operator adds others with --offer.", param)
+        if name in strategies():
+            raise self._not_offered(name, "model")
+        return None
 
     def order(self, chat: Chat) -> Order:
-        name, implied = self.find(chat.strategy, "strategy") if chat.strategy else self.find(chat.model)
-        notes = [f"{field} is ignored." for field in chat.ignored]
+        found = self.find(chat.strategy or chat.model)
+        if chat.strategy and not found:
+            raise self._not_offered(chat.strategy, "strategy")
+        name, implied = found or (self.default, {})
+        notes = _ignored(chat)
+        if not found and (chat.model or "").lower() != self._own.model.lower():
+            notes.append(f"{reprlib.repr(chat.model)} is no strategy, so {name} ran on the server's own model.")
         values = self._within_limits(implied | chat.settings, notes)
+        if (chat.n or 1) > self._branch_limit:
+            raise Refusal(400, "limit_exceeded", f"n is above this server's limit of {self._branch_limit:,}.", "n")
         plain = self._strategy(PLAIN, tuple(item for item in values.items() if item[0] in SamplingOptions.names()))
         warmed = values.get("temperature") == 0 and self._explores(name, values)
         if warmed:
             del values["temperature"]
-        strategy = self._strategy(name, tuple(values.items()))
+        strategy, verbatim = self._strategy(name, tuple(values.items())), is_path(strategy_name(self._table[name]))
+        votes, unworded = self._voting(name, tuple(values.items()))
 
-        question, verbatim = chat.question, is_path(strategy_name(self._table[name]))
         if name == PLAIN or chat.free_form:
-            wanted: Wanted = "free"
-        elif chat.free_form is False or verbatim or not self._free_form:
-            wanted = "short"
+            route: Route = "single"
+        elif why := why_single(chat, reads_prompts=votes):
+            route = "single"
+            notes.append(f"{why}, so the model's own reply is passed on, without {name}.")
+        elif chat.kind or chat.free_form is False or verbatim or not self._free_form:
+            route = "strategy"
         else:
-            wanted = wanted_by(question.text)
+            route, strategy = route_text(chat.question, strategy, unworded, named=bool(found))
         told = self.notes if verbatim else ()  # to the operator, whose files they may name
-        if_run = [note for note in strategy.notes if note not in told]
-        if_run += [*[_WARMED] * warmed, *[_PROBED] * (wanted in ("unclear", "open"))]
-        order = Order(
-            name, question, strategy, plain, wanted, self._seed(chat), notes, if_run, verbatim, bool(chat.stream)
-        )
+        if_run = [note for note in strategy.notes if note not in told] + [_WARMED] * warmed
+        order = Order(name, chat, route, strategy, plain.draws[0], self._seed(chat), notes, if_run, verbatim)
         self._check_length(order)
         return order
+
+    def _not_offered(self, asked: str, param: str) -> Refusal:
+        message = f"{reprlib.repr(asked)} is not offered here. {suggest(asked, self._table)}"
+        return Refusal(404, "model_not_found", f"{message} The server's operator adds others with --offer.", param)
+
+    def _find_voting(self, name: str, values: Values) -> tuple[bool, Strategy | None]:
+        """Whether the offer can vote on a prompt as it stands, and the strategy that does so for plain text.
+
+        There is no such strategy if somebody has chosen its wording, or has fitted something to that wording.
+        """
+        settings = self._table[name].changed(**dict(values))
+        used = honoured(settings)
+        if "draw" not in used or is_path(strategy_name(settings)) or task_of(settings) is not WORDS:
+            return bool(self._strategy(name, values).draws) and task_of(settings) is WORDS, None
+        unused = used - honoured(settings.changed(draw=PLAIN))
+        with suppress(InputError):  # a policy may need other draws
+            if not settings.chosen.keys() & used & (unused | _WORDED):
+                return True, self._strategy(name, (*values, ("draw", PLAIN)))
+        return True, None
 
     def _capped(self, offer: Settings) -> Settings:
         """A request that asks for nothing keeps to the limits too, unless the operator chose its counts."""
@@ -168,7 +185,7 @@ class Offers:
         offer.shared = frozenset(offer.given)  # each is meant for whichever offers can use it
         return offer
 
-    def _build(self, name: str, values: tuple[tuple[str, Any], ...]) -> Strategy:
+    def _build(self, name: str, values: Values) -> Strategy:
         check_settings(settings := self._table[name].changed(**dict(values)))
         return build_strategy(settings, self._model.info, None if name == PLAIN else self._exemplars)
 
@@ -201,7 +218,15 @@ class Offers:
     def _check_length(self, order: Order) -> None:
         if (room := self._model.info.context_length) is None:
             return
-        for prompt, _ in order.first.openings(order.question):
+        for prompt, _ in order.openings:
             if (length := self._model.count(prompt)) >= room:
                 message = f"The prompt has {length:,} tokens, and the maximum context length is {room:,}. Shorten it."
                 raise Refusal(400, "context_length_exceeded", message, "messages")
+
+
+def _ignored(chat: Chat) -> list[str]:
+    """A note on the fields that mean nothing here. One that names a setting is refused."""
+    for name, value in (chat.model_extra or {}).items():
+        if value is not None and (name in declared() or name == "config"):
+            raise Refusal(400, "unsupported_parameter", f"Only the server's operator can set {name}.", name)
+    return [f"{name[:60]} is ignored." for name in chat.unknown[:20]]

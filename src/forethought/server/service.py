@@ -1,29 +1,28 @@
 """Carries orders out on one model, which all requests share."""
 
 import asyncio
-import time
 from dataclasses import replace
 
 from forethought.budget import Budget
 from forethought.errors import BudgetSpent, InputError
-from forethought.records import Answer, Question
 from forethought.runtime import Runtime
 from forethought.sampler import Observer, Sampler
-from forethought.server.free_form import SHORT_REPLY, has_short_answer, is_prose
 from forethought.server.metrics import Metrics
-from forethought.server.offers import Limits, Offers, Order
+from forethought.server.offers import Limits, Offers
 from forethought.server.refusals import Refusal
+from forethought.server.routing import Delivery, Order, carry_out
 from forethought.server.traces import Traces
-from forethought.store import Result
-from forethought.strategies.tally import answer_of
+
+TURNED_AWAY = 2**18  # bytes for the traces of requests that were not let in
 
 
 class Service:
     def __init__(self, offers: Offers, runtime: Runtime, limits: Limits) -> None:
         self.offers, self.runtime, self.limits = offers, runtime, limits
         self.metrics = Metrics()
-        self.traces = Traces()
-        self._jobs: set[asyncio.Task[Answer]] = set()
+        self.traces = Traces(runtime.settings.store, limits.traces)
+        self.turned_away = Traces(None, TURNED_AWAY)  # apart, so that a stranger cannot push the others out
+        self._jobs: set[asyncio.Task[Delivery]] = set()
         self._admitted = 0
         self.metrics.in_progress.set_function(lambda: self._admitted)
 
@@ -37,12 +36,17 @@ class Service:
     def release(self) -> None:
         self._admitted -= 1
 
-    def start(self, order: Order, trace_id: str, observer: Observer | None) -> asyncio.Task[Answer]:
+    def sampler(self, order: Order, observer: Observer) -> Sampler:
         # Half, so that a request on which a remote model stalls leaves room for any other.
         at_once = max(self.runtime.model.info.concurrency // 2, 1)
-        budget, limit = Budget(self.limits.request, within=self.runtime.budget, at_once=at_once), self.limits.tokens
-        sampler = self.runtime.sampler(seed=order.seed, observer=observer, budget=budget, token_limit=limit)
-        job = asyncio.create_task(self._work(order, trace_id, sampler))
+        budget = Budget(self.limits.request, within=self.runtime.budget, at_once=at_once)
+        limit, changes = self.limits.tokens, order.chat.changes
+        return self.runtime.sampler(
+            seed=order.seed, observer=observer, budget=budget, token_limit=limit, changes=changes
+        )
+
+    def start(self, order: Order, sampler: Sampler) -> asyncio.Task[Delivery]:
+        job = asyncio.create_task(self._work(order, sampler))
         self._jobs.add(job)
         job.add_done_callback(self._jobs.discard)
         return job
@@ -52,11 +56,15 @@ class Service:
             if not job.cancelling():
                 job.cancel()
 
-    async def _work(self, order: Order, trace_id: str, sampler: Sampler) -> Answer:
-        started = time.perf_counter()
+    async def aclose(self) -> None:
+        await self.runtime.models.aclose()
+        self.traces.close()
+        self.turned_away.close()
+
+    async def _work(self, order: Order, sampler: Sampler) -> Delivery:
         try:
             with sampler:
-                answer = await _answer(order, sampler)
+                delivery = await carry_out(order, sampler)
         except BudgetSpent:
             message = f"This request needs more than the server's limit of {self.limits.request:,} tokens for one."
             raise Refusal(400, "limit_exceeded", f"{message} Ask for fewer branches, or a shorter reply.") from None
@@ -67,35 +75,4 @@ class Service:
             raise
         finally:
             self.metrics.spend(order.name, sampler.spent)
-        answer, seconds = replace(answer, usage=sampler.usage), time.perf_counter() - started
-        self.metrics.seconds.labels(order.name).observe(seconds)
-        self.metrics.branches.labels(order.name).observe(answer.num_branches)
-        asked = _transcript(order.question)
-        self.traces.add(
-            Result(
-                id=trace_id, question=asked, answer=answer, usage=sampler.usage, reused=sampler.reused, seconds=seconds
-            )
-        )
-        return answer
-
-
-async def _answer(order: Order, sampler: Sampler) -> Answer:
-    question = order.question
-    if order.wanted in ("short", "sum"):
-        answer = await order.strategy(sampler, question)
-        if order.wanted == "short" or order.strategy.streams or not is_prose(answer):
-            return answer
-    [reply] = (await order.plain(sampler, question)).branches
-    may_vote = order.wanted in ("unclear", "open") and not (order.commits and len(reply.text) > SHORT_REPLY)
-    if may_vote and has_short_answer(question.text, reply):
-        return await order.strategy(sampler, question)
-    reply, why = (
-        replace(reply, value=None, stated=None, abstained="free-form"),
-        "This is one plain reply, with no vote.",
-    )
-    return answer_of([reply], [None], sampler.usage, "free_form", no_answer_reason=why)
-
-
-def _transcript(question: Question) -> str:
-    earlier = [f"{message.role.title()}: {message.content}" for message in question.history]
-    return "\n\n".join([*earlier, f"User: {question.text}"]) if earlier else question.text
+        return replace(delivery, answer=replace(delivery.answer, usage=sampler.usage))

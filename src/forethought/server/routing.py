@@ -1,0 +1,156 @@
+"""Which work a request gets: the model's own reply, a strategy, or the first and then perhaps the second."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from forethought.model import Prompt, Sample, Sampling
+from forethought.records import Answer, Branch, Question
+from forethought.sampler import Sampler
+from forethought.strategies import Strategy
+from forethought.strategies.draws.draw import Draw, answered
+from forethought.strategies.draws.plain import Plain
+from forethought.strategies.tally import answer_of, with_value
+from forethought.strategies.vote import FREE_TEXT, Vote
+from forethought.wire import Chat, Written, has_answer, written
+from forethought.wire.sorting import is_problem, is_prose, longest_answer
+
+# "single" is the model's own reply, and "strategy" the strategy's. A "problem" gets the strategy, and a single reply
+# if that comes to no short answer. A "probe" gets a single reply, and the strategy if that reply has a short answer.
+Route = Literal["single", "strategy", "problem", "probe"]
+
+UNVOTED = "free_form"  # the reason why a single reply stops
+_PROBED = "A plain reply came first, to see if there is a short answer. It counts in usage, and does not vote."
+_UNSOLVED = "The strategy came to no short answer. Its tokens count in usage."
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What is to be done for one request."""
+
+    name: str  # of the offer
+    chat: Chat
+    route: Route
+    strategy: Strategy
+    plain: Draw  # asks for a single reply
+    seed: int
+    notes: Sequence[str]
+    strategy_notes: Sequence[str]  # these hold only if the strategy is run
+    verbatim: bool  # the text is a workflow's output, to which nothing may be added
+
+    @property
+    def openings(self) -> Sequence[tuple[Prompt, Sampling]]:
+        if self.route in ("single", "probe"):
+            return [self.plain.opening(self.chat.question)]
+        return self.strategy.openings(self.chat.question)
+
+    @property
+    def sure_after(self) -> int | None:
+        """The length from which the first sample is sure to be the reply, and so is streamed. None if it never is."""
+        chat = self.chat
+        if not (chat.stream and chat.votable):
+            return None
+        if self.route == "probe":
+            return longest_answer(chat.question.text)
+        # A strategy may mend the form of its JSON, so that is not sure until the end.
+        return 0 if self.route == "single" or (self.strategy.streams and not chat.kind) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    answer: Answer
+    choices: Sequence[Written]
+
+    @property
+    def by_strategy(self) -> bool:
+        return self.answer.stop_reason != UNVOTED
+
+    @property
+    def confidence(self) -> float | None:
+        return None if self.answer.stop_reason in (UNVOTED, FREE_TEXT) else self.answer.confidence
+
+
+def why_single(chat: Chat, *, reads_prompts: bool) -> str | None:
+    """What in a request's shape leaves nothing to vote on. A tree or a workflow reads only a question's text."""
+    prompt, question = chat.prompt, chat.question
+    if not chat.votable:
+        return "A vote has one choice, and no log-probabilities"
+    if prompt.messages[-1].role == "assistant":
+        return "The last message is the assistant's own"
+    if not chat.kind and (prompt.tools or question.after or not (question.text or question.inputs)):
+        return "The conversation does not end in a question that can be voted on"
+    if not reads_prompts and (chat.kind or question.images):
+        return "This strategy takes no tools, format or images"
+    return None
+
+
+def route_text(
+    question: Question, strategy: Strategy, unworded: Strategy | None, *, named: bool
+) -> tuple[Route, Strategy]:
+    """For a request with no tools and no format.
+
+    An application may parse the reply that its own words ask for. So a vote adds its instruction to reason only for a
+    client that names it, sends no system message, and sets a problem.
+    """
+    problem = is_problem(question.text)
+    instructed = any(message.role == "system" for message in question.history)
+    if unworded and not (problem and named and not instructed):
+        # A cascade asks its cheap model first, which a probe of the dear one would undo.
+        return "strategy" if unworded.other_models else "probe", unworded
+    return "problem" if problem else "probe", strategy
+
+
+async def carry_out(order: Order, sampler: Sampler) -> Delivery:
+    question, strategy = order.chat.question, order.strategy
+    if order.route in ("strategy", "problem"):
+        answer = await strategy(sampler, question)
+        if order.route == "strategy" or strategy.streams or not is_prose(answer.value or ""):
+            return _voted(order, answer)
+
+    async def keep(_: int, sample: Sample) -> Sample:
+        return sample
+
+    numbers = range(order.chat.n or 1)
+    samples = await sampler.branches(*order.plain.opening(question), numbers, keep, None, numbers)
+    branches = [replace(order.plain.unread(sample), prompt_tokens=sample.prompt_tokens) for sample in samples]
+    if order.route == "probe" and (answer_after := await _after_probe(order, sampler, branches[0])):
+        return _voted(order, answer_after)
+    answer = answer_of(
+        [replace(branch, abstained="free-form") for branch in branches],
+        [None] * len(branches),
+        sampler.usage,
+        UNVOTED,
+        no_answer_reason="This is the model's own reply, with no vote.",
+        notes=[_UNSOLVED] * (order.route == "problem"),
+    )
+    return Delivery(answer, [Written.of(sample) for sample in samples])
+
+
+async def _after_probe(order: Order, sampler: Sampler, reply: Branch) -> Answer | None:
+    """The strategy's answer, if the first reply shows that there is one to be had."""
+    question, strategy, streamed_from = order.chat.question, order.strategy, order.sure_after
+    if streamed_from is not None and len(reply.text) > streamed_from:
+        return None
+    if not has_answer(question.text, reply := answered(reply, question.kind)):
+        return None
+    if isinstance(strategy, Vote) and isinstance(strategy.draws[0], Plain):
+        return await strategy(sampler, question, drawn=[reply])
+    answer = await strategy(sampler, question)
+    return replace(answer, notes=[*answer.notes, _PROBED])
+
+
+def _voted(order: Order, answer: Answer) -> Delivery:
+    choice, winner = written(answer, order.chat), answer.winner
+    if order.verbatim:
+        choice = replace(choice, text=answer.reasoning)
+    elif order.chat.kind or answer.withheld:
+        pass
+    elif answer.value is None:
+        took_no_step = "tree" in answer.trace and not answer.reasoning
+        choice = replace(choice, text=(answer.no_answer_reason or "") if took_no_step else answer.reasoning)
+    else:  # most clients read nothing but the text, so it must state what a program only returned
+        choice = replace(choice, text=answer.reasoning if winner and winner.stated else with_value(answer))
+    if "rungs" in answer.trace:  # a rung's error may name the operator's addresses, and is in the log
+        rungs = [{**rung, "error": rung["error"] and "It failed."} for rung in answer.trace["rungs"]]
+        answer = replace(answer, trace={**answer.trace, "rungs": rungs})
+    return Delivery(answer, [choice])

@@ -1,0 +1,42 @@
+"""Following a request's work: the text that can be streamed, and the step that is under way."""
+
+import asyncio
+
+from forethought.model import Chunk
+from forethought.sampler import Observer, SampleSpan, Span
+from forethought.server.routing import Order
+
+
+class Watcher(Observer):
+    def __init__(self, order: Order) -> None:
+        self.news = asyncio.Event()
+        self.step = ""  # of a workflow or a cascade, that last asked the model
+        self._thinking = self._text = ""
+        self._sure_after, self._held = order.sure_after, 1
+        for prompt, sampling in order.openings[:1] if self._sure_after is not None else ():
+            self.live = not (sampling.stop_regex or prompt.prefix)
+            self._held = max(map(len, (" ", *sampling.stop)))  # the end may yet turn out to be a stop
+
+    def started(self, span: Span) -> None:
+        if isinstance(span, SampleSpan):
+            self.step = span.parent.parent.name
+
+    def wrote(self, span: SampleSpan, chunk: Chunk) -> None:
+        if span.branch is None or not self.live:  # a follow-up call, whose words join the reply only when it is whole
+            return
+        if chunk.anew:
+            self._thinking = self._text = ""
+        self._thinking += chunk.thinking
+        self._text += chunk.text
+        self.news.set()
+
+    def ended(self, span: Span) -> None:
+        self.live &= not isinstance(span, SampleSpan)  # any later sample belongs to a vote
+
+    def so_far(self) -> tuple[str, str]:
+        """The thinking and the text that are sure to be the reply's."""
+        self.news.clear()
+        thinking, text = self._thinking.rstrip(), self._text.rstrip()
+        if self._sure_after and len(text) <= self._sure_after + self._held:
+            return "", ""
+        return (thinking, text[: -self._held]) if text else (thinking[: -self._held], "")

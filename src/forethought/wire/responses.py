@@ -1,0 +1,132 @@
+"""A request to the Responses API, as the Chat Completions request that means the same."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from forethought.wire.chat import Chat, Invalid, checked, validated
+from forethought.wire.parts import Fields
+from forethought.wire.writer import Json
+
+_LOGPROBS = "message.output_text.logprobs"
+_UNSUPPORTED = ("background", "conversation", "prompt")  # each needs what only OpenAI's own servers keep
+_REPEATED = ("temperature", "top_p", "metadata", "top_logprobs", "user")
+
+
+class _Item(Fields):
+    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
+    role: str | None = None
+    content: str | list[Json] | None = None
+    call_id: str | None = None
+    name: str | None = None
+    arguments: str | None = None
+    output: str | list[Json] | None = None
+
+
+class _Tool(Fields):
+    type: Literal["function"]
+
+
+class _Text(Fields):
+    format: Json | None = None
+    verbosity: str | None = None
+
+
+class _Reasoning(Fields):
+    effort: str | None = None
+
+
+class _Responses(Fields):
+    """Any other field means what it does in a chat request."""
+
+    input: list[_Item] = Field([])
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    tools: list[_Tool] | None = None
+    tool_choice: str | Json | None = None
+    text: _Text | None = None
+    reasoning: _Reasoning | None = None
+    max_output_tokens: int | None = None
+    include: list[str] | None = None
+    truncation: Literal["auto", "disabled"] | None = None
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _as_items(cls, given: object) -> object:
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+def read_responses(body: bytes, recall: Callable[[str], list[Json] | None] = lambda _: None) -> Chat:
+    """`recall` gives the conversation that ended in the response with this id, as `conversation` wrote it."""
+    request = validated(_Responses, body)
+    fields, text, choice = dict(request.model_extra or {}), request.text or _Text(), request.tool_choice
+    for name in _UNSUPPORTED:
+        if fields.pop(name, None):
+            raise Invalid(f"{name} is not supported. Send the whole input, and wait.", name, "unsupported_parameter")
+    if (fields.pop("n", None) or 1) != 1:
+        raise Invalid("A response has one output. Leave out n, or ask for a chat completion.", "n")
+    earlier = recall(request.previous_response_id) if request.previous_response_id else []
+    if earlier is None:
+        message = "That response is not kept here. Send the whole conversation as input."
+        raise Invalid(message, "previous_response_id", "previous_response_not_found")
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        listed = [{"function": tool} for tool in tools] if isinstance(tools := choice.get("tools"), list) else None
+        choice = {"allowed_tools": {"mode": choice.get("mode"), "tools": listed}}
+    system = [{"role": "system", "content": request.instructions}] if request.instructions else []
+    logprobs = _LOGPROBS in (request.include or ())
+    translated = {
+        "messages": [*system, *earlier, *_messages(request.input)],
+        "tools": [{"function": tool.model_extra} for tool in request.tools or ()],
+        "tool_choice": choice,
+        "response_format": text.format and {"type": text.format.get("type"), "json_schema": text.format},
+        "verbosity": text.verbosity,
+        "reasoning_effort": request.reasoning and request.reasoning.effort,
+        "max_completion_tokens": request.max_output_tokens,
+        "logprobs": logprobs,
+        "top_logprobs": fields.get("top_logprobs") if logprobs else None,
+        "truncation": request.truncation if request.truncation == "auto" else None,  # for the note that it gets
+    }
+    chat = validated(Chat, fields | translated)
+    chat._echo = request.model_dump(exclude={"input", "include", *fields.keys() - set(_REPEATED)}) | {
+        "tools": [tool.model_dump() for tool in request.tools or ()],
+        "tool_choice": request.tool_choice or "auto",
+        "parallel_tool_calls": chat.parallel_tool_calls is not False,
+        "text": {"format": text.format or {"type": "text"}},
+    }
+    return checked(chat)
+
+
+def conversation(chat: Chat, response: Json) -> list[Json]:
+    """The messages that a later request goes on from. As with OpenAI, the instructions are not among them."""
+    asked = chat.messages[bool((chat.echo or {}).get("instructions")) :]
+    output = [_Item.model_validate(item) for item in response["output"]]
+    return [*(turn.model_dump(exclude_unset=True) for turn in asked), *_messages(output)]
+
+
+def _messages(items: list[_Item]) -> list[Json]:
+    """Thinking is left out, as a chat template leaves out that of earlier turns."""
+    messages: list[Json] = []
+    for item in items:
+        if item.type == "message":
+            messages.append({"role": item.role, "content": _content(item.content)})
+        elif item.type == "function_call_output":
+            messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _content(item.output)})
+        elif item.type == "function_call":
+            if not messages or messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant"})
+            call = {"id": item.call_id, "function": {"name": item.name, "arguments": item.arguments}}
+            messages[-1].setdefault("tool_calls", []).append(call)
+    return messages
+
+
+def _content(content: str | list[Json] | None) -> Any:
+    return [_part(part) for part in content] if isinstance(content, list) else content
+
+
+def _part(part: Json) -> Json:
+    if part.get("type") == "input_image":
+        return {"type": "image_url", "image_url": {"url": part.get("image_url"), "detail": part.get("detail")}}
+    if part.get("type") in ("input_text", "output_text"):
+        return {"text": part.get("text")}
+    return part
