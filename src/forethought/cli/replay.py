@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from forethought.cli.answers import GraderSpec, KeySpec, KindName, Tolerance
+from forethought.cli.escalation import print_escalation
 from forethought.cli.options import Json, Policies, StorePath, with_settings
 from forethought.cli.output import note, print_json
 from forethought.cli.tables import difference, number, print_table, share
@@ -13,7 +14,9 @@ from forethought.cli.tables import difference, number, print_table, share
 _COUNTS = ("branches", "min_branches", "default_branches", "allocate_only")
 
 
-@with_settings(only=("settle_threshold", "question_tokens", "draw", "allocator", "signal", "seed", *_COUNTS))
+@with_settings(
+    only=("settle_threshold", "question_tokens", "draw", "allocator", "signal", "seed", "exit_patience", *_COUNTS)
+)
 def replay(
     pools: Annotated[list[str], typer.Argument(metavar="POOL...", help='Pool files, or runs by id or "latest".')],
     *,
@@ -24,6 +27,10 @@ def replay(
     max_branches: Annotated[int | None, typer.Option(help="The most samples a problem. Default: 40.")] = None,
     shuffles: Annotated[int, typer.Option(help="Orders of each problem's samples. 0 is the stored order.")] = 20,
     plot: Annotated[Path | None, typer.Option(help="Draw the policies' frontiers here: .png, .svg or .pdf.")] = None,
+    escalate_to: Annotated[
+        str | None, typer.Option(metavar="POOL", help="Score a cascade from the pool's model to this one's.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(help="Write that cascade's calibration here, as JSON.")] = None,
     kind: KindName = None,
     key: KeySpec = None,
     tolerance: Tolerance = None,
@@ -42,11 +49,15 @@ def replay(
         "shuffles": shuffles,
     }
     options |= {"kind": kind, "key": key, "tolerance": tolerance, "grader": grader}
+    options |= {"escalate_to": escalate_to, "output": output}
     scores = command.replay(pools, plot=plot, store=store, **options, **settings).to_dict()
     for text in scores["notes"]:
         note(text)
     if as_json:
         print_json(scores)
+        return
+    if escalate_to:
+        print_escalation(scores)
         return
     if len(scores["policies"]) == 1:
         _print(scores)

@@ -2,24 +2,29 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from pydantic import Field
 
 from forethought.config import resolve
 from forethought.errors import InputError
-from forethought.files import Location, guarded, several
+from forethought.files import Location, Output, guarded, several
 from forethought.policies.dials import expand
+from forethought.policies.exits import Steady
 from forethought.replays.comparison import Comparison, Data
+from forethought.replays.escalation import CascadeReplay, replay_cascade
 from forethought.replays.pools import read_pool
 from forethought.report.typed import Bounds, Paired, Typed
+from forethought.strategies.draws.early_exit import ExitOptions
 from forethought.strategies.registry import refuse_unused
 from forethought.strategies.vote import policy_settings, vote_policy
 from forethought.tasks import AnswerSpec
 from forethought.usercode import supervised
 
 MOST = 40  # samples a problem
+MOST_SHUFFLES = 1000
 
 
 class VersusVote(Paired):
@@ -59,6 +64,10 @@ class Replay(PolicyScore):
     notes: list[str]
 
 
+@overload
+def replay(pools: Location | Sequence[Location], *, escalate_to: Location, **options: Any) -> CascadeReplay: ...
+@overload
+def replay(pools: Location | Sequence[Location], *, escalate_to: None = None, **options: Any) -> Replay: ...
 @guarded()
 def replay(
     pools: Location | Sequence[Location],
@@ -68,32 +77,46 @@ def replay(
     max_branches: int | None = None,
     shuffles: int = 20,
     plot: Location | None = None,
+    escalate_to: Location | None = None,
+    output: Location | None = None,
     kind: str | None = None,
     key: Any = None,
     tolerance: float | None = None,
     grader: Any = None,
     store: Location | None = None,
     **settings: Any,
-) -> Replay:
+) -> Replay | CascadeReplay:
     """Score one policy or several on pool files or stored runs. Settings are named as the command's flags are.
 
     A policy is a name, `FILE.py:name:k=4` or a function. `k=2,3,4` scores it at each of those values.
+    With `escalate_to`, a large model's pool, it scores a cascade, whose calibration is written to `output`.
     """
+    if not (sources := several(pools)):
+        raise InputError("There is nothing to replay. Give a pool file, or a stored run's id.")
+    if not 0 <= shuffles <= MOST_SHUFFLES:
+        raise InputError(f"shuffles cannot be {shuffles}. Give 1 to {MOST_SHUFFLES:,}, or 0 for the stored order.")
+    spec = AnswerSpec(kind=kind, key=key, tolerance=tolerance, grader=grader)
+    reader = partial(read_pool, store=Path(store) if store else None, spec=spec)
+    if escalate_to:
+        if policy or label or max_branches or plot or len(sources) > 1:
+            raise InputError("escalate_to goes with one pool, and no policy, label, max_branches or plot. Drop those.")
+        written = Output(output) if output else None
+        return replay_cascade(reader(sources[0]), reader(escalate_to), resolve(settings), shuffles, written)
+    if output:
+        raise InputError("output is for a cascade's calibration. Give escalate_to, or drop output.")
     if max_branches is None:
         max_branches = max(MOST, settings.get("branches") or 0, settings.get("min_branches") or 0)
     values = {**settings, "max_branches": max_branches}
     variants = [resolve({**values, "policy": spec}) for spec in expand(policy)] or [resolve(values)]
     used = {name for each in variants for name in policy_settings(each, vote_policy(each))}
-    refuse_unused(variants[0], used | ({"seed"} if shuffles else set()), "replay")
-    if not (sources := several(pools)):
-        raise InputError("There is nothing to replay. Give a pool file, or a stored run's id.")
+    refuse_unused(variants[0], used | {"exit_patience"} | ({"seed"} if shuffles else set()), "replay")
     picture = None
     if plot:
         from forethought.report.tradeoff import PlotFile
 
         picture = PlotFile(os.fspath(plot))
-    spec = AnswerSpec(kind=kind, key=key, tolerance=tolerance, grader=grader)
-    read = [read_pool(source, Path(store) if store else None, spec=spec) for source in sources]
+    patience = variants[0][ExitOptions].exit_patience
+    read = [reader(source, exit_rule=Steady(patience=patience) if patience else None) for source in sources]
 
     def compare() -> Data:
         trial = Comparison(read, variants, shuffles, several(label))

@@ -21,7 +21,6 @@ from forethought.strategies.draws.draw import MIXES
 from forethought.strategies.vote import vote_policy
 from forethought.usercode import reads, split_options, with_options
 
-MOST_SHUFFLES = 1000
 USUAL = ("margin", "beta", "esc")  # the rivals of a policy that is given alone
 
 Data = dict[str, Any]
@@ -33,8 +32,6 @@ class Comparison:
     def __init__(
         self, pools: Sequence[Pool], variants: Sequence[Settings], shuffles: int, labels: Sequence[str] = ()
     ) -> None:
-        if not 0 <= shuffles <= MOST_SHUFFLES:
-            raise InputError(f"shuffles cannot be {shuffles}. Give 1 to {MOST_SHUFFLES:,}, or 0 for the stored order.")
         settings = variants[0]
         self._allocator: Allocator = heuristic_for(settings)
         if spec := settings[SignalOptions].allocator:

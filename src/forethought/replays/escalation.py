@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from forethought.errors import InputError, suggest
 from forethought.files import Output
@@ -15,6 +16,7 @@ from forethought.policies.escalation import SecondOpinion
 from forethought.policies.targets import CascadeCalibration, CascadeSetting
 from forethought.replays.pools import Pool, Recorded
 from forethought.replays.replay import Case, interval, prepare
+from forethought.report.typed import Bounds, Paired, Typed
 from forethought.settings import Settings
 from forethought.strategies.draws.draw import MIXES
 from forethought.strategies.registry import refuse_unused
@@ -38,18 +40,50 @@ class _Large:
         return cls(*np.mean(each, axis=0))
 
 
-def replay_cascade(
-    cheap: Sequence[Pool], large: Pool, settings: Settings, shuffles: int = 20, output: Output | None = None
-) -> dict[str, Any]:
-    """The JSON of `replay --escalate-to`. `output` gets the calibration that a live cascade reads."""
+class VersusLarge(Paired):
+    """Against one call to the large model on every problem."""
+
+    accuracy: float
+
+
+class CascadeScore(Typed):
+    """A cascade at one threshold. Means are for a problem, and tokens are generated ones."""
+
+    settle_threshold: float
+    accuracy: float
+    accuracy_interval: Bounds | None
+    escalated_share: float
+    escalated_interval: Bounds | None
+    mean_cheap_samples: float
+    mean_cheap_tokens: float | None
+    mean_large_tokens: float | None
+    versus_large: VersusLarge
+
+
+class CascadeReplay(CascadeScore):
+    """The figures at the chosen threshold, and at each of `thresholds`."""
+
+    draw: str
+    problems: int
+    thresholds: list[CascadeScore] = Field(repr=False)
+    notes: list[str]
+
+
+def replay_cascade(cheap: Pool, large: Pool, settings: Settings, shuffles: int, output: Output | None) -> CascadeReplay:
+    """`output` gets the calibration that a live cascade reads."""
     refuse_unused(settings, {"settle_threshold", "draw", "seed"}, "replay with escalate_to")
-    if len(cheap) != 1:
-        raise InputError(f"escalate_to goes with one pool of the cheap model, not {len(cheap)}. Replay each by itself.")
-    escalation = Escalation(cheap[0], large, settings, shuffles)
-    scores = escalation.scores()
+    found = CascadeReplay(**Escalation(cheap, large, settings, shuffles).scores())
     if output:
-        output.write(escalation.calibration(scores).model_dump_json(indent=1) + "\n")
-    return scores
+        names = set(CascadeSetting.model_fields)
+        calibration = CascadeCalibration(
+            cheap=cheap.subject.model,
+            main=large.subject.model,
+            draw=found.draw,
+            problems=found.problems,
+            settings=[CascadeSetting(**each.model_dump(include=names)) for each in found.thresholds],
+        )
+        output.write(calibration.model_dump_json(indent=1) + "\n")
+    return found
 
 
 class Escalation:
@@ -72,6 +106,7 @@ class Escalation:
     def scores(self) -> dict[str, Any]:
         """At the settings' threshold, with the large model alone beside it, and at each of the other thresholds."""
         threshold = self._settings[VoteOptions].settle_threshold
+        found = {each: self._at(each) for each in sorted({threshold, *THRESHOLDS})}
         return {
             "cheap": self._cheap.name,
             "escalate_to": self._main.name,
@@ -79,21 +114,10 @@ class Escalation:
             "shuffles": self._shuffles,
             "seed": self._settings.seed,
             "problems": len(self._cases),
-            **self._at(threshold),
-            "thresholds": [self._at(each) for each in sorted({threshold, *THRESHOLDS})],
+            **found[threshold],
+            "thresholds": list(found.values()),
             "notes": self._notes(threshold),
         }
-
-    def calibration(self, scores: dict[str, Any]) -> CascadeCalibration:
-        """`scores` in the form that a live cascade reads."""
-        names = CascadeSetting.model_fields
-        return CascadeCalibration(
-            cheap=self._cheap.subject.model,
-            main=self._main.subject.model,
-            draw=self._draw,
-            problems=scores["problems"],
-            settings=[CascadeSetting(**{name: each[name] for name in names}) for each in scores["thresholds"]],
-        )
 
     def _at(self, threshold: float) -> dict[str, Any]:
         policy, cases = SecondOpinion.over(self._kinds, threshold), self._cases
