@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from forethought.calibration.reliability import reliability
     from forethought.errors import BackendError, ForethoughtError, InputError
     from forethought.evaluation import evaluate
+    from forethought.evaluation.alternatives import compare
     from forethought.evaluation.runs import compare_runs, delete_runs, export_run, list_runs, report_runs, show_run
     from forethought.evaluation.signals import signals
     from forethought.evaluation.sweep import sweep
@@ -38,6 +39,7 @@ __all__ = [
     "Stop",
     "Workflow",
     "calibrate",
+    "compare",
     "compare_runs",
     "delete_runs",
     "evaluate",
@@ -66,6 +68,7 @@ _HOMES = {
         ["compare_runs", "delete_runs", "export_run", "list_runs", "report_runs", "show_run"], "evaluation.runs"
     ),
     "calibrate": "calibration.command",
+    "compare": "evaluation.alternatives",
     "evaluate": "evaluation",
     "replay": "replays.command",
     "signals": "evaluation.signals",

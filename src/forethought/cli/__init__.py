@@ -9,6 +9,7 @@ import typer
 from forethought import extras
 from forethought.cli import runs
 from forethought.cli.calibrate import calibrate
+from forethought.cli.compare import compare
 from forethought.cli.eval import evaluate
 from forethought.cli.grade import grade
 from forethought.cli.optimize import inspect, optimize
@@ -52,6 +53,7 @@ def _commands(
 for command in (
     solve,
     evaluate,
+    compare,
     sweep,
     replay,
     signals,

@@ -69,6 +69,8 @@ def _scores(run: Data, metrics: Data) -> Iterator[tuple[str, str]]:
             yield f"{name}@k", ", ".join(f"{k}: {share(found['value'])}" for k, found in at_k.items())
     if metrics["mean_branches"]:
         yield "Branches", f"{number(metrics['mean_branches'])} a problem, {share(metrics['mean_consensus'])} consensus"
+    if rungs := metrics["rungs"]:
+        yield "Answered by", ", ".join(f"{rung} {share(count / run['done'])}" for rung, count in rungs.items())
     if (agreement := metrics["calibration"]) and agreement["auroc"] is not None:
         yield "Agreement", f"AUROC {agreement['auroc']:.3f} for telling right answers from wrong ones"
     if calibration := metrics["probability"]:

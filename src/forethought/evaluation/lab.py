@@ -17,7 +17,8 @@ from forethought.evaluation.progress import Reporter
 from forethought.evaluation.runner import Runner, describe
 from forethought.model import Model, Usage
 from forethought.runtime import Runtime
-from forethought.sampler import digest, rehearse
+from forethought.sampler import NotStored, digest, rehearse
+from forethought.sampler.timing import Pace, Timeline
 from forethought.settings import ModelOptions, Settings
 from forethought.store import Status, Store, StoredRun, StoreError
 from forethought.tasks import Problem, Task
@@ -133,8 +134,21 @@ class Lab:
                     raise
                 # Otherwise the model had changed before this command began, so its run starts now.
 
-    async def _reuse(self, experiment: Experiment, problem: Problem, budget: Budget) -> None:
-        sampler = self._runtime.sampler(seed=experiment.seed, budget=budget, stored_only=True)
+    def latencies(self, experiment: Experiment) -> list[float]:
+        """The seconds that each stored problem took, or would have taken if it had found no sample in the store."""
+        paces: dict[str, Pace] = {}
+        timelines = []
+        for problem in experiment.problems:
+            timeline = Timeline(paces)
+            with suppress(NotStored, BackendError, InputError):  # it failed, or the cap left it out
+                self._loop.run(self._reuse(experiment, problem, self._runtime.budget, timeline))
+                timelines.append(timeline)
+        return [timeline.latest for timeline in timelines if not timeline.untimed]
+
+    async def _reuse(
+        self, experiment: Experiment, problem: Problem, budget: Budget, observer: Timeline | None = None
+    ) -> None:
+        sampler = self._runtime.sampler(seed=experiment.seed, budget=budget, observer=observer, stored_only=True)
         await experiment.strategy(sampler, problem.question)
 
     def _as_served(self, experiment: Experiment) -> Experiment:

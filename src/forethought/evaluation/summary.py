@@ -130,6 +130,8 @@ def _notes(store: Store, run: StoredRun, metrics: Data) -> Iterator[str]:
         first = next(result.error for result in store.results(run.id) if result.answer is None)
         yield f"{failed:,} failed, and a failure counts as not correct. The same command tries again."
         yield f"The first failure: {first}"
+    if unsure := metrics["stop_reasons"].get("fallback"):
+        yield f"{unsure:,} have a lower rung's unsure answer, since the one above failed or gave none."
     if metrics["timed_out"]:
         yield f"Grading timed out on {metrics['timed_out']:,}, and a time-out counts as not correct."
     if metrics["usage"]["estimated"]:

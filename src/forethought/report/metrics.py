@@ -31,6 +31,7 @@ class ProblemScore:
     timed_out: bool
     unanswered: bool
     stop_reason: str | None
+    rung: str | None
     branches: int
     allocated: int | None
     consensus: float
@@ -58,6 +59,7 @@ def score(result: Result) -> ProblemScore:
         timed_out=result.timed_out,
         unanswered=answer is not None and answer.value is None,
         stop_reason=answer.stop_reason if answer else None,
+        rung=answer.rung if answer else None,
         branches=answer.num_branches if answer else 0,
         allocated=answer.allocated if answer else None,
         consensus=answer.confidence if answer else 0.0,
@@ -105,6 +107,7 @@ def summarise_scores(run: StoredRun, scores: Sequence[ProblemScore]) -> Summary:
         "mean_branches": _mean([s.branches for s in solved]),
         "branch_counts": {str(n): times for n, times in sorted(Counter(s.branches for s in solved).items())},
         "stop_reasons": dict(Counter(s.stop_reason for s in solved).most_common()),
+        "rungs": dict(Counter(s.rung for s in solved if s.rung).most_common()),
         "mean_tokens": _mean(generated),
         "mean_tokens_interval": _token_interval(generated),
         **_costs(run, scores),

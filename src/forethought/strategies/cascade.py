@@ -63,13 +63,19 @@ class CheapOptions(Options):
 
 
 class CascadeOptions(Options):
+    """They act only through the threshold that they choose, which is what tells runs apart."""
+
     title, place = "Cascade", 26
     advice = "It is for --strategy cascade."
 
-    cascade_calibration: File | None = setting(None, "A file from `replay --escalate-to --output`, for the next two.")
-    target_accuracy: Fraction | None = setting(None, "Escalate as little as reached this accuracy in the calibration.")
+    cascade_calibration: File | None = setting(
+        None, "A file from `replay --escalate-to --output`, for the next two.", Trait.INCIDENTAL
+    )
+    target_accuracy: Fraction | None = setting(
+        None, "Escalate as little as reached this accuracy in the calibration.", Trait.INCIDENTAL
+    )
     max_escalated: Fraction | None = setting(
-        None, "Be as accurate as escalating this share of questions allowed there."
+        None, "Be as accurate as escalating this share of questions allowed there.", Trait.INCIDENTAL
     )
 
     @model_validator(mode="after")

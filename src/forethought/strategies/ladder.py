@@ -74,7 +74,7 @@ class Ladder(Strategy):
             MoreRung("more", more.changed(content_steps=0), exemplars),
         ]
         self._quick, self._thinking = self._rungs[0].vote_on(without_thinking(info)), self._rungs[1].vote_on(info)
-        self.first_round = self._quick.first_round
+        self.first_round, self.verifier = self._quick.first_round, self._quick.verifier
 
     @property
     def label(self) -> str:
