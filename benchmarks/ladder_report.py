@@ -1,0 +1,203 @@
+"""Replays benchmarks/ladder.py's recording: the ladder and its rivals against one whole thinking call.
+
+Usage: python -m benchmarks.ladder_report [--results FOLDER]
+
+One setting of the ladder is frozen on the tuning problems of both tasks, and every figure is from the test problems.
+A rival "at equal tokens" is the mix of its two settings on either side of the ladder's cost, which reads no accuracy.
+Tokens are generated ones, with probes and the words that force them. The ladder's third rung is not recorded: at these
+thresholds it follows only a thinking branch without an answer, which counts as wrong here. It writes ladder.json and
+ladder.png.
+"""
+
+import argparse
+import json
+from collections import Counter
+from itertools import chain, product, takewhile, zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from forethought.policies import Ballot, More, Poll, Prior
+from forethought.policies.escalation import SecondOpinion
+from forethought.policies.exits import Confident, Steady, follow
+from forethought.records import Probe
+from forethought.report.statistics import mean_interval, tango
+
+RESULTS = Path(__file__).parent / "results"
+TOLERANCE = 0.02
+DEFAULTS = {"settle_threshold": 0.95, "draw": "mixed", "exit_confidence": 0.95}
+GRID = [
+    {"settle_threshold": threshold, "draw": draw, "exit_confidence": confidence}
+    for (threshold, draw), confidence in product(
+        ((0.95, "mixed"), (0.8, "mixed"), (0.87, "cot"), (0.7, "cot")), (0.99, 0.95, 0.9, 0.8)
+    )
+]
+BUDGETS = (128, 256, 384, 512, 768, 1024, 1500, 2000, 2700)
+DEER_THRESHOLDS = (0.01, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+# Each way of answering gives, for one problem's line, whether it is right and how many tokens it took.
+
+
+def whole(line):
+    return line["whole"][::-1]
+
+
+def exiting(line, rule, name="early-exit", *, replies=False):
+    taken, exits = follow(rule, [Probe(*row[:4]) for row in line[name]])
+    right, tokens = whole(line)
+    if exits:
+        right, tokens = line[name][len(taken) - 1][4], taken[-1].at
+    if exits and replies:
+        right, tokens = line["deer_reply"][1], tokens + line["deer_reply"][0]
+    return right, tokens + sum(probe.tokens for probe in taken)
+
+
+def budget(line, tokens):
+    """Thinking is cut at the first probe from `tokens` on, whose forced answer is the reply."""
+    return next(((right, at + cost) for at, _, _, cost, right in line["early-exit"] if at >= tokens), whole(line))
+
+
+def vote(line, size):
+    """Chains that were not drawn, since they could not change the result, are charged at the problem's mean."""
+    chains = line["chains"][:size]
+    winner = Counter(row[0] for row in chains if row[0]).most_common(1)
+    right = bool(winner) and next(row[3] for row in chains if row[0] == winner[0][0])
+    return right, size * np.mean([row[2] for row in chains])
+
+
+def ladder(line, settle_threshold, draw, exit_confidence):
+    lanes = [line["chains"], line["programs"]][: 1 + (draw == "mixed")]
+    policy, poll, rights = SecondOpinion.over(["cot", "pal"][: len(lanes)], settle_threshold), Poll(Prior(), {}), {}
+    order = list(takewhile(bool, chain(*zip_longest(*lanes))))
+    while isinstance(step := policy.step(poll), More) and (drawn := len(poll.ballots)) < len(order):
+        for value, kind, tokens, right in order[drawn : drawn + step.count]:
+            rights.setdefault(value, right)
+            poll.add(Ballot(value, kind, tokens))
+    if not isinstance(step, More) and policy.is_sure(step.reason):
+        return rights[policy.choose(poll)], poll.tokens
+    right, tokens = exiting(line, Steady(confidence=exit_confidence))
+    return right, poll.tokens + tokens
+
+
+def scored(lines, way, *arguments, **keywords):
+    return np.array([way(line, *arguments, **keywords) for line in lines], dtype=float)
+
+
+def tune(lines):
+    """The cheapest setting within the tolerance of one call on the tuning problems, or else the most accurate."""
+    lines = [line for line in lines if line["split"] == "tuning"]
+    floor = scored(lines, whole)[:, 0].mean() - TOLERANCE
+    means = [scored(lines, ladder, **setting).mean(axis=0) for setting in GRID]
+    return GRID[min(range(len(GRID)), key=lambda n: (-min(means[n][0], floor), means[n][1]))]
+
+
+def at_tokens(curve, tokens):
+    """The mix of two neighbouring settings that costs `tokens`. Past either end of the curve, it is that end."""
+    curve = sorted(curve, key=lambda each: each[:, 1].mean())
+    place = np.interp(tokens, [each[:, 1].mean() for each in curve], range(len(curve)))
+    return (1 - place % 1) * curve[int(place)] + place % 1 * curve[min(int(place) + 1, len(curve) - 1)]
+
+
+def paired(found, other):
+    """Tango's interval holds for wins and losses. A mix has fractions of them, which it takes as their sums."""
+    gain, ratio = found[:, 0] - other[:, 0], found[:, 1].sum() / other[:, 1].sum()
+    spread = mean_interval(((found[:, 1] - ratio * other[:, 1]) / other[:, 1].mean()).tolist())
+    return {
+        "difference": gain.mean(),
+        "interval": tango(gain.clip(min=0).sum(), -gain.clip(max=0).sum(), len(gain)),
+        "token_ratio": ratio,
+        "token_ratio_interval": spread and [ratio + bound for bound in spread],
+    }
+
+
+def analyse(lines, frozen):
+    plain, ours = scored(lines, whole), scored(lines, ladder, **frozen)
+    curves = {
+        "fixed thinking budget": [*(scored(lines, budget, tokens) for tokens in BUDGETS), plain],
+        "vote without thinking": [scored(lines, vote, size) for size in (1, 2, 3, 4)],
+        "DEER, its probe as the reply": [
+            scored(lines, exiting, Confident(confidence=t), "deer") for t in DEER_THRESHOLDS
+        ],
+    }
+    ways = {
+        "one thinking call": plain,
+        "ladder": ours,
+        "ladder, default settings": scored(lines, ladder, **DEFAULTS),
+        "early exit alone": scored(lines, exiting, Steady(confidence=frozen["exit_confidence"])),
+        "never thinking": scored(lines, vote, 1),
+        "DEER as published": scored(lines, exiting, Confident(), "deer", replies=True),
+        **{f"{name}, at equal tokens": at_tokens(curve, ours[:, 1].mean()) for name, curve in curves.items()},
+    }
+    rows = {
+        name: {"accuracy": found[:, 0].mean(), "tokens": found[:, 1].mean()}
+        | {"versus_one_call": paired(found, plain), "ladder_versus_it": paired(ours, found)}
+        for name, found in ways.items()
+    }
+    return {
+        "problems": len(lines),
+        "reached_thinking_limit": sum(line["thought"] >= line["settings"]["thinking_tokens"] for line in lines),
+        "ways": rows,
+        "curves": {name: sorted(each.mean(axis=0)[::-1].tolist() for each in curve) for name, curve in curves.items()},
+    }
+
+
+def draw(tasks, model, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5 * len(tasks), 4.4), layout="constrained")
+    points = {"one thinking call": ("s", "black"), "never thinking": ("v", "gray"), "DEER as published": ("D", "C2")}
+    for axes, (task, found) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True):
+        for name, curve in found["curves"].items():
+            axes.plot([x for x, _ in curve], [100 * y for _, y in curve], ".-", alpha=0.7, label=name)
+        for name, (marker, colour) in points.items():
+            way = found["ways"][name]
+            axes.plot(way["tokens"], 100 * way["accuracy"], marker, color=colour, markersize=8, label=name)
+        ours = found["ways"]["ladder"]
+        gap = ours["versus_one_call"]
+        errors = [[100 * abs(bound - gap["difference"])] for bound in gap["interval"]]
+        label = "ladder (paired 95% interval)"
+        axes.errorbar(ours["tokens"], 100 * ours["accuracy"], errors, fmt="*", color="C3", markersize=16, label=label)
+        axes.set(title=f"{task}, {found['problems']} problems", xlabel="Tokens a problem", ylabel="Accuracy (%)")
+        axes.set_xlim(left=0)
+        axes.grid(alpha=0.3)
+    figure.suptitle(model)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.savefig(path, dpi=110)
+
+
+def report(folder):
+    lines, timed = read_lines(folder / "ladder.jsonl"), read_lines(folder / "ladder_time.jsonl")
+    frozen, tests = tune(lines), {}
+    for line in lines:
+        if line["split"] == "test":
+            tests.setdefault(line["task"], []).append(line)
+    tasks = {task: analyse(own, frozen) for task, own in sorted(tests.items())}
+    print(f"Frozen on {len(lines) - sum(map(len, tests.values()))} tuning problems: {frozen}")
+    for task, found in tasks.items():
+        seconds = {line["way"]["strategy"]: line["duration"] for line in timed if line["task"] == task}
+        found["time_ratio"] = seconds["ladder"] / seconds["cot"] if len(seconds) == 2 else None
+        print(f"{task}: {found['problems']} problems, {found['reached_thinking_limit']} thought up to the limit")
+        for name, way in found["ways"].items():
+            gap = way["versus_one_call"]
+            points = "{:+.1f} points ({:+.1f} to {:+.1f})".format(
+                *(100 * x for x in (gap["difference"], *gap["interval"]))
+            )
+            print(f"  {name:46}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({gap['token_ratio']:4.0%}) {points}")
+        if found["time_ratio"]:
+            print(f"  Live, the ladder took {found['time_ratio']:.0%} of the time of one call.")
+    found = {"version": 1, "settings": lines[0]["settings"], "frozen": frozen, "tasks": tasks}
+    (folder / "ladder.json").write_text(json.dumps(found, indent=1) + "\n")
+    if tasks:
+        draw(tasks, lines[0]["settings"]["model"], folder / "ladder.png")
+    return found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    report(parser.parse_args().results)
