@@ -8,6 +8,7 @@ import pytest
 from forethought.model import Prefill
 from tests.evaluation.sums import asked, write_sums
 from tests.support import ROOT, ScriptedModel
+from tests.tree.test_own_puzzle import climber
 
 
 def doubling(request):
@@ -28,8 +29,22 @@ class Doubting(ScriptedModel):
         return Prefill(self.signals, 5, entropies=entropies, logits=logits)
 
 
+def analyst(request):
+    """Each program is right, and more exact than its gold answer."""
+    programs = {
+        "revenue": "(income.loc['Revenue', '2023'] / income.loc['Revenue', '2022'] - 1) * 100",
+        "net income": "income.loc['Net income', ['2021', '2022', '2023']].mean()",
+        "amount went": "invoices[invoices.customer == 'Oakmere'].amount.sum() / invoices.amount.sum()",
+        "largest": "invoices.nlargest(1, 'amount').amount",
+    }
+    (program,) = (code for words, code in programs.items() if words in request.prompt.messages[-1].content)
+    return f"ans = {program}" if request.prompt.prefix else "The answer is 12.5417."
+
+
 # A file's model, its arguments, and what it should print. Any other file only has to load.
 CASES = {
+    "financial_tables.py": (lambda: ScriptedModel(analyst), [], "pot: 100% right\ncot: 25% right"),
+    "word_ladder.py": (lambda: climber("cord\nward"), [], "vote: 0% solved\ntree: 25% solved"),
     "stopping_rule.py": (Doubting, ["sums.jsonl"], "points against the vote"),
     "own_signal.py": (Doubting, ["sums.jsonl"], "peak_entropy adds +0."),
 }

@@ -81,7 +81,11 @@ def test_a_tolerance_or_a_grader_makes_another_run_from_the_same_samples(folder)
 
 def test_a_pool_graded_loosely_can_be_graded_strictly_again():
     run("sums.csv", ["The answer is 100.3."], tolerance=0.01, output="pool.jsonl")
-    for spec, right in ((None, True), (AnswerSpec(tolerance=0), False), (AnswerSpec(grader=lambda a, g: a == g), False)):
+    for spec, right in (
+        (None, True),
+        (AnswerSpec(tolerance=0), False),
+        (AnswerSpec(grader=lambda a, g: a == g), False),
+    ):
         (problem,) = read_pool("pool.jsonl", spec=spec).problems
         assert problem.is_right(problem.ballots[0].value) == right
 

@@ -87,10 +87,9 @@ class TreeSearch(Strategy):
     def honours(cls, settings: Settings) -> set[str]:
         options = settings[TreeOptions]
         names = {"question_tokens", "branches", *TreeOptions.names(), *task_of(settings).honours}
-        verifier = VerifierOptions.honoured(settings)
-        unused = {"branches": options.beam, "proposals": options.propose == "enumerate"}
-        unused |= dict.fromkeys(("judge", "evaluations"), bool(verifier))
-        return {name for name in names if not unused.get(name)} | verifier
+        unused = {"branches": bool(options.beam), "proposals": options.propose == "enumerate"}
+        unused |= dict.fromkeys(("judge", "evaluations"), bool(settings[VerifierOptions].verifier))
+        return {name for name in names if not unused.get(name)} | VerifierOptions.honoured(settings)
 
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> None:
         super().__init__(settings, info, exemplars)
