@@ -25,10 +25,11 @@ from forethought.policies.scored import Scored, Weighted
 from forethought.policies.stopping import THRESHOLDS, Beta
 from forethought.replays.pools import Pool
 from forethought.replays.replay import prepare, replay, summarise
-from forethought.report.figures import draw_tradeoff
+from forethought.report.tradeoff import draw_tradeoff
 from forethought.scorers.probe import LinearProbe
 from forethought.settings import Settings
 
+POWERS = (1, 2, 4)
 FULL = 16  # the vote to match
 SHARE = 1 / 3  # of its tokens
 SLACK = 1.05  # a rival may spend this many times our tokens
@@ -54,7 +55,8 @@ def choose(tuning):
     fit, most = fits[centring], len(tuning[0].problem.ballots)
     cases = prepare(fit.held_out)
     allowed = SHARE * FULL * replay(cases, Fixed(most=1))["tokens"].mean()
-    policy, figures = best(cases, [*dialled(Scored, most), *(Weighted(most=n) for n in range(2, most + 1))], allowed)
+    plain = [*dialled(Scored, most), *(Weighted(most=n) for n in range(2, most + 1))]
+    policy, figures = best(cases, [replace(each, power=power) for power in POWERS for each in plain], allowed)
     choice = {"centring": centring, "penalty": fit.penalty, "policy": repr(policy), "auroc_by_centring": ranks}
     return fit, policy, choice | summarise(cases, figures) | appraise(fit.held_out, most)
 
@@ -75,8 +77,8 @@ def against_rivals(problems, policy):
         rival, theirs = best(cases, [Fixed(most=1), *dialled(kind, FULL)], SLACK * ours["tokens"].mean())
         found[name] = {"policy": repr(rival)} | summarise(cases, ours, theirs)["versus_vote"]
     families = {
-        "probe, adaptive": [Scored(most=FULL, threshold=threshold) for threshold in THRESHOLDS],
-        "probe, weighted vote": [Weighted(most=n) for n in (1, 2, 4, 8, FULL)],
+        "probe, adaptive": [Scored(most=FULL, threshold=threshold, power=policy.power) for threshold in THRESHOLDS],
+        "probe, weighted vote": [Weighted(most=n, power=policy.power) for n in (1, 2, 4, 8, FULL)],
         "log-probability weights": [Margin(most=FULL, threshold=threshold) for threshold in THRESHOLDS],
         "beta": [Beta(most=FULL, threshold=threshold) for threshold in THRESHOLDS],
         "vote": [Fixed(most=n) for n in (1, 3, 5, 8, FULL)],
@@ -103,7 +105,9 @@ def on_test(folder, tuning, fit, policy):
             "own_verdict": appraise(first([each.problem for each in test], judged), judged),
         },
         "svamp": appraise(scored(svamp, fit), PARTS["svamp"][2]),
-        "probability": calibrate_votes(Pool("test", tuple(problems)), Settings(**dials))[1],
+        "probability": calibrate_votes(
+            Pool("test", tuple(problems)), Settings(policy=f"{policy.name}:power={policy.power}", **dials)
+        )[1],
         "curves": curves,
     }
 

@@ -32,7 +32,7 @@ def pool(tmp_path_factory):
 @pytest.fixture(scope="module")
 def calibrated(pool):
     path = pool.with_name("calibration.json")
-    return path, reliability(pool, output=path, error_rate=0.1)
+    return path, reliability(pool, output=path, error_rate=0.1).to_dict()
 
 
 def test_the_probability_is_calibrated_where_agreement_is_not(calibrated):

@@ -35,7 +35,7 @@ def problems(path, numbers, answer="9"):
 def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("probe")
     file, path = problems(folder / "labelled.jsonl", range(40)), folder / "probe.json"
-    return path, probe(file, output=path, model=model(), branches=4, store=folder / "store")
+    return path, probe(file, output=path, model=model(), branches=4, store=folder / "store").to_dict()
 
 
 def test_a_probe_finds_a_signal_and_helps_on_new_problems(fitted, tmp_path):
@@ -51,15 +51,15 @@ def test_a_probe_finds_a_signal_and_helps_on_new_problems(fitted, tmp_path):
 def test_held_out_figures_do_not_flatter_states_that_hold_nothing(tmp_path):
     file = problems(tmp_path / "labelled.jsonl", range(40))
     report = probe(file, output=tmp_path / "probe.json", model=model(0, layers=6), branches=4, store=tmp_path / "store")
-    assert report["auroc"]["probe"]["interval"][0] < 0.55
+    assert report.auroc["probe"]["interval"][0] < 0.55
 
 
 def test_without_labels_it_learns_from_the_vote(tmp_path):
     file, path = problems(tmp_path / "labelled.jsonl", range(30)), tmp_path / "probe.json"
-    settings = {"output": path, "labels": False, "branches": 6, "store": tmp_path / "store"}
-    assert probe(file, model=model(right=0.6), **settings)["auroc"]["probe"]["value"] > 0.85
+    settings = {"output": path, "from_vote": True, "branches": 6, "store": tmp_path / "store"}
+    assert probe(file, model=model(right=0.6), **settings).auroc["probe"]["value"] > 0.85
     weights, again = json.loads(path.read_text())["weights"], model(right=0.6)
-    assert probe(problems(file, range(30), None), model=again, **settings)["votes"] == []
+    assert probe(problems(file, range(30), None), model=again, **settings).votes == []
     assert json.loads(path.read_text())["weights"] == weights
     assert not again.requests
 

@@ -68,6 +68,12 @@ def test_a_verifier_that_tells_nothing_leaves_the_vote_to_decide(chance):
     assert (answer.value, answer.stop_reason) == ("7", "settled")
 
 
+@pytest.mark.parametrize(("power", "winner"), [(1, "7"), (2, "9")])
+def test_the_power_sets_how_far_scores_outweigh_the_count(power, winner):
+    settings = {"branches": 4, "policy": f"weighted:power={power}"}
+    assert solve(saying(7, 7, 7, 9), verifier=lambda _, reply: 0.7 if "9" in reply else 0.5, **settings).value == winner
+
+
 def test_the_reasoning_is_that_of_the_best_scored_branch():
     model = ScriptedModel(["Guess. The answer is 9.", "Count. The answer is 9."])
     answer = solve(model, branches=2, verifier=lambda question, reply: 0.8 if "Count" in reply else 0.6)

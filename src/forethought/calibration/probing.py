@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from forethought.budget import Budget
 from forethought.calibration.probes import CONTESTED, Chains, fit_probe
-from forethought.config import name_or_model, resolve
+from forethought.config import resolve
 from forethought.errors import InputError
+from forethought.evaluation.batch import Batch
 from forethought.evaluation.experiment import prepare as prepare_experiment
-from forethought.evaluation.progress import Progress, Reporter
-from forethought.files import Output, guarded
-from forethought.model import Sample
+from forethought.evaluation.progress import Progress
+from forethought.files import Location, Output, guarded
+from forethought.model import Model, Sample
 from forethought.policies import Ballot, Fixed, Policy
 from forethought.policies.fitted import question_id
 from forethought.policies.scored import BestOfN, Weighted
@@ -21,6 +23,7 @@ from forethought.records import Branch
 from forethought.replays.pools import Recorded
 from forethought.replays.replay import prepare, replay, summarise
 from forethought.report.statistics import auroc, mean_interval
+from forethought.report.typed import Typed
 from forethought.runtime import Runtime
 from forethought.sampler import Sampler, together
 from forethought.scorers.probe import LinearProbe, require_states, subject_of_probe
@@ -30,7 +33,7 @@ from forethought.strategies.draws.draw import Draw
 from forethought.strategies.draws.plain import draws_for
 from forethought.strategies.tally import votes_of
 from forethought.strategies.vote import Vote
-from forethought.tasks import Problem, Task, load_task
+from forethought.tasks import Problem, Task
 
 MOST_CHAINS = 12_000  # fitting holds a matrix with a row and a column for each
 DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)  # of the layers that are read
@@ -38,30 +41,39 @@ DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)  # of the layers that are read
 Data = dict[str, Any]
 
 
+class ProbeReport(Typed):
+    """Each problem is scored by a probe that was fitted without it."""
+
+    problems: int
+    chains: int
+    auroc: dict[str, Data | None]  # within a question, of the probe and of the mean log-probability
+    votes: list[Data]  # for several sizes: the plain vote's accuracy, and what the probe adds
+
+
 @guarded()
 def probe(
-    task: str | os.PathLike[str] | Task,
+    task_or_file: Location,
+    model: Location | Model | None = None,
     *,
-    output: str | os.PathLike[str],
-    limit: int | None = None,
-    labels: bool = True,
-    reporter: Reporter | None = None,
-    **settings: Any,
-) -> Data:
-    """Draw chains for a task's problems, fit a probe to them, and write it to `output`. Gives its held-out figures.
+    output: Location = "probe.json",
+    from_vote: bool = False,
+    max_total_tokens: int | None = None,
+    **options: Any,
+) -> ProbeReport:
+    """Draw chains for a task's problems, fit a probe to them, and write it to `output`.
 
-    Without `labels` it learns from the vote. Chains are stored, so the same call continues where it was stopped.
+    With `from_vote` it needs no gold answers. Chains are stored, so the same call continues where it was stopped.
     """
-    name, model = name_or_model(settings.pop("model", None))
-    chosen = resolve({**settings, "model": name, "strategy": "vote"})
+    batch, labels = Batch.of(model, max_total_tokens=max_total_tokens, **options), not from_vote
+    chosen = resolve({**batch.settings, "strategy": "vote"})
     check_settings(chosen)
-    task = task if isinstance(task, Task) else load_task(task)
+    task = batch.load(task_or_file)
     if not os.fspath(output).lower().endswith(".json"):
         raise InputError(f"--verifier knows a probe by its name, so {output} must end in .json.")
-    file, reporter = Output(output), reporter or Reporter()
-    with Runtime(chosen, model, store=Store) as runtime:
+    file, reporter = Output(output), batch.reporter
+    with Runtime(chosen, batch.model, budget=Budget(max_total_tokens), store=Store) as runtime:
         require_states(info := runtime.model.info)
-        experiment = prepare_experiment(task, limit, chosen, runtime.models)
+        experiment = prepare_experiment(task, batch.caps.problems, chosen, runtime.models)
         vote, problems = experiment.strategy, _usable(experiment.problems, labels=labels)
         if (
             not isinstance(vote, Vote)
@@ -76,13 +88,12 @@ def probe(
                 f"{len(problems):,} problems have {count} each. Change --limit, --branches or --temperature."
             )
         found: dict[str, Chains] = {}
-        samplers: list[Sampler] = []
 
         async def work(queue: Iterator[Problem]) -> None:
             for problem in queue:
-                samplers.append(sampler := runtime.sampler())
+                sampler = runtime.sampler()
                 found[problem.id], _ = await chains_of(sampler, vote.draws[0], experiment.task, problem, count, layers)
-                tokens = sum(each.spent.generated_tokens for each in samplers)
+                tokens = runtime.budget.spent.generated_tokens
                 reporter.update(Progress(f"{task.name} chains", len(problems), len(found), 0, 0, 0, tokens, False))
 
         queue = iter(problems)
@@ -102,7 +113,8 @@ def probe(
     file.write(fitted.model_dump_json())
     about = {"model": info.name, "task": task.name, "labels": fitted.labels, "layers": layers, "penalty": fit.penalty}
     sizes = {"problems": len(problems), "chains": count * len(problems), "output": os.fspath(output)}
-    return {"format_version": 1, **about, **sizes, **appraise([p for p in fit.held_out if p.gold is not None], count)}
+    figures = appraise([problem for problem in fit.held_out if problem.gold is not None], count)
+    return ProbeReport.model_validate({"format_version": 1, **about, **sizes, **figures})
 
 
 def layers_of(depth: int) -> tuple[int, ...]:
@@ -116,7 +128,7 @@ def _usable(problems: Sequence[Problem], *, labels: bool) -> list[Problem]:
     }
     if len(distinct) < CONTESTED:
         which = "problems with a gold answer" if labels else "problems"
-        advice = "Give more, or learn from the vote with --no-labels." if labels else "Give more."
+        advice = "Give more, or learn from the vote with --from-vote." if labels else "Give more."
         raise InputError(f"A probe needs at least {CONTESTED} {which}, and there are {len(distinct)}. {advice}")
     return list(distinct.values())
 

@@ -3,16 +3,18 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from pydantic import Field
 
 from forethought.calibration import learners
 from forethought.config import resolve
 from forethought.errors import InputError
-from forethought.files import Output, guarded
+from forethought.files import Location, Output, guarded
 from forethought.policies import Allocator, More, Policy, Poll
 from forethought.policies.allocation import SignalOptions, heuristic_for, load_allocator, was_fitted_on
 from forethought.policies.calibrated import CalibrationOptions, VoteCalibration, of_vote
@@ -21,7 +23,10 @@ from forethought.policies.guarantee import certify, require_enough
 from forethought.policies.predictors import Logistic
 from forethought.replays.pools import Pool, read_pool
 from forethought.replays.replay import Case, prepare
+from forethought.report.figures import GREY, look_of, plot_bars, save, styled
 from forethought.report.statistics import auroc, wilson
+from forethought.report.tradeoff import PlotFile
+from forethought.report.typed import Typed
 from forethought.sampler import digest
 from forethought.settings import Settings
 from forethought.strategies.draws.draw import MIXES
@@ -32,7 +37,6 @@ SHUFFLES = 8
 BINS = 10
 
 Data = dict[str, Any]
-PathLike = str | os.PathLike[str]
 
 
 class Voted(NamedTuple):
@@ -45,19 +49,40 @@ class Voted(NamedTuple):
     right: bool
 
 
+class CalibrationQuality(Typed):
+    """Of a figure that is read as the chance of being right, on held-out problems."""
+
+    ece: float
+    brier: float
+    auroc: float | None
+    bins: list[Data] = Field(repr=False)
+
+
+class ErrorGuarantee(Typed):
+    threshold: float  # the least probability at which an answer is given
+    coverage: float  # the share of held-out problems that are answered
+
+
+class Reliability(Typed):
+    problems: int
+    accuracy: float
+    probability: CalibrationQuality
+    agreement: CalibrationQuality
+    guarantee: ErrorGuarantee | None  # with an `error_rate`
+    notes: list[str]
+
+
 @guarded()
 def reliability(
-    pool: PathLike, *, output: PathLike | None = None, plot: PathLike | None = None, **settings: Any
-) -> Data:
+    pool: Location, *, output: Location | None = None, plot: Location | None = None, **settings: Any
+) -> Reliability:
     """Fit `Answer.probability` on a pool or a stored run, and measure it on held-out problems.
 
     `settings` say how the votes are held. Without any, they are held as in the run. `output` takes the calibration.
     """
-    if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"Cannot draw {plot}. End its name in .png, .svg or .pdf.")
     chosen = resolve(settings)
     recorded = read_pool(os.fspath(pool), chosen.store)
-    file, picture = (path and Output(path) for path in (output, plot))
+    file, picture = Output(output) if output else None, PlotFile(os.fspath(plot)) if plot else None
     if not recorded.adaptive and not chosen.given.keys() & {"strategy", "allocator", *VoteOptions.names() - {"draw"}}:
         kinds = _kinds(recorded, chosen)
         size = max((sum(ballot.kind in kinds for ballot in p.ballots) for p in recorded.problems), default=0)
@@ -66,8 +91,8 @@ def reliability(
     if file:
         file.write(calibration.model_dump_json())
     if picture:
-        picture.write(draw_reliability(report, picture.path.suffix.lower()[1:]))
-    return report | {"output": output and os.fspath(output), "plot": plot and os.fspath(plot)}
+        picture.write(draw_reliability(report, picture.form))
+    return Reliability(**report | {"output": output and os.fspath(output), "plot": plot and os.fspath(plot)})
 
 
 def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Data]:
@@ -189,11 +214,6 @@ def _quality(chances: Sequence[float], votes: Sequence[Voted], shuffles: int) ->
 
 
 def draw_reliability(report: Data, form: str) -> bytes:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
-
-    from forethought.report.figures import GREY, look_of, plot_bars, save, styled
-
     with styled():
         figure = Figure(figsize=(7, 3.7), layout="constrained")
         panels = {"probability": "Probability", "agreement": "Share of branches that agree"}
@@ -214,4 +234,4 @@ def draw_reliability(report: Data, form: str) -> bytes:
         figure.axes[0].set_ylabel("Answers that are right")
         figure.axes[0].legend(loc="upper left")
         figure.suptitle(f"{report['pool'][:50]}: {report['problems']:,} problems, each held out", parse_math=False)
-        return save(figure, form, dpi=150)
+        return save(figure, form)

@@ -9,17 +9,15 @@ from forethought.cli.batch import BatchFlags, with_job
 from forethought.cli.options import Json, StorePath, with_settings
 from forethought.cli.output import note, print_json
 from forethought.cli.tables import difference, print_table, share
-from forethought.files import guarded
 
 
 @with_settings(only=("Model", "Prompt", "Sampling", "branches", "draw"))
-@with_job(without=("dry_run", "max_total_tokens", "max_cost", "workers", "ray_address", "label", "labels"))
-@guarded()
+@with_job(without=("dry_run", "max_cost", "workers", "ray_address", "label"))
 def probe(
     task: Annotated[str, typer.Argument(metavar="TASK_OR_FILE", help="A name from `forethought tasks`, or a file.")],
     *,
     output: Annotated[Path, typer.Option(help="Write the probe here, for --verifier.")] = Path("probe.json"),
-    labels: Annotated[bool, typer.Option(help="Learn from the gold answers, or else from the vote.")] = True,
+    from_vote: Annotated[bool, typer.Option("--from-vote", help="Learn from the vote, with no gold answers.")] = False,
     job: BatchFlags,
     store: StorePath = None,
     as_json: Json = False,
@@ -27,12 +25,8 @@ def probe(
 ) -> None:
     """Fit a probe on a local model's hidden states, to score its chains. The same command run again continues."""
     from forethought.calibration.probing import probe
-    from forethought.cli.progress import ProgressBar
 
-    problems = job.load(task)
-    report = probe(
-        problems, output=output, limit=job.limit, labels=labels, reporter=ProgressBar(), store=store, **settings
-    )
+    report = probe(task, output=output, from_vote=from_vote, store=store, **job.keywords(), **settings).to_dict()
     (print_json if as_json else _print)(report)
     note(f"Wrote {output}. Use it with --verifier {output}.")
 

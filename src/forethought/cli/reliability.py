@@ -23,7 +23,7 @@ def reliability(
     """Fit the chance that a vote's answer is right, from recorded samples. Votes are held as in the run by default."""
     from forethought.calibration.reliability import reliability
 
-    report = reliability(pool, output=output, plot=plot, store=store, **settings)
+    report = reliability(pool, output=output, plot=plot, store=store, **settings).to_dict()
     for text in report["notes"]:
         note(text)
     (print_json if as_json else _print)(report)

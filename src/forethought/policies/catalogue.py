@@ -31,6 +31,7 @@ _OPTIONS = {
     "warmup": Field(ge=1),
     "keep": Field(gt=0, le=1),
     "threshold": Field(gt=0.5, lt=1),
+    "power": Field(gt=0, le=8),
     "measure": Field(),
     "plain": Field(),
 }

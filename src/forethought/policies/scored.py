@@ -1,5 +1,6 @@
 """The policies that read a verifier's scores. A vote weighs its odds, so that a right minority can win."""
 
+import math
 from dataclasses import dataclass
 
 from forethought.policies.ballots import Ballot, Poll
@@ -23,8 +24,10 @@ class Weighted(Fixed):
 
     name = "weighted"
 
+    power: float = 1.0  # of the odds. A higher one trusts the verifier more, and the count less
+
     def weigh(self, ballot: Ballot) -> float:
-        return odds(ballot)
+        return math.pow(odds(ballot), self.power)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +50,10 @@ class Scored(Margin):
 
     name = "scored"
 
+    power: float = 1.0  # as for a weighted vote
+
     def weigh(self, ballot: Ballot) -> float:
-        return odds(ballot)
+        return math.pow(odds(ballot), self.power)
 
     def decide(self, poll: Poll) -> More | Stop:
         drawn, scores = len(poll.ballots), [b.score for b in poll.ballots if b.value and b.score is not None]

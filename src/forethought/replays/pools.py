@@ -259,7 +259,7 @@ class _Line(BaseModel):
     certainty: list[tuple[float, ...]] = []
     verified: list[bool] = []
     verifier_scores: list[_Chance] = []
-    rewards: list[_Unknown] = []  # a reward model's own figures, in the place of `verifier_scores`
+    verifier_rewards: list[_Unknown] = []  # a reward model's own figures, in the place of chances
     verifier_tokens: list[_Count] = []
     texts: list[str] = []
     prompt_tokens: dict[str, _Count] = {}
@@ -308,7 +308,7 @@ def _line(row: Mapping[str, Any], where: str) -> _Line:
         "certainty",
         "verified",
         "verifier_scores",
-        "rewards",
+        "verifier_rewards",
         "verifier_tokens",
     ):
         if (count := len(getattr(line, name))) not in (0, len(line.answers)):
@@ -324,7 +324,7 @@ def _from_qwen(cells: Mapping[str, Any]) -> dict[str, Any]:
         own if isinstance(own := cells.get(name, []), list) else [own] for name in ("pred", "score", "pred_score")
     )
     rewards = [each[-1] if each and isinstance(each, list) else each for each in rewards]
-    line = {"answers": answers, "gold": cells["gt"], "rewards": rewards}
+    line = {"answers": answers, "gold": cells["gt"], "verifier_rewards": rewards}
     if len(verdicts) != len(answers):
         return line
     right = [answer for answer, verdict in zip(answers, verdicts, strict=True) if str(verdict).lower() in ("true", "1")]
@@ -349,7 +349,7 @@ def _problem(line: _Line, number: str) -> Recorded:
         "logprob": line.logprobs,
         "certainty": line.certainty,
         "verified": line.verified,
-        "score": line.verifier_scores or [None if reward is None else sigmoid(reward) for reward in line.rewards],
+        "score": line.verifier_scores or [None if r is None else sigmoid(r) for r in line.verifier_rewards],
         "score_tokens": line.verifier_tokens,
         "text": line.texts if len(line.texts) == len(line.answers) else [],
     }
