@@ -65,6 +65,8 @@ def _output(output: Any) -> Kind:
         return Text()
     if get_origin(output) is Literal:
         return _labels(get_args(output))
+    if hasattr(output, "tolist"):  # such as the values of a data frame's column
+        return _labels(output.tolist())
     if isinstance(output, Iterable) and get_origin(output) is None:  # an Enum too
         return _labels(sorted(output, key=str) if isinstance(output, set | frozenset) else [*output])
     if not (isinstance(output, type) or get_origin(output)):

@@ -14,6 +14,7 @@ from forethought.answers.extraction import Extraction
 from forethought.answers.grading import Verdict
 from forethought.answers.json_values import loads
 from forethought.answers.kinds import Kind, Wrapped
+from forethought.errors import InputError
 from forethought.model import ToolCall
 
 _ARTICLE = re.compile(r"\A(?:the|an?) (?=\w\w)")
@@ -116,6 +117,8 @@ class Keyed(Wrapped):
             if found.value is None or self._key(found.value) is not None:
                 return Extraction(found.value, found.abstained, found.value)
         except Exception as error:  # most often, the reply is not in the form that the key expects
+            if isinstance(error, InputError) and not error.__cause__:  # it hung, and would hold up every reply
+                raise
             return Extraction(None, f"key raised {error!r:.300}")
         return Extraction(None, "key gave None")
 

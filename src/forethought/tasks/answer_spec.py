@@ -4,21 +4,22 @@ import hashlib
 import json
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from forethought.answers import Kind, as_number, kind_of
+from forethought.answers import Kind, kind_of
 from forethought.answers.graded import Graded
 from forethought.errors import InputError
 from forethought.usercode import UserCodeError, UserFunction, as_bool, load_function
 
 FROM_GOLDS = "label"  # the kind whose labels are those in the file
 
-# A gold need not look like an answer, so these may only mean that the grader was tried on something unfit.
-_OF_THE_DATA = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError)
+# A gold need not look like an answer, so any other error may only mean that a function was tried on something unfit.
+_OF_THE_CODE = (NameError, ImportError, RuntimeError, SystemExit, type(None))  # with none, it hung or gave a wrong type
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +71,16 @@ class AnswerSpec:
             return kind
         return Graded(kind, self.tolerance or 0.0, self._grader and self._judge)
 
-    def try_grader(self, gold: str) -> None:
-        """Call the grader once, so that a broken one is found before a token is spent."""
-        try:
-            if self._grader:
-                self._grader(gold, gold)
-        except UserCodeError as error:
-            is_plain = as_number(gold) is not None and gold.lstrip("-").replace(".", "", 1).isdecimal()
-            if is_plain or not isinstance(error.__cause__, _OF_THE_DATA):
-                raise
+    def try_on(self, gold: str) -> None:
+        """Call the grader and the key once, so that a broken one is found before a token is spent."""
+        is_number = bool(re.fullmatch(r"-?\d+(\.\d+)?", gold))
+        for function, arguments, suits in ((self._grader, (gold, gold), is_number), (self._key, (gold,), False)):
+            try:
+                if function:
+                    function(*arguments)
+            except UserCodeError as error:
+                if suits or isinstance(error.__cause__, _OF_THE_CODE):
+                    raise
 
     @cached_property
     def config(self) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def _completed(
         return attach_to_problems(graded, rows, path, tables, files)
 
     if gold := next((problem.gold for problem in task.problems if problem.gold), None):
-        spec.try_grader(gold)
+        spec.try_on(gold)
     reorder = task.reorder
     return replace(
         task, problems=complete(task.problems), reorder=reorder and (lambda seed: complete(reorder(seed))), answers=spec
