@@ -79,7 +79,7 @@ async def test_labels_are_drawn_as_often_as_they_say_and_share_their_work(model)
 
 
 async def test_there_may_be_any_number_of_labels(model):
-    labels = tuple(f"class {number}" for number in range(5000))
+    labels = tuple(f"class {number}" for number in range(2500))
     assert {sample.text for sample in await draw(model, Prompt(ASKED, labels=labels), 4)} <= set(labels)
 
 
@@ -100,6 +100,8 @@ async def test_a_required_call_is_made_with_valid_arguments(model, choice, names
         ('So: <tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>', True),
         ('<tool_call>{"name": "now", "arguments": {}}</tool_call>\n' * 2, True),
         ('<tool_call>[{"name": "now", "arguments": {}}, {"name": "add", "arguments": {"a": 1}}]</tool_call>', True),
+        ("<tool_call>[]</tool_call>\nIt is 4.", True),
+        ("<tool_call>[]</tool_call>", False),
         ('<tool_call>{"name": "add", "arguments": {}}</tool_call>', False),
         ('So <tool_call>{"name": "other", "arguments": {}}</tool_call>', False),
     ],

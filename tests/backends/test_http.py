@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forethought.backends.http.choice import Candidate, Reading
+from forethought.backends.http.choice import IncomingChoice, Reading
 from forethought.backends.http.dialect import Dialect
 from forethought.backends.http.failures import read_failure
 from forethought.backends.http.meter import apportion
@@ -411,7 +411,7 @@ def test_text_is_the_same_however_the_network_splits_it(pieces, size, newline):
     events = [{"choices": [{"delta": {"content": piece}}]} for piece in pieces]
     events.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
     data = "".join(f"data: {json.dumps(event, ensure_ascii=False)}{newline * 2}" for event in events).encode()
-    choice = Candidate(Reading(Sampling(max_tokens=1000), 1000), Stream(lambda: None))
+    choice = IncomingChoice(Reading(Sampling(max_tokens=1000), 1000), Stream(lambda: None))
     reply = Response(ask(""), [choice], lambda event: None)
     for at in range(0, len(data), size):
         reply.feed(data[at : at + size])

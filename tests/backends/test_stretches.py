@@ -59,7 +59,9 @@ async def test_thinking_ends_at_its_budget_and_the_reply_follows(model, most):
 
 
 async def test_a_request_uses_the_template_s_own_switch(model):
-    sample = await Sampler(model).sample(PROMPT, replace(LETTERS, thinking=False, max_tokens=3))
+    sampler = Sampler(model)
+    sample, _, _ = [await sampler.sample(PROMPT, Sampling(2, thinking=each)) for each in (False, None, True)]
+    assert sampler.spent.prompt_tokens == sample.prompt_tokens + len("Well?<think>")
     assert (sample.thinking, sample.prompt_tokens) == ("", len("Be quick.Well?<think></think>"))
     assert model.count(PROMPT) == sample.prompt_tokens, "a cap must allow for the longer prompt"
 

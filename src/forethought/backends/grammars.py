@@ -63,9 +63,15 @@ class Grammars:
             return [f"start: {opening} calls", *rules]
         if prompt.format:
             return [f"start: reply | {opening} calls", *rules]
-        if opening.startswith('"'):  # the text ends where it has spelt the tag
-            return ["start: TEXT | lead calls", f"lead[lazy]: TEXT {opening}", r"TEXT: /(.|\n)*/", *rules]
-        return [f"start: TEXT ({opening} calls)?", rf"TEXT: /(.|\n)*/ & ~/(.|\n)*{CALL_TAGS[0]}(.|\n)*/", *rules]
+        # Some models open the tags in any case, and leave the list empty if they need no tool. Then they must answer.
+        return [
+            f'start: PLAIN | lead (calls | NEWLINE? "[]" NEWLINE? {closing} ANSWER)',
+            f"lead[lazy]: ANY {opening}" if opening.startswith('"') else f"lead: PLAIN {opening}",
+            r"ANY: /(.|\n)*/",
+            f"PLAIN: ANY & ~(ANY {json.dumps(CALL_TAGS[0])} ANY)",
+            r"ANSWER: PLAIN & /\s*\S(.|\n)*/",
+            *rules,
+        ]
 
     def _tag(self, tag: str) -> str:
         first, *more = self._tokenizer.encode(tag, add_special_tokens=False)

@@ -92,10 +92,10 @@ def with_tool_calls(sample: Sample, tools: Sequence[Tool], prompt: Sequence[int]
             text, calls = parsed.get("content", "").strip(), [call["function"] for call in parsed["tool_calls"]]
             thinking = parsed.get("thinking", thinking).strip()
     if not calls:
-        return sample
+        return replace(sample, text=tagged_calls(sample.text)[0], offsets=())
     made = []
     for number, call in enumerate(calls):
         arguments = call.get("arguments", {})
         written = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
         made.append(ToolCall(call["name"], written, f"call_{len(prompt)}_{number}"))
-    return replace(sample, text=text, thinking=thinking, tool_calls=tuple(made))
+    return replace(sample, text=text, thinking=thinking, tool_calls=tuple(made), offsets=())

@@ -51,7 +51,8 @@ class SampleRound:
 
     async def run(self) -> None:
         sampler, span, observer = self._sampler, self._span, self._sampler.observer
-        attempts = Attempts(sampler, self._prompt_key, self._keep, self._hear if self._cut or observer.live else None)
+        payment = sampler.payment_key(self._prompt_key, span.sampling)
+        attempts = Attempts(sampler, payment, self._keep, self._hear if self._cut or observer.live else None)
         for each in (span, *span.samples):
             observer.started(each)
         try:
@@ -63,7 +64,7 @@ class SampleRound:
                 await self._reuse()
         finally:
             if samples := [*(one.sample for one in span.samples if one.sample), *attempts.abandoned]:
-                sampler.use(self._prompt_key, charged(samples, len(span.samples), shared=sampler.info.caches_prompts))
+                sampler.use(payment, charged(samples, len(span.samples), shared=sampler.info.caches_prompts))
             if attempts.lost:
                 sampler.use(None, sum(attempts.lost.values(), Usage()))
             for each in (*self._open.values(), span):

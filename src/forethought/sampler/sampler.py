@@ -226,6 +226,7 @@ class Sampler:
     async def prefill(self, request: PrefillRequest) -> Prefill:
         prompt_key = keys.prompt_key(request.prompt, self.model.render(request.prompt))
         key = keys.prefill_key(servers.identity(self), prompt_key, request)
+        prompt_key = self.payment_key(prompt_key, request.sampling)
         span = RoundSpan(self.span, request.prompt, request.sampling)
         self.observer.started(span)
         try:
@@ -285,6 +286,11 @@ class Sampler:
             usage = self._once(prompt_key, usage, self._charged)
             for step in self.steps:
                 step.bill.add(self.span.account, usage)
+
+    def payment_key(self, prompt_key: str, sampling: Sampling) -> str:
+        """What a prompt is paid for under. With its thinking switched, a model computes another one."""
+        switched = self.info.switches_thinking and sampling.thinking not in (None, self.info.thinks)
+        return keys.digest(prompt_key, "switched") if switched else prompt_key
 
     def _once(self, prompt_key: str | None, usage: Usage, seen: set[tuple[str, str]]) -> Usage:
         """On a model that caches prompts, a question pays for each one once. A failed attempt names none."""

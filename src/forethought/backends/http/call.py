@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from forethought.backends.http.choice import Candidate
+from forethought.backends.http.choice import IncomingChoice
 from forethought.backends.http.dialect import Dialect
 from forethought.backends.http.meter import apportion
 from forethought.backends.http.prompts import label_in
@@ -20,7 +20,7 @@ class Pending:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.stream = Stream(self.abort)
-        self.sent: tuple[Response, Candidate] | None = None
+        self.sent: tuple[Response, IncomingChoice] | None = None
 
     def abort(self) -> None:
         """A server cannot stop one choice of several, so one that was sent ends with its call, and is counted then."""

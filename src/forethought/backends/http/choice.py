@@ -26,7 +26,7 @@ class Reading:
     hides: bool = False  # it may bill for unseen tokens, so its own count is worth waiting for
 
 
-class Candidate:
+class IncomingChoice:
     """Each piece is passed on to `stream`."""
 
     def __init__(self, reading: Reading, stream: Stream) -> None:

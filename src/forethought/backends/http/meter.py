@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from forethought.backends.http.choice import Candidate
+from forethought.backends.http.choice import IncomingChoice
 from forethought.backends.http.response import Response
 from forethought.model import FailedAttempt, Prompt, Sampling, Usage
 
@@ -61,7 +61,7 @@ class TokenCounter:
                         failure.lower(share)
 
 
-def shares(usage: Usage, choices: Sequence[Candidate], limit: int) -> list[int]:
+def shares(usage: Usage, choices: Sequence[IncomingChoice], limit: int) -> list[int]:
     """Each choice's tokens. They add up to the server's total, and one that ran into the limit took just that."""
     if all(choice.usage for choice in choices):
         return [choice.usage.generated_tokens for choice in choices if choice.usage]
@@ -73,7 +73,7 @@ def shares(usage: Usage, choices: Sequence[Candidate], limit: int) -> list[int]:
     return [limit if is_full else share for share, is_full in zip(apportion(left, weights), full, strict=True)]
 
 
-def bound(choice: Candidate, limit: int, *, unseen: bool) -> int:
+def bound(choice: IncomingChoice, limit: int, *, unseen: bool) -> int:
     """The most that the server can have billed for a choice. `unseen` says that it may have worked out of sight."""
     # What came while we waited to hang up shows how fast it writes, and so how much more was on its way.
     most = choice.most + _UNSEEN_TOKENS + (4 * choice.late if choice.reason is None else 0)

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from forethought.backends.http.call import Call, Pending
-from forethought.backends.http.choice import Candidate, Reading
+from forethought.backends.http.choice import IncomingChoice, Reading
 from forethought.backends.http.dialect import UNBOUNDED, Dialect, Lessons
 from forethought.backends.http.failures import Failure
 from forethought.backends.http.meter import TokenCounter, bound, shares
@@ -160,7 +160,7 @@ class HttpModel:
             self._launch([pending for pending in call.waiting if not pending.sent], dialect)
 
         reading = Reading(requests[0].sampling, dialect.limit(lessons), dialect.thinks, self._meter.hides)
-        reply = Response(requests[0].prompt, [Candidate(reading, pending.stream) for pending in sent], accept)
+        reply = Response(requests[0].prompt, [IncomingChoice(reading, pending.stream) for pending in sent], accept)
         for pending, choice in zip(sent, reply.choices, strict=True):
             pending.sent = reply, choice
         failure = await self._transport.exchange(body, reply)

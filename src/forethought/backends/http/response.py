@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from forethought.backends.http.choice import Candidate
+from forethought.backends.http.choice import IncomingChoice
 from forethought.backends.http.failures import Failure, read_failure
 from forethought.model import Prompt, Usage
 
@@ -16,7 +16,7 @@ class Response:
     """Parses the events itself: the SDK builds a tree of models for each, which costs several times as much."""
 
     def __init__(
-        self, prompt: Prompt, choices: Sequence[Candidate], on_first_event: Callable[[dict[str, Any]], None]
+        self, prompt: Prompt, choices: Sequence[IncomingChoice], on_first_event: Callable[[dict[str, Any]], None]
     ) -> None:
         self.prompt, self.choices = prompt, choices
         self.done = False  # the server has said that nothing more will come
@@ -24,7 +24,7 @@ class Response:
         self.on_abort: Callable[[], None] = lambda: None
         self._on_first_event = on_first_event
         self._events = self._idle_bytes = 0
-        self._last: Candidate | None = None
+        self._last: IncomingChoice | None = None
         self._usage: Usage | None = None
         self._unfinished_line = bytearray()
         self._other_lines: list[bytes] = []
@@ -55,7 +55,7 @@ class Response:
             raise Failure("passing", "the reply ended before the model had finished")
 
     @property
-    def begun(self) -> list[Candidate]:
+    def begun(self) -> list[IncomingChoice]:
         return [choice for choice in self.choices if choice.begun]
 
     @property
