@@ -35,6 +35,7 @@ from forethought.tasks import load_task
 
 # Without a bound on thinking, a few contest problems would take the whole time. The report says how many reach it.
 SETTINGS = {"model": "HuggingFaceTB/SmolLM3-3B", "precision": "int8", "thinking_tokens": 3072, "max_tokens": 4096}
+SETTINGS |= {"force_answer": True}  # so that one call is not marked wrong for running out of room
 SIZES = {"gsm8k": (100, 24), "math500": (60, 12)}  # the first rows are for the test, and the next for tuning
 TIMED = {"gsm8k": 16, "math500": 6}
 CASCADE = {"model": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "cheap": "HuggingFaceTB/SmolLM2-360M-Instruct"}
@@ -76,7 +77,7 @@ class Recorder:
     async def thinking(self, sampler, question, is_right):
         sample = await sampler.sample(*self.whole.opening(question))
         branch = await self.whole.read(sampler, question, 0, sample)
-        found = {"whole": [sample.generated_tokens, await is_right(branch.stated or branch.value)]}
+        found = {"whole": [branch.generated_tokens, await is_right(branch.stated or branch.value)]}
         found |= {"thought": sample.reasoning_tokens, "deer_reply": None}
         for draw in (self.early, self.deer):
             own, probes, rows = sampler.child(), [], []
@@ -138,7 +139,7 @@ def measure_time(folder, settings, data_dir, counts=TIMED, model=None):
     path = folder / "ladder_time.jsonl"
     frozen, lines = ladder_report.tune(read_lines(folder / "ladder.jsonl")), read_lines(path)
     for name, limit in counts.items():
-        for way in ({"strategy": "cot"}, {"strategy": "ladder", **frozen}):
+        for way in ({"strategy": "cot"}, {"strategy": "ladder", "max_branches": 2, **frozen}):
             if any((line["task"], line["way"]) == (name, way) for line in lines):
                 continue
             with tempfile.TemporaryDirectory() as empty:
