@@ -16,7 +16,7 @@ from forethought.optimizer.examples import Example, Splits
 from forethought.optimizer.frontier import frontier, means
 from forethought.optimizer.journal import Journal, Trial
 from forethought.optimizer.meter import Meter
-from forethought.optimizer.scoring import Evaluator
+from forethought.optimizer.scoring import Assessment, Evaluator
 from forethought.optimizer.search import Search
 from forethought.optimizer.space import Space
 from forethought.runtime import Runtime
@@ -55,7 +55,7 @@ class Rival:
 
 async def is_right(example, outcome, _):
     value = outcome.output.value
-    return float(value is not None and as_number(value) == example.fields["gold"])
+    return Assessment(float(value is not None and as_number(value) == example.fields["gold"]))
 
 
 def hypervolume(points):

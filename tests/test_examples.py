@@ -46,6 +46,7 @@ CASES = {
     "financial_tables.py": (lambda: ScriptedModel(analyst), [], "pot: 100% right\ncot: 25% right"),
     "word_ladder.py": (lambda: climber("cord\nward"), [], "vote: 0% solved\ntree: 25% solved"),
     "stopping_rule.py": (Doubting, ["sums.jsonl"], "points against the vote"),
+    "rubric_workflow.py": (lambda: ScriptedModel(lambda request: "Yes, it is light."), [], "scores 0.67\nYes, it"),
     "own_signal.py": (Doubting, ["sums.jsonl"], "peak_entropy adds +0."),
 }
 

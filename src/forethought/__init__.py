@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forethought.evaluation.signals import signals
     from forethought.evaluation.sweep import sweep
     from forethought.optimizer import optimize
+    from forethought.optimizer.deployment import deploy
     from forethought.policies import Ballot, More, Policy, Poll, Stop
     from forethought.reasoner import Reasoner
     from forethought.records import Answer, Answers
@@ -42,6 +43,7 @@ __all__ = [
     "compare",
     "compare_runs",
     "delete_runs",
+    "deploy",
     "evaluate",
     "export_run",
     "list_runs",
@@ -69,6 +71,7 @@ _HOMES = {
     ),
     "calibrate": "calibration.command",
     "compare": "evaluation.alternatives",
+    "deploy": "optimizer.deployment",
     "evaluate": "evaluation",
     "replay": "replays.command",
     "signals": "evaluation.signals",

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from forethought.errors import InputError
 from forethought.model import Model, ModelInfo
-from forethought.settings import ModelOptions, Settings, StrategyOptions, consent, declared, layered
+from forethought.settings import ModelOptions, Settings, StrategyOptions, declared, layered
 from forethought.settings.files import entries_in, over_file
 from forethought.settings.groups import is_code, is_path
 from forethought.settings.values import SERVER
@@ -60,5 +60,5 @@ def _over_saved(own: Settings, path: Path) -> Settings:
         model = {name: value for name, value in saved.settings.items() if name in OF_A_MODEL}
         settings = Settings(**layered(model, own.given))
         settings.shared = own.shared | (model.keys() - own.given.keys())
-    consent.require(saved.needs(path, settings.given), path, own.given)
+    saved.require_consent(path, settings.given, own.given)
     return settings

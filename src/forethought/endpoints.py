@@ -8,7 +8,7 @@ import base64
 import ipaddress
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
@@ -36,6 +36,7 @@ _ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "O
 _OLLAMA_PORT = 11434
 _SECRET_PARAMETER = re.compile("key|token|secret|password|sig|auth", re.IGNORECASE)
 _VARIABLE = re.compile("[A-Z_][A-Z0-9_]*|[a-z_]+")
+_lent: dict[object, dict[str, str]] = {}  # by origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +50,19 @@ class Endpoint:
 
     def headers_for(self, url: str) -> dict[str, str]:
         """The secret headers for a request to `url`. A redirect to another server gets none."""
-        return self.headers if _origin(url) in (_origin(self.url), _origin(self.url.replace("http:", "https:"))) else {}
+        is_own = _origin(url) in (_origin(self.url), _origin(self.url.replace("http:", "https:")))
+        return self.headers | _lent.get(_origin(self.url), {}) if is_own else {}
 
     def scrub(self, text: str) -> str:
-        for secret in self.secrets:
+        lent = (value.rpartition(" ")[2] for value in _lent.get(_origin(self.url), {}).values())
+        for secret in (*self.secrets, *(secret for secret in lent if len(secret) > 3)):
             text = text.replace(secret, "[hidden]")
         return text
+
+
+def lend(url: str, headers: Mapping[str, str]) -> None:
+    """Use the secret headers with which a user's program has just called this server, for this server alone."""
+    _lent[_origin(url)] = dict(headers)
 
 
 def variable(name: str) -> str | None:
@@ -98,6 +106,8 @@ def find_endpoint(base_url: str | None, api_key_env: str | None = None) -> Endpo
         token = base64.b64encode(f"{user}:{password}".encode()).decode()
         headers["authorization"], advice = f"Basic {token}", "Check the user name and password in base_url."
         secrets += [token, password or user]
+    elif _origin(address.geturl()) in _lent and not api_key_env:
+        advice = "Check the key that your program sends."
     elif key := server.key(name, named=bool(api_key_env)):
         headers["authorization"] = f"Bearer {key}"
         secrets.append(key)

@@ -150,7 +150,7 @@ def test_a_repeated_run_draws_no_sample_and_gives_the_same_answers(name, server)
         assert all(row["our_answer"] for row in again.results())
         return
     assert again.spent.generated_tokens == 0
-    ignored = OF_A_COMMAND | ({"prompt_tokens"} if name == "baseline" else set())  # its branches left them out
+    ignored = OF_A_COMMAND | ({"prompt_tokens"} if name in ("baseline", "workflow") else set())  # these left them out
     assert compared(name, old["results"][: given.get("limit")], plain([*again.results()]), ignored) == []
 
 

@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import math
+import re
 import sys
 from pathlib import Path
 
@@ -10,16 +12,12 @@ import pytest
 import forethought
 from forethought import InputError, Reasoner, optimize
 from forethought.errors import BackendError
-from forethought.model import Sample
-from forethought.optimizer.scoring import read_mark
+from forethought.model import Sample, TokenLogprob
+from forethought.optimizer.judge import read_mark
 from tests.support import ScriptedModel
 from tests.workflows import sums
 
-
-@pytest.fixture(autouse=True)
-def _no_picture(request, monkeypatch):
-    """Drawing takes most of a small search's time. The command's test draws."""
-    monkeypatch.setattr("forethought.report.frontier.draw", lambda summary: {"svg": b"", "png": b""})
+pytestmark = pytest.mark.usefixtures("no_picture")
 
 
 def trials(folder="sums-frontier"):
@@ -168,13 +166,18 @@ def test_local_cost_is_parameters_times_tokens():
     assert test["cost"] == pytest.approx(2 * test["tokens"])
 
 
-def judged(mark):
+def judged(mark, tested=lambda right: " 10" if right else " 0"):
+    """`tested` marks references and corrupted ones, and `mark` the outputs."""
     model = sums.model()
     solver = model.script
 
     def script(request):
         text = request.prompt.messages[-1].content
-        return Sample(mark(sums.number(text)), "stop", 1000, 1) if request.prompt.prefix else solver(request)
+        if not request.prompt.prefix:
+            return solver(request)
+        n, attempt = sums.number(text), re.search(r"Attempt:\n(.*)", text)[1]
+        given = tested(attempt == str(n + 1)) if attempt.isdigit() else mark(n)
+        return Sample(given, "stop", 1000, 1) if isinstance(given, str) else given
 
     model.script = script
     return optimize(sums.workflow_file('exact("total")', 'judge("total")'), model, trials=1)
@@ -185,7 +188,7 @@ def test_an_unreadable_mark_counts_as_zero_and_is_shown_and_the_judge_is_counted
     test = result.original["test"]
     assert (test["quality"], test["unscored"], test["judge_tokens"]) == (7, 5, 1001)
     assert test["cost"] == test["tokens"] < 100
-    assert result.summary["spent"]["judge_tokens"] == 72 * 1001
+    assert result.summary["spent"]["judge_tokens"] == (72 + 35) * 1001  # its own test takes 35 distinct texts
 
 
 def test_a_judge_that_gives_everything_full_marks_is_pointed_out():
@@ -196,6 +199,37 @@ def test_the_interval_of_a_mark_stays_on_the_scale():
     result = judged(lambda n: " 0" if n in (120, 140) else " 10")
     assert [result.original[split]["quality_interval"][1] for split in ("validation", "test")] == [10, 10]
     assert "top score" not in " ".join(result.summary["notes"])
+
+
+@pytest.mark.parametrize(
+    ("tested", "message"),
+    [
+        (lambda right: " 10", "cannot tell references from .* AUROC is 0.50"),
+        (lambda right: " ?", "12 of 12 references"),
+    ],
+)
+def test_a_judge_that_fails_on_references_is_refused_before_the_workflow_runs(tested, message):
+    with pytest.raises(InputError, match=message):
+        judged(lambda n: pytest.fail("An output was marked."), tested)
+
+
+def marked(*places):
+    """A judge's reply, given the chances of the tokens at each place, of which the first was written."""
+    tops = [tuple((token, math.log(chance)) for token, chance in place.items()) for place in places]
+    logprobs = tuple(TokenLogprob(*top[0], top) for top in tops)
+    return Sample("".join(token.text for token in logprobs), "stop", 1, 1, logprobs=logprobs)
+
+
+@pytest.mark.parametrize(
+    ("reply", "mean"),
+    [
+        (marked({" ": 1}, {"8": 0.5, "2": 0.25, "good": 0.25}), 6),
+        (marked({" 10": 0.6, " 1": 0.4}), 6.4),
+        (marked({" ": 1}, {"1": 0.8, "0": 0.2}, {"0": 0.5, "}": 0.5}), 4.4),  # 10 is two tokens
+    ],
+)
+def test_the_expected_mark_is_used_where_chances_are_given(reply, mean):
+    assert judged(lambda n: reply).original["test"]["quality"] == pytest.approx(mean)
 
 
 def test_a_judge_that_is_never_readable_stops_the_search():
@@ -229,7 +263,7 @@ SCORER = 'flow.exact("total")'
         ((SCORER, "flow.evaluator(lambda output, gold: 1)"), {}, "no field 'gold', which the evaluator"),
         ((SCORER, "flow.evaluator(lambda total: 1)"), {}, "no parameter 'output'"),
         ((SCORER, ""), {}, "has no evaluator"),
-        ((ROWS, "return rows"), {}, "three things"),
+        ((ROWS, "return 7"), {}, "should be a list of dictionaries"),
         ((ROWS, "return rows, None, rows[:-1] + [{}]"), {}, "Example 72 of test"),
         (('"total": n + 1', '"total": float("nan")'), {}, "Example 1 of train has nothing in 'total'"),
         ((ROWS, "return rows, None, rows"), {}, "0 examples to choose by"),
@@ -298,4 +332,4 @@ def test_eval_does_not_pass_over_a_workflows_own_evaluator_in_silence():
     )
     with pytest.raises(InputError, match=r"its own evaluator \(brevity\)"):
         forethought.evaluate("problems.csv", sums.model(), strategy=flow)
-    assert forethought.evaluate("problems.csv", sums.model(), strategy=flow, ignore_evaluator=True).accuracy == 0.5
+    assert forethought.evaluate("problems.csv", sums.model(), strategy=flow, tolerance=0).accuracy == 0.5

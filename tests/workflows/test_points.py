@@ -149,7 +149,7 @@ def test_a_settings_file_cannot_give_consent(line):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"format": None}, "not a saved workflow"),
         ({"steps": {"solve": {"reasoning": "hard"}}}, "wrong at steps.solve.reasoning"),
         ({"steps": {"solv": {}}}, "has a step 'solv'"),

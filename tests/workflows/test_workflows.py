@@ -164,7 +164,7 @@ def test_a_failure_of_the_model_is_not_hidden_by_the_function():
         ("flow.main(lambda q: 1 / 0)", r"Own.py, line 4: ZeroDivisionError"),
         ("flow.main(lambda q: ask(txet=q))", r"no \{txet\}. Did you mean 'text'"),
         ("flow.main(lambda q: ask())", "called without text="),
-        ("flow.main(lambda a, b: a)", "takes a, b, but a strategy is given one question"),
+        ("flow.main(lambda a, b: a)", "takes a, b. Give them by name"),
         ("", "needs a step .* and a function"),
         ("def (", r"SyntaxError.*line 4"),
         ("ask(text='now')", "outside a run"),

@@ -1,6 +1,7 @@
 """A frontier in the terminal: as it forms, and when the search is over."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,13 +42,13 @@ class LiveFrontier(Follower):
         if not (self._console.is_terminal or words.startswith("Trial")):
             note(words)
 
+    def found(self, steps: Sequence[Mapping[str, Any]]) -> None:
+        self._console.print(_grid(text.steps_table(steps)), crop=False)
+
     def update(self, outputs: Outputs) -> None:
         summary = outputs.summary()
         if self._console.is_terminal:
-            table = Table.grid(padding=(0, 2))
-            for number, row in enumerate(text.table(summary)):
-                table.add_row(*(Text(plain(cell)) for cell in row), style="" if number else "dim")
-            self._live.update(Group(table, self._spinner))
+            self._live.update(Group(_grid(text.table(summary)), self._spinner))
         elif len(summary["trials"]) > self._told:
             self._told, trial = len(summary["trials"]), summary["trials"][-1]
             figures, names = trial["validation"], ", ".join(point["name"] for point in summary["frontier"])
@@ -57,6 +58,13 @@ class LiveFrontier(Follower):
             )
 
 
+def _grid(rows: Sequence[Sequence[str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for number, row in enumerate(rows):
+        table.add_row(*(Text(plain(cell), overflow="fold") for cell in row), style="" if number else "dim")
+    return table
+
+
 def print_frontier(summary: Mapping[str, Any]) -> None:
     if summary["original"]:
         print_table(text.table(summary))
@@ -64,6 +72,6 @@ def print_frontier(summary: Mapping[str, Any]) -> None:
     print(f"Newly spent: {text.spending(summary['this_command'])}.")
     if summary["frontier"]:
         folder = Path(summary["report"]).parent
-        print(
-            plain(f"The points and report.html are in {folder}. Use one as --strategy {summary['frontier'][0]['path']}")
-        )
+        best, name = summary["frontier"][0]["path"], re.sub(r"\W", "_", summary["workflow"])
+        print(plain(f"The points and report.html are in {folder}. Use one as --strategy {best}"))
+        print(plain(f"or in Python: {name} = forethought.deploy({best!r})"))

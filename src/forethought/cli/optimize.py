@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from forethought.cli.answers import GraderSpec, Tolerance
+from forethought.cli.batch import Column
 from forethought.cli.options import Json, StorePath, with_settings
 from forethought.cli.output import plain, print_json
 from forethought.cli.sweep import Several
@@ -15,17 +17,43 @@ from forethought.files import listed
 
 
 @with_settings(
-    without=("strategy", "draw", "branches", "task", "Prompt", "Routing", "Workflows", "allocator", "signal")
+    without=(
+        "strategy",
+        "draw",
+        "branches",
+        "task",
+        "Prompt",
+        "Routing",
+        "Cheap model",
+        "Cascade",
+        "Early exit",
+        "allocator",
+        "signal",
+    )
 )
 def optimize(
-    workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="A Python file, which is run, or model-solve.")],
+    workflow: Annotated[
+        str, typer.Argument(metavar="WORKFLOW", help="FILE.py:function, a workflow's file, or model-solve. It is run.")
+    ],
     *,
     models: Annotated[
         Several, typer.Option(metavar="A,B", help="Other models to try at each step: names, or entries of --config.")
     ] = None,
     data: Annotated[
-        str | None, typer.Option(metavar="TASK_OR_FILE", help="Use these problems and their grader, not the file's.")
+        str | None, typer.Option(metavar="TASK_OR_FILE", help="A file of examples, a benchmark, or FILE.py:loader.")
     ] = None,
+    evaluator: Annotated[
+        str | None, typer.Option(metavar="NAME", help="exact, judge or FILE.py:function. Default with --data: exact.")
+    ] = None,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="Have this model mark the outputs.")] = None,
+    rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="What the judge is to mark by.")] = None,
+    reflect: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Have this model rewrite instructions from their failures.")
+    ] = None,
+    tolerance: Tolerance = None,
+    grader: GraderSpec = None,
+    question_column: Column = None,
+    answer_column: Column = None,
     data_dir: Annotated[Path | None, typer.Option(help="A folder of the benchmark's published files.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N test examples.")] = None,
     preset: Annotated[str, typer.Option(help="light (20 trials), medium (60) or heavy (160).")] = "light",
@@ -42,7 +70,7 @@ def optimize(
     as_json: Json = False,
     settings: dict[str, Any],
 ) -> None:
-    """Find better, cheaper and faster versions of a workflow. The same command run again continues."""
+    """Find better, cheaper and faster versions of your program or workflow. The same command run again continues."""
     from forethought import optimizer
     from forethought.cli.frontier import LiveFrontier, print_frontier
 
@@ -52,6 +80,14 @@ def optimize(
             models=listed(models),
             data=data,
             data_dir=data_dir,
+            question_column=question_column,
+            answer_column=answer_column,
+            evaluator=evaluator,
+            judge=judge,
+            rubric=rubric,
+            reflect=reflect,
+            tolerance=tolerance,
+            grader=grader,
             limit=limit,
             preset=preset,
             trials=trials,
@@ -95,6 +131,11 @@ def inspect(
         lines.append(f"\nStep {step['name']}" + ": left out" * step["skipped"])
         for what, value in step["setup"].items():
             lines.append(f"  {what}: {value}" + (f"  (was {step['was'][what]})" if what in step["was"] else ""))
+        if step["instruction"]:
+            lines += [
+                "  Its instruction was rewritten:",
+                *(f"    {line}" for line in step["instruction"]["difference"]),
+            ]
         for number, one in enumerate(step["demonstrations"], 1):
             lines += [
                 f"  Demonstration {number}",
@@ -105,4 +146,10 @@ def inspect(
     needs = [
         f"It would {n['action']}: {'trusted' if n['trusted'] else 'needs --trust-workflow'}." for n in found["needs"]
     ]
-    print(plain("\n".join([*lines, "", *(needs or ["It runs no code of its own, and names no server."])])))
+    print(
+        plain(
+            "\n".join(
+                [*lines, "", *found["mismatches"], *(needs or ["It runs no code of its own, and names no server."])]
+            )
+        )
+    )

@@ -2,26 +2,30 @@
 
 import asyncio
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from forethought.budget import Budget, total
 from forethought.errors import BudgetSpent, InputError, Refused
 from forethought.model import Message, Prompt
 from forethought.optimizer.examples import Example
-from forethought.optimizer.meter import Amount, CostUnit, Meter, cost
-from forethought.optimizer.scoring import Evaluator
+from forethought.optimizer.meter import Amount, CostUnit, Meter, Purpose, cost
+from forethought.optimizer.scoring import Assessment, Evaluator
 from forethought.runtime import Runtime
 from forethought.sampler import Sampler, confirm, rehearse, together
 from forethought.sampler.timing import Pace, Timeline
 from forethought.settings import Settings
 from forethought.workflows.definition import Workflow
-from forethought.workflows.execution import Execution
+from forethought.workflows.execution import Outcome
 from forethought.workflows.saved import Setup
-from forethought.workflows.steps import StepRunner
+from forethought.workflows.steps import StepRunner, runners_of
+from forethought.workflows.unedited.execution import AnsweredCall, ProgramExecution, execution_of
+from forethought.workflows.unedited.program import Program
+
+T = TypeVar("T")
 
 NOTHING = Amount()
 
@@ -42,8 +46,9 @@ class Measure:
 @dataclass(frozen=True, slots=True)
 class Attempt:
     measure: Measure
-    output: Any
+    output: Outcome | None
     calls: Sequence[Mapping[str, Any]]
+    feedback: str = ""
 
 
 @dataclass
@@ -53,20 +58,69 @@ class Bench:
     meter: Meter
     unit: CostUnit
     concurrency: int
+    sizes: Mapping[str, int | None] = field(default_factory=dict)  # each model's parameters
 
     def __post_init__(self) -> None:
         self._paces: dict[str, Pace] = {}
         self._served: dict[str, str] = {}  # the whole search is held to the same models
+        self._called, self._called_to_score = set[str](), set[str]()
+
+    @property
+    def evaluator_steps(self) -> list[str]:
+        """The steps that only the evaluator has called so far."""
+        return sorted(self._called_to_score - self._called)
+
+    def sampler(self, purpose: Purpose, held: Amount, settings: Settings) -> Sampler:
+        self.runtime.models(settings).load()
+        return self.runtime.sampler(settings, budget=self.meter.budget(purpose, held), served=self._served)
+
+    def wait(self, work: Awaitable[T], held: Amount = NOTHING) -> T:
+        """Raises `BudgetSpent` when the time is up."""
+        seconds = self.meter.left(held).seconds
+
+        async def in_time() -> T:
+            try:
+                return await asyncio.wait_for(work, None if math.isinf(seconds) else seconds)
+            except TimeoutError:
+                raise BudgetSpent("The time is up.") from None
+
+        return self.runtime.loop.run(in_time())
+
+    def observe(self, program: Program, examples: Sequence[Example]) -> list[list[AnsweredCall]]:
+        """The calls that a program makes on each example, as it is written. It may fail on some, but not on all."""
+        budget, errors = self.meter.budget("workflow", NOTHING), list[InputError]()
+
+        async def calls(example: Example) -> list[AnsweredCall]:
+            with self.runtime.sampler(budget=budget, served=self._served) as sampler:
+                execution = ProgramExecution(program, {}, self.runtime.settings, partial(_step, sampler, []))
+                try:
+                    await execution.run(example.inputs)
+                except InputError as error:
+                    errors.append(error)
+            return execution.answered
+
+        found: list[list[AnsweredCall]] = []
+        while batch := examples[len(found) : len(found) + self.concurrency]:
+            found += self.wait(together(map(calls, batch)))
+            if len(errors) == len(found) >= min(len(examples), 8):
+                raise InputError(f"It fails on every example. {errors[0]}")
+        return found
+
+    def marks(self, outputs: Sequence[tuple[Example, str]]) -> list[float | None]:
+        """The evaluator's scores for texts that no workflow wrote."""
+        budget, blank = self.meter.budget("judge", NOTHING), Measure(0, 0, 0, 0)
+        scoring = (self._score(example, Attempt(blank, Outcome(text, ()), ()), budget) for example, text in outputs)
+        return [attempt.measure.score for attempt in self.wait(together(scoring))]
 
     def run(
         self, workflow: Workflow, setups: Mapping[str, Setup], examples: Sequence[Example], held: Amount = NOTHING
     ) -> list[Attempt]:
         """Raises `BudgetSpent` rather than pass a cap, or eat into what is `held` back of it."""
-        runners = self._runners(workflow, setups)
+        runners = runners_of(workflow, setups, self.runtime.settings)
         for runner in runners.values():
             if not runner.setup.skip:
                 self.runtime.models(runner.settings).load()  # now, so that it is no sample's latency
-        return self.runtime.loop.run(self._run(workflow, runners, examples, held))
+        return self.wait(self._run(workflow, runners, examples, held), held)
 
     def confirm(self, workflow: Workflow, models: Sequence[Settings], examples: Sequence[Example]) -> dict[str, str]:
         """Settle which models the servers that the store knows have now. Gives those that are not their first."""
@@ -77,25 +131,22 @@ class Bench:
         for settings in models:
             sampler = runtime.sampler(settings, budget=budget)
             runtime.loop.run(confirm(sampler, prompt, sampler.info.sampling))
-        runners, before = self._runners(workflow, workflow.original), store.variants()
+        runners, before = runners_of(workflow, {}, runtime.settings), store.variants()
 
         async def reuse(example: Example) -> None:
             # Once one step's model has changed, the later steps can be reached only by drawing its samples.
             sampler = runtime.sampler(budget=budget, stored_only=store.variants() == before)
-            await Execution(workflow, runners, partial(_step, sampler, [])).run(example.inputs)
+            await execution_of(workflow, runners, runtime.settings, partial(_step, sampler, [])).run(example.inputs)
 
         if any(server.unproven for server in store.served.values()):
             runtime.loop.run(rehearse(store, (partial(reuse, example) for example in examples)))
         self._served |= {identity: server.name for identity, server in store.served.items() if server.name}
         return store.variants()
 
-    def _runners(self, workflow: Workflow, setups: Mapping[str, Setup]) -> dict[str, StepRunner]:
-        return {name: StepRunner(workflow.steps[name], setups[name], self.runtime.settings) for name in setups}
-
     async def _run(
         self, workflow: Workflow, runners: Mapping[str, StepRunner], examples: Sequence[Example], held: Amount
     ) -> list[Attempt]:
-        budget, seconds = self.meter.budget("workflow", held), self.meter.left(held).seconds
+        budget = self.meter.budget("workflow", held)
         slots, timing = asyncio.Semaphore(self.concurrency), asyncio.Lock()
 
         async def attempt(example: Example) -> Attempt:
@@ -113,14 +164,10 @@ class Bench:
             async with slots:
                 return await self._score(example, attempt, budget)
 
-        try:
-            async with asyncio.timeout(None if math.isinf(seconds) else seconds):
-                attempts = await together(map(attempt, examples))
-                # Afterwards, so that a judge on the same model does not slow the workflow.
-                budget = self.meter.budget("judge", held)
-                return await together(map(score, examples, attempts))
-        except TimeoutError:
-            raise BudgetSpent("The time is up.") from None
+        attempts = await together(map(attempt, examples))
+        # Afterwards, so that a judge on the same model does not slow the workflow.
+        budget = self.meter.budget("judge", held)
+        return await together(map(score, examples, attempts))
 
     async def _attempt(
         self,
@@ -133,33 +180,34 @@ class Bench:
     ) -> Attempt:
         steps, output, error = list[Sampler](), None, None
         with self.runtime.sampler(budget=budget, observer=timeline, served=self._served, **options) as sampler:
-            execution = Execution(workflow, runners, partial(_step, sampler, steps))
+            execution = execution_of(workflow, runners, self.runtime.settings, partial(_step, sampler, steps))
             try:
                 output = await execution.run(example.inputs)
             except (InputError, Refused) as failure:
                 error = str(failure)
         measure = Measure(
             score=0.0,
-            cost=sum(cost(self.unit, step) for step in steps),
+            cost=sum(cost(self.unit, step, self.sizes) for step in steps),
             latency=timeline.latest,
             tokens=total(sampler.usage),
             money=sampler.span.bill.money or 0.0,
             error=error,
         )
+        self._called.update(step.span.name for step in steps)
         return Attempt(measure, output, execution.calls)
 
     async def _score(self, example: Example, attempt: Attempt, budget: Budget) -> Attempt:
-        if attempt.measure.error is not None:
+        if attempt.output is None:
             return attempt
-        score = None
+        steps, found = list[Sampler](), Assessment(None)
         with self.runtime.sampler(budget=budget, served=self._served) as sampler, suppress(Refused):
-            score = await self.evaluator.score(example, attempt.output, partial(_step, sampler, []))
+            found = await self.evaluator.score(example, attempt.output, partial(_step, sampler, steps))
+        self._called_to_score.update(step.span.name for step in steps)
         money = attempt.measure.money + (sampler.span.bill.money or 0.0)
-        return replace(
-            attempt, measure=replace(attempt.measure, score=score, judge_tokens=total(sampler.usage), money=money)
-        )
+        measure = replace(attempt.measure, score=found.score, judge_tokens=total(sampler.usage), money=money)
+        return replace(attempt, measure=measure, feedback=found.feedback)
 
 
-def _step(parent: Sampler, steps: list[Sampler], settings: Settings, name: str = "judge") -> Sampler:
+def _step(parent: Sampler, steps: list[Sampler], settings: Settings, name: str) -> Sampler:
     steps.append(parent.child(settings, settings.seed, name))
     return steps[-1]

@@ -1,5 +1,7 @@
 """What a point changed at each step, in words."""
 
+import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from forethought.workflows.saved import OF_A_MODEL, SavedWorkflow, Setup, public
 def aspects(setup: Setup, shared: Mapping[str, Any]) -> dict[str, str]:
     settings = layered(shared, setup.settings)
     server = f" at {public_url(settings['base_url'])}" if settings.get("base_url") else ""
-    own = {name: value for name, value in setup.settings.items() if name not in OF_A_MODEL}
+    own = {name: value for name, value in setup.settings.items() if name not in OF_A_MODEL and "_price" not in name}
     strategy = own.pop("strategy", "one call")
     details = ", ".join(f"{name} {value}" for name, value in own.items())
     return {
@@ -34,10 +36,20 @@ def steps_of(point: SavedWorkflow) -> list[dict[str, Any]]:
                 "skipped": setup.skip,
                 "setup": {} if setup.skip else now,
                 "was": {} if setup.skip else {what: was[what] for what in now if now[what] != was[what]},
-                "demonstrations": [one.model_dump() for one in setup.demonstrations],
+                "instruction": _rewritten(point.original.get(name, Setup()).instruction or "", setup.instruction),
+                "demonstrations": [one.model_dump(exclude_none=True) for one in setup.demonstrations],
             }
         )
     return steps
+
+
+def _rewritten(was: str, now: str | None) -> dict[str, Any] | None:
+    """Both wordings, and their sentences, each after "-" if it is gone, "+" if it is new, and otherwise a space."""
+    if now is None:
+        return None
+    old, new = ([one for one in re.split(r"\n|(?<=[.!?]) +", text) if one.strip()] for text in (was, now))
+    lines = [*difflib.unified_diff(old, new, n=len(old) + len(new))][3:]
+    return {"was": was, "now": now, "difference": [f"{line[0]} {line[1:]}" for line in lines]}
 
 
 def in_brief(point: SavedWorkflow) -> str:
@@ -46,6 +58,7 @@ def in_brief(point: SavedWorkflow) -> str:
     for step in steps_of(point):
         now = step["setup"]
         words = ["left out"] if step["skipped"] else [_brief(what, now[what]) for what in step["was"]]
+        words += ["rewritten instruction"] * bool(step["instruction"])
         if words:
             parts.append(f"{step['name']}: {', '.join(words)}")
     return "; ".join(parts) or "as written"
@@ -64,11 +77,12 @@ def inspect_point(path: Path) -> dict[str, Any]:
     except InputError:
         needs = [f"run the Python file {point.workflow!r}, which is missing", *point.servers(point.settings)]
     return {
-        "workflow": point.workflow,
+        "workflow": f"{point.workflow}:{point.program.function}" if point.program else point.workflow,
         "changes": in_brief(point),
         "cost_unit": point.cost_unit,
         "measured": {split: figures.model_dump() for split, figures in point.measured.items()},
         "settings": public(point.settings),
         "steps": steps_of(point),
+        "mismatches": point.mismatches(path),
         "needs": [{"action": need, "trusted": consent.is_granted(need)} for need in needs],
     }

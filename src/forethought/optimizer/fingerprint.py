@@ -18,6 +18,7 @@ from forethought.settings import Settings, Trait, consent, named
 from forethought.strategies.draws.program import ProgramOptions
 from forethought.tasks import Problem
 from forethought.workflows.loading import Loaded
+from forethought.workflows.unedited.program import Program
 
 _Question = make_dataclass("Question", ["text", "choices", "topic", "history"])
 _Problem = make_dataclass("Problem", ["id", "question", "gold", "difficulty", "parts", "tolerance"])
@@ -33,12 +34,14 @@ def fingerprint(
     loaded: Loaded, splits: Splits, evaluator: Evaluator, space: Space, base: Settings, concurrency: int, **more: object
 ) -> Fingerprint:
     workflow, examples = loaded.workflow, (splits.train, splits.validation, splits.test)
+    # A program's own counters change as its steps are found, and its file is known.
+    functions = () if isinstance(workflow, Program) and loaded.code else (workflow.function, workflow.scorer)
     parts = {
         "settings": ({k: v for k, v in base.chosen.items() if k not in named(Trait.INCIDENTAL)}, concurrency),
         "choices": [{knob: options} for knob, options in space.knobs.items() if not knob.endswith(".model")],
-        "code": (loaded.source, workflow.steps, list(_in_memory(workflow.function, workflow.scorer))),
+        "code": (loaded.source, workflow.steps, list(_in_memory(*functions))),
         "examples": [_plain(split) for split in examples],
-        "evaluator": (evaluator.name, _source(workflow.scorer)),
+        "evaluator": (evaluator.name, _source(workflow.scorer), *evaluator.identity),
         "sandbox": sandbox_identity(base[ProgramOptions].sandbox) if space.runs_programs else None,
     }
     in_full = ascii(tuple([_in_version_1(example) for example in split] for split in examples))

@@ -31,6 +31,10 @@ class Journal(BaseModel):
     version: Literal[1, 2] = 2
     fingerprint: dict[str, str]  # a digest of each thing that the results depend on
     demonstrations: dict[str, list[Demonstration]] | None = None
+    judge_test: dict[str, float] = {}  # the judge's AUROC between references and each sort of corrupted one
+    evaluator_steps: list[str] = []  # which are not searched
+    instructions: dict[str, list[str]] = {}  # the rewrites that were kept, for each step
+    reflections: int = 0  # how many were attempted
     trials: list[Trial] = []
     # Why the search ended. From then on test is scored, so no trial may be added.
     ended: Literal["trials", "space", "cap"] | None = None

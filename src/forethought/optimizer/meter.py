@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from forethought.budget import Bill, Budget, prices_of, total
 from forethought.errors import InputError
@@ -11,7 +11,7 @@ from forethought.model import ModelInfo
 from forethought.sampler import Sampler
 from forethought.settings import Settings
 
-Purpose = Literal["workflow", "judge"]
+Purpose = Literal["workflow", "judge", "reflection"]
 CostUnit = Literal["money", "billion parameters × tokens", "tokens"]
 
 
@@ -38,23 +38,27 @@ def require_prices(models: Sequence[Settings], because: str) -> None:
             raise InputError(f"{because}, but {settings.model} has none. Give it input_price and output_price, or 0.")
 
 
-def cost(unit: CostUnit, sampler: Sampler) -> float:
+def cost(unit: CostUnit, sampler: Sampler, sizes: Mapping[str, int | None]) -> float:
+    """`sizes` gives each model's parameters by its name, since a cascade runs on two."""
     if unit == "money":
         return sampler.span.bill.money or 0.0
-    return total(sampler.usage) * (1 if unit == "tokens" else (sampler.info.parameters or 0) / 1e9)
+    if unit == "tokens":
+        return total(sampler.usage)
+    bill, own = sampler.span.bill, sampler.info.parameters
+    return sum(total(usage) * (sizes.get(account.model) or own or 0) / 1e9 for account, usage in bill.items())
 
 
 class Meter:
-    """One command's caps, and what its workflow and its judge have spent."""
+    """One command's caps, and what its workflow, its judge and its reflection have spent."""
 
     def __init__(self, caps: Amount = NO_CAP) -> None:
         self.caps = caps
-        self._totals: dict[Purpose, Budget] = {"workflow": Budget(), "judge": Budget()}
+        self._totals: dict[Purpose, Budget] = {purpose: Budget() for purpose in get_args(Purpose)}
         self._began = time.monotonic()
 
     @property
     def bill(self) -> Bill:
-        return self._totals["workflow"].bill + self._totals["judge"].bill
+        return sum((budget.bill for budget in self._totals.values()), Bill())
 
     @property
     def spent(self) -> Amount:
@@ -69,7 +73,7 @@ class Meter:
         return Budget(None if tokens is None else math.floor(tokens), money, self._totals[purpose])
 
     def to_dict(self) -> Mapping[str, float | None]:
-        workflow, judge = (total(budget.spent) for budget in self._totals.values())
-        money = self.bill.money if workflow + judge else 0.0
-        spent = {"tokens": workflow, "judge_tokens": judge, "money": money, "seconds": self.spent.seconds}
-        return spent | {"estimated": self.bill.usage.estimated}
+        workflow, judge, reflection = (total(budget.spent) for budget in self._totals.values())
+        money = self.bill.money if workflow + judge + reflection else 0.0
+        spent = {"tokens": workflow, "judge_tokens": judge, "reflection_tokens": reflection, "money": money}
+        return spent | {"seconds": self.spent.seconds, "estimated": self.bill.usage.estimated}

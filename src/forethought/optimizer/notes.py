@@ -32,6 +32,10 @@ def notes(search: Search, summary: Mapping[str, Any]) -> Iterator[str]:
             "The original has the top score on every validation example, so no version can look better. "
             "Check that the evaluator marks a wrong answer down, or use harder examples."
         )
+    if search.bench.evaluator.judge and not search.bench.evaluator.reference:
+        yield "The judge has no references, so it could not be tested. Read some outputs before you trust its marks."
+    if journal.reflections and not journal.instructions:
+        yield "No instruction was rewritten: no rewrite did better on the training examples, or none of those failed."
     if repeated := search.splits.repeated:
         yield f"Examples left out of train or validation, since a later split has them too: {repeated}."
     measures = [

@@ -2,35 +2,46 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from forethought.budget import prices_of
 from forethought.config import model_entry, name_or_model, resolve
 from forethought.errors import BudgetSpent, ForethoughtError, InputError
 from forethought.files import guarded
 from forethought.model import Model
 from forethought.optimizer import plan
 from forethought.optimizer.bench import Bench
+from forethought.optimizer.discovery import find_steps, placed
 from forethought.optimizer.fingerprint import fingerprint
 from forethought.optimizer.journal import REPORT, open_journal
 from forethought.optimizer.meter import Amount, Meter, cost_unit, require_prices
 from forethought.optimizer.notes import notes
 from forethought.optimizer.outputs import Outputs
-from forethought.optimizer.plan import Location
+from forethought.optimizer.plan import Data, Location, Scoring
+from forethought.optimizer.reflection import Reflector
 from forethought.optimizer.search import Search
-from forethought.optimizer.space import Space
+from forethought.optimizer.space import Space, choice_settings
 from forethought.runtime import Runtime
-from forethought.settings import ModelOptions
+from forethought.settings import ModelOptions, SamplingOptions
 from forethought.store import Store
+from forethought.tasks import ANSWER_OPTIONS
 from forethought.usercode import LOADING
 from forethought.workflows.definition import ModelChoice, Workflow
+from forethought.workflows.steps import settings_of
+from forethought.workflows.unedited.program import Program
 
 CONCURRENCY = 8
+
+_SIDE_EFFECTS = (
+    "The program {name} will be run many times, several at once, with all its side effects. Only its calls to a model "
+    "are stored and reused. If it sends, writes or deletes anything real, stop now."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,18 +64,29 @@ class Follower:
     def doing(self, words: str) -> None:
         pass
 
+    def found(self, steps: Sequence[Mapping[str, Any]]) -> None:
+        """The steps of an unedited program."""
+        for step in steps:
+            self.note("Step {name} ({place}) calls {model}, and has {share:.0%} of the cost.".format(**step))
+
     def update(self, outputs: Outputs) -> None:
         pass
 
 
 @guarded()
 def optimize(
-    workflow: Workflow | Location,
+    workflow: Workflow | Location | Callable[..., Any],
     model: Location | Model | None = None,
     *,
     models: Sequence[ModelChoice] = (),
-    data: Location | None = None,
+    data: Data = None,
     data_dir: Location | None = None,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    evaluator: str | Callable[..., Any] | None = None,
+    judge: ModelChoice | None = None,
+    rubric: str | None = None,
+    reflect: ModelChoice | None = None,
     limit: int | None = None,
     preset: str = "light",
     trials: int | None = None,
@@ -79,9 +101,10 @@ def optimize(
     _follower: Follower | None = None,
     **settings: Any,
 ) -> Optimization:
-    """Find better and cheaper versions of a workflow. Arguments are named as the flags of `forethought optimize` are.
+    """Find better and cheaper versions of a workflow, or of a function that calls a model itself.
 
-    The same call made again continues at the trial where it stopped.
+    Arguments are named as the flags of `forethought optimize` are. The same call made again continues at the
+    trial where it stopped.
     """
     if LOADING.get():
         raise InputError('This file optimises whenever it is loaded. Put that call under `if __name__ == "__main__":`.')
@@ -92,35 +115,66 @@ def optimize(
     meter = Meter(Amount(max_total_tokens or math.inf, max_cost or math.inf, max_seconds or math.inf))
     follower, effort = _follower or Follower(), plan.preset_of(preset)
     name, given = name_or_model(model)
-    base = resolve({**settings, "model": name})
+    answers = {option: settings.pop(option) for option in ANSWER_OPTIONS if option in settings}
+    base = resolve(values := {**settings, "model": name})
     plan.check_settings(base)
     loaded = plan.load(workflow)
-    splits, evaluator = plan.examples_for(loaded.workflow, base, data, data_dir, effort.examples, limit)
-    if min_quality and evaluator.top and min_quality > evaluator.top:
-        raise InputError(f"min_quality cannot be {min_quality:g}: the {evaluator.name} scores 0 to {evaluator.top}.")
-    choices = [model_entry(settings, one) if isinstance(one, str) else one for one in _listed(models)]
-    space = Space(loaded.workflow, base, choices, effort.strategies)
-    plain = {name.lower(): plan.control(loaded.workflow, name, base) for name in _listed(controls)}
-    judges = [evaluator.settings] if evaluator.settings else []
+    files = {"data_dir": data_dir, "question_column": question_column, "answer_column": answer_column}
+    scoring = Scoring(evaluator, _model(judge, settings) if judge else None, rubric, answers)
+    splits, evaluator_for = plan.examples_for(loaded.workflow, base.seed, data, files, scoring)
+    most, flow = effort.examples, loaded.workflow
+    splits = replace(splits, train=splits.train[:most], validation=splits.validation[:most], test=splits.test[:limit])
+    choices = [_model(one, settings) for one in _listed(models)]
+    plain = {name.lower(): plan.control(flow, name, base) for name in _listed(controls)}
+    if isinstance(flow, Program):
+        follower.note(_SIDE_EFFECTS.format(name=flow.name))
+        choices += [_model(base.model, settings)] if "model" in base.given else []
+        flow, base = placed(flow, values, splits.validation, max_seconds)
+    marker = evaluator_for(base)
+    if min_quality and marker.top and min_quality > marker.top:
+        raise InputError(f"min_quality cannot be {min_quality:g}: the {marker.name} scores 0 to {marker.top}.")
+    space = Space(flow, base, choices, effort.strategies)
+    unsampled = base.without(SamplingOptions.names() - {"seed"})
+    writer = settings_of(unsampled, _model(reflect, settings)) if reflect else None
+    helpers = [*filter(None, [marker.judge and marker.judge.settings, writer])]
     if max_cost:
-        require_prices([*space.models, *judges], "A cap in money needs prices")
-    folder = Path(output or f"{loaded.workflow.name}-frontier").expanduser()
+        require_prices([*(space.models or [base]), *helpers], "A cap in money needs prices")
+    folder = Path(output or f"{flow.name}-frontier").expanduser()
 
     with ExitStack() as resources:
         runtime = resources.enter_context(Runtime(base, given, store=Store))
-        infos = [(one, runtime.models(one).info) for one in [*space.models, *judges]]
-        unit = cost_unit(infos[: len(space.models)])
-        bench = Bench(runtime, evaluator, meter, unit, concurrency)
-        identities: list[object] = [dict(info.identity) for _, info in infos]
-        identities += bench.confirm(loaded.workflow, [one for one, _ in infos], splits.validation).items()
-        used = identities, [(one[ModelOptions].input_price, one[ModelOptions].output_price) for one, _ in infos]
-        found = fingerprint(loaded, splits, evaluator, space, base, concurrency, models=used, min_quality=min_quality)
         resources.enter_context(_alone(folder))
+        bench = Bench(runtime, marker, meter, "money" if prices_of(base) else "tokens", concurrency)
+        steps: list[dict[str, Any]] = []
+        if isinstance(flow, Program):
+            follower.doing("Running the program to find its steps")
+            try:
+                flow, steps = find_steps(flow, loaded, bench, splits)
+            except BudgetSpent:
+                return _capped_at_first(flow.name, meter, follower)
+            follower.found(steps)
+            loaded, space = replace(loaded, workflow=flow), Space(flow, base, choices)
+        infos = [(one, runtime.models(one).info) for one in [*space.models, *helpers]]
+        bench.unit = cost_unit(infos[: len(space.models)])
+        bench.sizes = {info.name: info.parameters for _, info in infos}
+        identities: list[object] = [dict(info.identity) for _, info in infos]
+        identities += bench.confirm(flow, [one for one, _ in infos], splits.validation).items()
+        used = identities, [(one[ModelOptions].input_price, one[ModelOptions].output_price) for one, _ in infos]
+        found = fingerprint(loaded, splits, marker, space, base, concurrency, models=used, min_quality=min_quality)
         journal = open_journal(folder, found, force)
-        search = Search(loaded.workflow, space, splits, bench, journal, trials or effort.trials, min_quality, base.seed)
+        search = Search(flow, space, splits, bench, journal, trials or effort.trials, min_quality, base.seed)
+        search.reflector = Reflector(writer, flow, bench) if writer else None
         for text in dict.fromkeys(text for _, info in infos for text in info.notes):
             follower.note(text)
-        return _conduct(search, plain, Outputs(search, loaded, folder), folder, follower)
+        return _conduct(search, plain, Outputs(search, loaded, folder, steps), folder, follower)
+
+
+def _capped_at_first(name: str, meter: Meter, follower: Follower) -> Optimization:
+    follower.note(note := "The cap is reached before the program's steps are found. The same command continues.")
+    spent = dict(meter.to_dict())
+    summary: dict[str, Any] = {"status": "capped", "workflow": name, "original": None, "report": None, "ended": None}
+    summary |= {"frontier": [], "controls": [], "trials": [], "notes": [note], "spent": spent, "this_command": spent}
+    return Optimization(status="capped", frontier=[], original=None, report=None, summary=summary)
 
 
 def _conduct(
@@ -165,6 +219,11 @@ def _conduct(
     return Optimization(
         status=status, frontier=summary["frontier"], original=summary["original"], report=report, summary=summary
     )
+
+
+def _model(choice: ModelChoice, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's settings, from its name, its entry in the settings file, or a dictionary."""
+    return choice_settings(model_entry(settings, choice) if isinstance(choice, str) else choice, "model")
 
 
 def _listed(values: Sequence[Any]) -> Sequence[Any]:

@@ -1,7 +1,8 @@
 """What a search shows and leaves in its folder: the summary, the points, and the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from forethought.optimizer.frontier import frontier, scores
 from forethought.optimizer.journal import NAME, PICTURE, POINT, REPORT, Trial, stamp
 from forethought.optimizer.results import figures, point_of, versus
 from forethought.optimizer.search import Search
+from forethought.report import frontier_text
 from forethought.settings import consent
 from forethought.workflows.loading import Loaded
 from forethought.workflows.saved import SavedWorkflow
@@ -20,7 +22,9 @@ from forethought.workflows.saved import SavedWorkflow
 class Outputs:
     """Making one checks that the search will replace no file but its own."""
 
-    def __init__(self, search: Search, loaded: Loaded, folder: Path) -> None:
+    def __init__(self, search: Search, loaded: Loaded, folder: Path, steps: Sequence[Mapping[str, Any]] = ()) -> None:
+        """`steps` are those that were found in an unedited program."""
+        self._steps = steps
         self._search, self._loaded, self._folder = search, loaded, folder
         self._journal = Output(folder / NAME)
         for path in sorted(folder.iterdir()):
@@ -39,7 +43,10 @@ class Outputs:
         entries = {trial.number: self._entry(trial, binary) for trial in [*journal.trials[:1], *self._frontier()]}
         return {
             "workflow": search.workflow.name,
+            "steps_found": list(self._steps),
             "evaluator": search.bench.evaluator.name,
+            "judge_test": journal.judge_test,
+            "reflections": {"tried": journal.reflections, "kept": sum(map(len, journal.instructions.values()))},
             "binary": binary,
             "cost_unit": search.bench.unit,
             "concurrency": search.bench.concurrency,
@@ -63,10 +70,15 @@ class Outputs:
         }
 
     def write(self, summary: dict[str, Any]) -> None:
-        from forethought.report.frontier import frontier_page
+        from forethought.report.templates import render
 
         files = {self._path(t).name: self._point(t).to_yaml().encode(errors="replace") for t in self._frontier()}
-        files[REPORT], files[PICTURE] = frontier_page(summary)
+        pictures = {}
+        if find_spec("matplotlib"):  # the slim install has none, and its page has no figure
+            from forethought.report.frontier import draw
+
+            files[PICTURE] = (pictures := draw(summary))["png"]
+        files[REPORT] = b"".join(render("frontier", summary=summary, text=frontier_text, picture=pictures.get("svg")))
         # The list is saved first, so that after a kill both the old files and the new ones are known as ours.
         journal = self._search.journal
         journal.made = sorted({*journal.made, *(stamp(*file) for file in files.items())})

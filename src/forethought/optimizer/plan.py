@@ -3,23 +3,29 @@
 import inspect
 import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from forethought.answers import Maths
 from forethought.errors import InputError, suggest
-from forethought.optimizer.examples import Splits, from_loader, from_task
+from forethought.optimizer.examples import Splits, from_file, from_loader, from_task, truth_field
 from forethought.optimizer.scoring import Evaluator, evaluator_of, of_task
 from forethought.optimizer.space import STRATEGIES, strategy_option
-from forethought.settings import Settings, Trait, named
-from forethought.tasks import load_task
+from forethought.settings import Settings, Trait, layered, named
+from forethought.tasks import AnswerSpec, load_task
 from forethought.tasks.benchmarks import find_benchmark
-from forethought.workflows.definition import ModelChoice, Workflow, question_parameter
-from forethought.workflows.loading import SHIPPED, Loaded, load_source
-from forethought.workflows.saved import portable, read_code
+from forethought.usercode import is_plugin, load_object, source_id
+from forethought.workflows.definition import Exact, Judge, ModelChoice, Workflow, as_text, needed_inputs
+from forethought.workflows.loading import SHIPPED, Loaded, load_source, split_function
+from forethought.workflows.saved import SavedProgram, portable, read_code, step_settings
+from forethought.workflows.unedited.program import Program
 
 Location = str | os.PathLike[str]
+Data = Location | Callable[[], Any] | None  # a benchmark, a file, or a loader
+OwnEvaluator = Callable[..., Any] | Exact | Judge | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,39 +66,112 @@ def check_settings(base: Settings) -> None:
             raise InputError(f"A saved workflow cannot hold {name} {value!r}. Optimise without it.")
 
 
-def load(workflow: Workflow | Location) -> Loaded:
-    if not isinstance(workflow, Workflow):
+def load(workflow: Workflow | Location | Callable[..., Any]) -> Loaded:
+    if isinstance(workflow, str | os.PathLike):
         return load_source(os.fspath(workflow))
+    if not isinstance(workflow, Workflow):
+        if not inspect.isfunction(inspect.unwrap(workflow)):
+            raise InputError(f"Cannot optimise a {type(workflow).__name__}. Give a function, a Workflow or a file.")
+        workflow = Program(SavedProgram(function=workflow.__name__), workflow)
     path = Path(inspect.getfile(inspect.unwrap(workflow.entry))).resolve()
     if SHIPPED.get(workflow.name) is workflow or path.suffix != ".py" or not path.is_file():
         return Loaded(workflow, workflow.original)
     return Loaded(workflow, workflow.original, path, read_code(path))
 
 
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    """What the command says of how outputs are scored, which goes before what the workflow's file says."""
+
+    evaluator: str | Callable[..., Any] | None = None
+    judge: Mapping[str, Any] | None = None  # its settings
+    rubric: str | None = None
+    answers: Mapping[str, Any] = field(default_factory=dict)  # the arguments of an `AnswerSpec`
+
+    def scorer(self, own: OwnEvaluator) -> OwnEvaluator:
+        """`None` if it says nothing."""
+        named = self.evaluator.lower() if isinstance(self.evaluator, str) else self.evaluator
+        if named == "judge" or self.judge or self.rubric:
+            if named not in (None, "judge"):
+                raise InputError(
+                    "judge and rubric are for a judge, but another evaluator is named. Drop one or the other."
+                )
+            own = own if isinstance(own, Judge) else Judge("reference", {})
+            return Judge(
+                own.reference, layered(own.settings, step_settings(self.judge or {})), self.rubric or own.rubric
+            )
+        if named == "exact":
+            return own if isinstance(own, Exact) else Exact("gold")
+        return None if self.evaluator is None else _function(self.evaluator, "evaluator", "exact, judge")
+
+
 def examples_for(
-    workflow: Workflow, base: Settings, data: Location | None, data_dir: Location | None, most: int, limit: int | None
-) -> tuple[Splits, Evaluator]:
-    """The workflow's own examples and evaluator, or with `data` those of a benchmark or a file."""
-    if data is None:
-        evaluator = evaluator_of(workflow, base)
-        splits = from_loader(workflow, base.seed)
-    else:
-        name, folder = os.fspath(data), Path(data_dir) if data_dir else None
-        task, benchmark = load_task(name, data_dir=folder).shuffled(base.seed), find_benchmark(name)
+    workflow: Workflow, seed: int, data: Data, files: Mapping[str, Any], scoring: Scoring
+) -> tuple[Splits, Callable[[Settings], Evaluator]]:
+    """The workflow's own examples and evaluator, but for what `data` and `scoring` name. `files` go to `load_task`.
+
+    The evaluator is made from the settings, since those of an unedited program are known only once it has been run.
+    """
+    if isinstance(workflow, Program) and not data:
+        raise InputError(f"{workflow.name} needs examples. Give --data a file with the columns question and answer.")
+    flow, chosen, answers = copy(workflow), scoring.scorer(workflow.scorer), AnswerSpec(**scoring.answers)
+    flow.scorer, name, task = chosen or workflow.scorer, None, None
+    if callable(data) or (data and split_function(os.fspath(data))[0].lower().endswith(".py")):
+        flow.loader = _function(data, "loader", "a file of problems")
+    elif data:
+        name = os.fspath(data)
+    if name and len(needed_inputs(flow)) == 1 and (find_benchmark(name) or isinstance(chosen, Exact | None)):
+        flow.scorer, benchmark = None if isinstance(chosen, Exact) else chosen, find_benchmark(name)
         trains = benchmark is not None and "train" in benchmark.splits
-        training = load_task(name, data_dir=folder, split="train").shuffled(base.seed) if trains else None
-        splits, evaluator = from_task(workflow, task, training, base.seed), of_task(task)
-    splits = replace(splits, train=splits.train[:most], validation=splits.validation[:most], test=splits.test[:limit])
+        task = load_task(name, **files, **scoring.answers).shuffled(seed)
+        training = load_task(name, split="train", **files, **scoring.answers).shuffled(seed) if trains else None
+        splits = from_task(flow, task, training, seed)
+    else:
+        flow.scorer = flow.scorer or (Exact("gold") if data else None)
+        splits = _own_examples(flow, name, files, seed, may_lack_reference=bool(scoring.rubric))
+    if answers.config and not isinstance(flow.scorer, Exact | None):
+        raise InputError(f"{', '.join(answers.config)} is for the exact grader, and the evaluator is another. Drop it.")
+    code = source_id(scoring.evaluator) if callable(chosen) and isinstance(scoring.evaluator, str) else None
+
+    def evaluator(base: Settings) -> Evaluator:
+        kind = answers.graded(answers.answer_kind() or Maths()) if not task else Maths()
+        made = of_task(task) if task and not flow.scorer else evaluator_of(flow, base, kind)
+        return replace(made, identity=(*made.identity, *filter(None, [answers.config, code])))
+
     return splits, evaluator
+
+
+def _own_examples(
+    flow: Workflow, path: str | None, files: Mapping[str, Any], seed: int, may_lack_reference: bool
+) -> Splits:
+    columns = {
+        needed_inputs(flow)[0]: files.get("question_column"),
+        truth_field(flow) or "gold": files.get("answer_column"),
+    }
+    try:
+        return from_file(flow, path, columns, seed) if path else from_loader(flow, seed)
+    except InputError:
+        if not (may_lack_reference and isinstance(flow.scorer, Judge) and flow.scorer.reference):
+            raise
+    flow.scorer = replace(flow.scorer, reference=None)
+    return _own_examples(flow, path, files, seed, may_lack_reference=False)
+
+
+def _function(source: Any, what: str, others: str) -> Callable[..., Any]:
+    if not callable(source) and not is_plugin(os.fspath(source)):
+        raise InputError(f"There is no {what} called {source!r}. Give {others}, or a function as FILE.py:name.")
+    if not callable(found := source if callable(source) else load_object(os.fspath(source), what)):
+        raise InputError(f"The {what} {source} is not a function. Name one as FILE.py:name.")
+    return found
 
 
 def control(workflow: Workflow, strategy: str, base: Settings) -> Workflow:
     """A plain strategy on the main model, in the shape of the workflow."""
-    name, plain = question_parameter(workflow), Workflow("control")
+    names, plain = needed_inputs(workflow), Workflow("control")
     step = plain.step("solve", "{question}", **strategy_option(strategy, base))
 
     @plain.main
     async def solve(**inputs: Any) -> Any:
-        return await step(question=inputs[name])
+        return await step(question=as_text({name: inputs[name] for name in names}))
 
     return plain

@@ -11,8 +11,10 @@ from forethought.optimizer.bench import Measure
 from forethought.optimizer.frontier import means, scores, unscored
 from forethought.report.statistics import mean_interval, tango, wilson
 from forethought.settings import Settings, Trait, consent, layered, named
+from forethought.workflows.definition import Step
 from forethought.workflows.loading import SHIPPED, Loaded
 from forethought.workflows.saved import OF_A_MODEL, Figures, SavedWorkflow, Setup, as_json, portable, public
+from forethought.workflows.unedited.program import Program
 
 
 def figures(measures: Sequence[Measure], binary: bool, top: float | None) -> dict[str, Any]:
@@ -78,6 +80,9 @@ def point_of(
             settings = {"base_url": None} | settings
         return setup.model_copy(update={"settings": settings})
 
+    def as_written(step: Step, setup: Setup) -> Setup:
+        return placed(step.original).model_copy(update={"instruction": setup.instruction and step.wording})
+
     return SavedWorkflow(
         workflow=_source(loaded, folder),
         sha256=consent.digest(loaded.content) if loaded.code else None,
@@ -85,7 +90,8 @@ def point_of(
         measured={split: _rounded(measures) for split, measures in measured.items() if measures},
         settings=public(shared),
         steps={name: placed(setup) for name, setup in setups.items()},
-        original={name: placed(setup) for name, setup in loaded.workflow.original.items()},
+        original={name: as_written(loaded.workflow.steps[name], setup) for name, setup in setups.items()},
+        program=loaded.workflow.saved if isinstance(loaded.workflow, Program) else None,
     )
 
 

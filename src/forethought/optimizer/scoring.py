@@ -1,79 +1,62 @@
-"""Evaluators: the exact grader, a user's function, or a model as the judge. A score of `None` is a failure to score."""
+"""Evaluators: the exact grader, a user's function, or a model as the judge."""
 
-import inspect
-import json
 import math
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
-from forethought.answers import Kind, Maths
+from forethought.answers import Kind, Verdict
 from forethought.errors import InputError
 from forethought.optimizer.examples import OUTPUT, Example
+from forethought.optimizer.judge import TOP_MARK, MarkingJudge
 from forethought.records import Question
-from forethought.sampler import Sampler
+from forethought.scorers import Candidate, NoScore
 from forethought.settings import Settings
-from forethought.strategies.draws.draw import can_begin, sampling_for
-from forethought.strategies.prompts import Template
 from forethought.tasks import Task
-from forethought.usercode import explained
-from forethought.workflows.definition import Exact, Judge, Workflow, parameters
-from forethought.workflows.execution import Outcome, in_thread
-from forethought.workflows.steps import settings_of
-from forethought.workflows.strategy import answer_in, main_part
+from forethought.usercode import wrong_result
+from forethought.workflows.definition import Exact, Judge, Workflow, as_text, parameters
+from forethought.workflows.execution import OpenSampler, Outcome
+from forethought.workflows.steps import runners_of, settings_of
+from forethought.workflows.strategy import answer_in
+from forethought.workflows.unedited.execution import execution_of
 
-OpenSampler = Callable[[Settings], Sampler]
 
-TOP_MARK = 10
-_MARKING = """Mark an attempt at a problem against the reference solution. Do not solve the problem yourself.
-
-Problem:
-{problem}
-
-Reference solution:
-{reference}
-
-Attempt:
-{attempt}
-
-Give 10 if the attempt reaches the reference's final answer by sound steps, and 0 if nothing in it is right. \
-An attempt with another final answer, or with none, gets at most 4. \
-Reply with one JSON object: {{"score": <a whole number from 0 to 10>}}"""
-_OPENING = '{"score":'
-_OBJECT = re.compile(r'\{\s*"')
+class Assessment(NamedTuple):
+    score: float | None  # `None` is a failure to score
+    feedback: str = ""  # for the model that rewrites instructions
 
 
 @dataclass(frozen=True, slots=True)
 class Evaluator:
     name: str
-    score: Callable[[Example, Outcome, OpenSampler], Awaitable[float | None]]
+    score: Callable[[Example, Outcome, OpenSampler], Awaitable[Assessment]]
     top: float | None = None  # the best score, where that is known
-    settings: Settings | None = None  # of the judge
+    judge: MarkingJudge | None = None
+    reference: str | None = None  # the field that the judge marks against
+    identity: tuple[object, ...] = ()  # what decides its scores, beside its name and the workflow's code
 
 
-def evaluator_of(workflow: Workflow, base: Settings) -> Evaluator:
+def evaluator_of(workflow: Workflow, base: Settings, kind: Kind) -> Evaluator:
     match workflow.scorer:
         case None:
             raise InputError(
                 f"Workflow {workflow.name} has no evaluator. Call .exact() or .judge(), or use @....evaluator."
             )
         case Exact(gold):
-            return _exact(gold)
-        case Judge(reference, settings):
-            return _judge(
-                reference, settings_of(base, {"temperature": 0.0, "stop": (), "stop_regex": None, **settings})
-            )
+            return _exact(gold, kind)
+        case Judge(reference, settings, rubric):
+            own = settings_of(base, {"temperature": 0.0, "stop": (), "stop_regex": None, **settings})
+            return _judged(MarkingJudge(own, rubric), reference)
         case function:
-            return _function(function)
+            return _function(function, workflow, base)
 
 
 def of_task(task: Task) -> Evaluator:
-    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> float | None:
+    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> Assessment:
         problem = example.fields["problem"]
-        verdict = await task.score(problem, await stated(outcome, problem.question.kind))
-        return None if verdict is None or verdict.timed_out else float(verdict.correct)
+        return _graded(await task.score(problem, await stated(outcome, problem.question.kind)), outcome, problem.gold)
 
     return Evaluator("exact grader", score, 1)
 
@@ -84,66 +67,67 @@ async def stated(outcome: Outcome, kind: Kind) -> str | None:
     return (winner.stated or winner.value) if winner else None
 
 
-def _exact(gold: str) -> Evaluator:
-    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> float | None:
-        verdict = await Maths().grade(await stated(outcome, Maths()), str(example.fields[gold]))
-        return None if verdict.timed_out else float(verdict.correct)
+def _exact(field: str, kind: Kind) -> Evaluator:
+    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> Assessment:
+        gold = str(example.fields[field])
+        return _graded(await kind.grade(await stated(outcome, kind), gold), outcome, gold)
 
     return Evaluator("exact grader", score, 1)
 
 
-def _function(function: Callable[..., Any]) -> Evaluator:
-    named = parameters(function)
-    if OUTPUT not in named:
-        raise InputError(f"The evaluator has no parameter {OUTPUT!r}, which takes the workflow's result. Add one.")
+def _graded(verdict: Verdict | None, outcome: Outcome, gold: str) -> Assessment:
+    """An output that is the gold text itself is right, even if no short answer can be read from it."""
+    if outcome.text.split() == gold.split():
+        return Assessment(1.0)
+    score = None if verdict is None or verdict.timed_out else float(verdict.correct)
+    return Assessment(score, f"The right answer is: {gold}")
 
-    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> float | None:
-        arguments = {name: example.fields[name] for name in named if name in example.fields} | {OUTPUT: outcome.output}
-        try:
-            result = await in_thread(lambda: function(**arguments))
-            result = await result if inspect.isawaitable(result) else result
-        except Exception as error:
-            raise explained(error, "The evaluator") from error
-        if result is None:
-            return None
+
+def _function(function: Callable[..., Any], workflow: Workflow, base: Settings) -> Evaluator:
+    """The steps that it calls run as they were written, so that every version is marked alike."""
+    named, runners = parameters(function), runners_of(workflow, workflow.original, base)
+
+    async def score(example: Example, outcome: Outcome, open_sampler: OpenSampler) -> Assessment:
+        arguments = {name: example.fields[name] for name in named if name in example.fields}
+        arguments |= _output_for(named, arguments, outcome.output)
+        result = await execution_of(workflow, runners, base, open_sampler).call(
+            "The evaluator", partial(function, **arguments)
+        )
+        if isinstance(result, Mapping) and "score" in result:
+            result = result["score"], result.get("feedback")
+        given, feedback = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         with suppress(TypeError, ValueError):
-            if not isinstance(result, str) and 0 <= float(result) < math.inf:
-                return float(result)
-        raise InputError(f"The evaluator gave {result!r:.60}. It should give a number from 0 up, or None if it cannot.")
+            if given is None or (not isinstance(given, str) and 0 <= float(given) < math.inf):
+                return Assessment(None if given is None else float(given), str(feedback or ""))
+        raise wrong_result("The evaluator", function, result, "a number from 0 up, or None if it cannot")
 
     return Evaluator(getattr(function, "__name__", "function"), score)
 
 
-def _judge(reference: str, settings: Settings) -> Evaluator:
-    async def score(example: Example, outcome: Outcome, open_sampler: OpenSampler) -> float | None:
-        inputs = example.inputs
-        problem = "\n".join(f"{name}: {value}" if len(inputs) > 1 else str(value) for name, value in inputs.items())
-        asked = _MARKING.format(problem=problem, reference=example.fields[reference], attempt=main_part(outcome.output))
-        return await mark(open_sampler(settings), asked, settings)
-
-    return Evaluator(f"judge {settings.model}", score, TOP_MARK, settings)
-
-
-async def mark(sampler: Sampler, asked: str, settings: Settings) -> float | None:
-    """Where the backend allows it, the JSON object is begun for the judge and ended after the number."""
-    sampling, opening = sampling_for(settings, sampler.info), _OPENING if can_begin(sampler.info) else ""
-    if opening:
-        sampling = replace(sampling, max_tokens=8, stop=("}", ",", "\n"))
-    try:
-        sample = await sampler.sample(
-            Template("{question}", sampler.info.chats, None, opening).prompt(Question(asked)), sampling
+def _output_for(named: Mapping[str, bool], filled: Mapping[str, Any], output: Any) -> dict[str, Any]:
+    """It goes to `output`. Without that, a dictionary's keys go to their parameters, or all to the one left."""
+    if OUTPUT in named:
+        return {OUTPUT: output}
+    left = [name for name, needed in named.items() if needed and name not in filled]
+    if isinstance(output, Mapping) and all(name in output for name in left):
+        return {name: output[name] for name in left}
+    if len(left) != 1:
+        raise InputError(
+            f"The evaluator takes {' and '.join(left)}, which neither the example nor the output has. "
+            f"Call its parameter for the workflow's result {OUTPUT!r}, and the others after the example's fields."
         )
-    except InputError:  # too long for the judge
-        return None
-    return read_mark(f"{opening}{sample.text}}}" if opening else sample.text)
+    return {left[0]: output}
 
 
-def read_mark(reply: str) -> float | None:
-    """The score of the last JSON object in the reply that has one, if it is a number from 0 to 10."""
-    for start in reversed([found.start() for found in _OBJECT.finditer(reply)][-20:]):
-        with suppress(ValueError, RecursionError):
-            found = json.JSONDecoder().raw_decode(reply, start)[0]
-            if "score" in found:
-                score = found["score"]
-                return float(score) if type(score) in (int, float) and 0 <= score <= TOP_MARK else None
-    return None
+def _judged(judge: MarkingJudge, field: str | None) -> Evaluator:
+    async def score(example: Example, outcome: Outcome, open_sampler: OpenSampler) -> Assessment:
+        reference = str(example.fields[field]) if field else None
+        candidate = Candidate(Question(as_text(example.inputs)), outcome.text, reference=reference)
+        feedback = [judge.rubric and f"The rubric: {judge.rubric}", reference and f"The reference: {reference}"]
+        try:
+            mark = round(TOP_MARK * await judge.score(open_sampler(judge.settings, "judge"), candidate), 6)
+        except NoScore:
+            return Assessment(None)
+        return Assessment(mark, "\n".join(filter(None, feedback)))
+
+    return Evaluator(judge.name, score, TOP_MARK, judge, field, ("expected mark", judge.rubric))

@@ -1,5 +1,6 @@
 """The search: bootstrap on train, choose on validation, and then score the frontier on test, once."""
 
+import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -7,11 +8,14 @@ from statistics import fmean
 from forethought.errors import BudgetSpent, InputError
 from forethought.optimizer.bench import Attempt, Bench, Measure
 from forethought.optimizer.examples import Example, Splits
-from forethought.optimizer.frontier import frontier, is_weak, unscored
+from forethought.optimizer.frontier import frontier, is_weak, scores, unscored
 from forethought.optimizer.journal import Journal, Trial
+from forethought.optimizer.judge import corruptions
 from forethought.optimizer.meter import NO_CAP, Amount
 from forethought.optimizer.proposals import opening, propose
+from forethought.optimizer.reflection import Reflector, parent_among
 from forethought.optimizer.space import Genome, Space
+from forethought.report.statistics import auroc
 from forethought.workflows.definition import Workflow
 from forethought.workflows.saved import Demonstration
 from forethought.workflows.steps import takes_demonstrations
@@ -20,6 +24,7 @@ FIRST_RUNG = 8  # examples that every candidate gets. Each later rung doubles th
 MARGIN = 1.15  # on what the test is expected to take
 HIGH = 0.8  # of the best score, which a trace needs to give demonstrations
 LONGEST = 20_000  # characters in a demonstration
+JUDGE_EXAMPLES, JUDGE_AUROC = 12, 0.75  # a judge is tested on this many references, and must reach this
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Search:
     trials: int
     floor: float | None = None
     seed: int = 0
+    reflector: Reflector | None = None
     saved: Callable[[], None] = lambda: None  # called whenever the journal has grown
     doing: Callable[[str], None] = lambda _: None
 
@@ -39,10 +45,14 @@ class Search:
         """Add trials until the search ends. Raises `BudgetSpent` if a cap stops it before it has anything to test."""
         journal = self.journal
         if not journal.trials:
+            journal.judge_test = self._test_judge()
             if (original := self._try({}, Amount())).status == "failed":
                 raise InputError(_why_failed(original.measures, self.bench.evaluator.name))
             journal.trials.append(original)
+            journal.evaluator_steps = [name for name in self.bench.evaluator_steps if name in self.workflow.steps]
             self.saved()
+        self.space.leave_out(journal.evaluator_steps)
+        self.space.offer(journal.instructions)
         if journal.demonstrations is None:
             self.doing("Collecting demonstrations from the training examples")
             journal.demonstrations = _bootstrap(self.bench, self.workflow, self.splits.train, self.space.wanted)
@@ -62,22 +72,78 @@ class Search:
                 self.journal.tests[name] = [a.measure for a in self.bench.run(workflow, setups, self.splits.test)]
                 self.saved()
 
+    def _test_judge(self) -> dict[str, float]:
+        """Refuses a judge that does not mark references above corrupted ones. Gives its AUROC for each corruption."""
+        judge, field = self.bench.evaluator.judge, self.bench.evaluator.reference
+        if not (judge and field):
+            return {}
+        self.doing("Testing the judge on references and on corrupted references")
+        examples = [*self.splits.train, *self.splits.validation]
+        texts = [str(example.fields[field]) for example in examples]
+        wrong: dict[str, list[tuple[Example, str]]] = {}
+        for place, example in enumerate(examples[:JUDGE_EXAMPLES]):
+            for sort, text in corruptions(texts[place], texts[place:] + texts[:place], bool(judge.rubric)):
+                wrong.setdefault(sort, []).append((example, text))
+        right = self.bench.marks([*zip(examples[:JUDGE_EXAMPLES], texts, strict=False)])
+        if 2 * right.count(None) > len(right):
+            raise InputError(
+                f"The {judge.name} gave no readable score for {right.count(None)} of {len(right)} references. "
+                "Choose a stronger model with --judge, or another evaluator."
+            )
+        found = {}
+        for sort, outputs in wrong.items():
+            marks = [mark or 0.0 for mark in (*right, *self.bench.marks(outputs))]
+            found[sort] = auroc(marks, [place < len(right) for place in range(len(marks))]) or 0.0
+        # A rubric may rightly be blind to one sort of corruption, but not to all.
+        sort = (max if judge.rubric else min)(found, key=found.__getitem__, default="")
+        if sort and found[sort] < JUDGE_AUROC:
+            raise InputError(
+                f"The {judge.name} cannot tell references from {sort}: its AUROC is {found[sort]:.2f}, where 0.5 is "
+                f"chance and {JUDGE_AUROC} is needed. Choose a stronger model with --judge, or another evaluator."
+            )
+        return found
+
     def _advance(self) -> None:
         journal = self.journal
-        if (first := opening(self.space, journal.trials)) and not self._fits(first):
-            first = None
-        if len(journal.trials) >= self.trials:
-            journal.ended = "trials"
-        elif (genome := first or propose(self.space, journal.trials, self.floor, self.seed, self._fits)) is None:
-            journal.ended = "space"
-        else:
-            try:
-                journal.trials.append(self._try(genome, self.for_the_test(), trusted=bool(first)))
-            except BudgetSpent:
-                if len(journal.trials) == 1 or not self.bench.meter.spent.tokens:
-                    raise  # ending now would only close the search to a larger cap
-                journal.ended = "cap"
+        try:
+            if len(journal.trials) >= self.trials:
+                journal.ended = "trials"
+            elif self.reflector and journal.reflections < len(journal.trials) // 2 + len(self.space.steps):
+                self._reflect(self.reflector)
+            elif (first := opening(self.space, journal.trials)) and self._fits(first):
+                journal.trials.append(self._try(first, self.for_the_test(), trusted=True))
+            elif (genome := propose(self.space, journal.trials, self.floor, self.seed, self._fits)) is None:
+                journal.ended = "space"
+            else:
+                journal.trials.append(self._try(genome, self.for_the_test()))
+        except BudgetSpent:
+            if len(journal.trials) == 1 or not self.bench.meter.spent.tokens:
+                raise  # ending now would only close the search to a larger cap
+            journal.ended = "cap"
         self.saved()
+
+    def _reflect(self, reflector: Reflector) -> None:
+        """Rewrite the next step in turn, from training examples alone, and try the rewrite if it did better there."""
+        journal, held = self.journal, self.for_the_test()
+        draw, count = random.Random(f"{self.seed}.reflection.{journal.reflections}"), journal.reflections
+        parent, train = parent_among(journal.trials, draw), draw.sample(self.splits.train, len(self.splits.train))
+        setups, step = (
+            self.space.setups(parent.genome),
+            [*self.space.steps.values()][-1 - count % len(self.space.steps)],
+        )
+        if not setups[step.name].skip and step.says_wording(setups[step.name].settings):
+            self.doing(f"Reflecting on the failures of step {step.name}")
+            top = self.bench.evaluator.top or max(1, *(max(scores(trial.measures)) for trial in journal.trials))
+            known = journal.instructions.get(step.name, [])
+            if (wording := reflector.rewrite(step.name, setups, train, top, count, held)) and wording not in known:
+                self.space.offer({step.name: [*known, wording]})
+                genome = {**parent.genome, f"{step.name}.instruction": len(known) + 1}
+                try:
+                    journal.trials.append(self._try(genome, held, trusted=True))
+                    journal.instructions[step.name] = [*known, wording]
+                finally:
+                    self.space.offer({step.name: journal.instructions.get(step.name, [])})
+        journal.reflections += 1
 
     def _fits(self, genome: Genome) -> bool:
         """False for a wider vote than the best version's, if with all its branches it could use up a cap."""
@@ -149,7 +215,8 @@ def _of_step(name: str, attempts: Sequence[Attempt]) -> list[Demonstration]:
     """Each trace's last call of the step, since earlier ones in a loop were not good enough."""
     found = []
     for attempt in attempts:
-        call = next((call for call in reversed(attempt.calls) if call["step"] == name), None)
-        if call and call.get("reply") and not call["truncated"] and len(call["prompt"] + call["reply"]) <= LONGEST:
-            found.append(Demonstration(prompt=call["prompt"], reply=call["reply"]))
+        call = next((call for call in reversed(attempt.calls) if call["step"] == name and "follows" not in call), {})
+        is_whole = (call.get("reply") or call.get("tool_calls")) and not call["truncated"]
+        if is_whole and len(call["prompt"] + call["reply"]) <= LONGEST:
+            found.append(Demonstration(prompt=call["prompt"], reply=call["reply"], tool_calls=call.get("tool_calls")))
     return list(dict.fromkeys(found))

@@ -1,4 +1,4 @@
-"""The optimiser's report: the frontier as a figure, and as one HTML page that needs nothing else."""
+"""The optimiser's frontier as a figure."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,6 @@ from matplotlib.ticker import PercentFormatter
 
 from forethought.report import frontier_text as text
 from forethought.report.figures import COLOURS, cost_axis, save, styled
-from forethought.report.templates import render
 
 Data = Mapping[str, Any]
 
@@ -19,12 +18,6 @@ _CONTROL = {"color": COLOURS[2], "marker": "s", "label": "Control"}
 _OTHER = {"color": "#b0b0b0", "marker": ".", "label": "Other complete trials"}
 _ABOVE: Data = {"xytext": (-4, 3), "ha": "right"}  # cheaper and better than a frontier point, where there is room
 _BELOW: Data = {"xytext": (4, -9)}
-
-
-def frontier_page(summary: Data) -> tuple[bytes, bytes]:
-    """The page, and its figure as a PNG."""
-    pictures = draw(summary)
-    return b"".join(render("frontier", summary=summary, text=text, picture=pictures["svg"])), pictures["png"]
 
 
 def draw(summary: Data) -> dict[str, bytes]:
@@ -44,7 +37,7 @@ def draw(summary: Data) -> dict[str, bytes]:
         if summary["binary"]:
             left.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-        return {name: save(figure, name, dpi=200) for name in ("svg", "png")}
+        return {name: save(figure, name) for name in ("svg", "png")}
 
 
 def _panel(axes: Axes, summary: Data, split: str, axis: str) -> None:

@@ -34,6 +34,14 @@ def table(summary: Data) -> list[list[str]]:
     return rows
 
 
+def steps_table(steps: Sequence[Data]) -> list[list[str]]:
+    """A heading, and the steps that were found in an unedited program."""
+    rows = [
+        [step["name"], step["place"], step["model"], f"{step['calls']:.2g}", f"{step['share']:.0%}"] for step in steps
+    ]
+    return [["Step", "Called at", "Model", "Calls an example", "Share of cost"], *rows]
+
+
 def caption(summary: Data) -> str:
     split, trials = split_shown(summary), summary["trials"]
     dropped = sum(trial["status"] != "complete" for trial in trials)
@@ -45,6 +53,7 @@ def caption(summary: Data) -> str:
 
 def spending(spent: Data) -> str:
     judge = f", and the judge {spent['judge_tokens']:,.0f}" if spent["judge_tokens"] else ""
+    judge += f", and reflection {spent['reflection_tokens']:,.0f}" if spent.get("reflection_tokens") else ""
     money = f", costing {spent['money']:,.4f}" if spent["money"] else ""
     estimated = " (estimated)" if spent.get("estimated") else ""
     return f"{spent['tokens']:,.0f} tokens{judge}{money}{estimated}, in {spent['seconds']:,.0f} s"

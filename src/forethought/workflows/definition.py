@@ -1,14 +1,17 @@
 """What a user writes: steps, the function that calls them, and how to score and to search it."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from forethought.answers import Kind
 from forethought.errors import InputError, suggest
-from forethought.records import Answer
+from forethought.records import Answer, Question
 from forethought.workflows.saved import Setup, step_settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,14 +21,15 @@ ModelChoice = str | Mapping[str, Any]
 CALLER: ContextVar[Callable[["Step", str], Any]] = ContextVar("forethought_caller")
 
 _NAME = re.compile(r"\w[\w -]{0,59}")
-_BRACES = re.compile(r"\{([^\W\d]\w*)\}")
-_FIELD = re.compile(r"(?<![\w}^\\])" + _BRACES.pattern)  # the braces of \frac{a}{b} and x^{n} are not fields
+BRACES = re.compile(r"\{([^\W\d]\w*)\}")
+FIELD = re.compile(r"(?<![\w}^\\])" + BRACES.pattern)  # the braces of \frac{a}{b} and x^{n} are not fields
 
 
 class Reply(str):
     """What a step gives: its text, which also knows the short answer in it."""
 
     answer: Answer
+    kind: Kind  # by which `answer` was read
 
     @property
     def value(self) -> str | None:
@@ -61,13 +65,31 @@ class Step:
             )
         return caller(self, self._fill(fields))
 
+    @property
+    def wording(self) -> str:
+        """What the optimiser may rewrite: its instruction, or without one its system message."""
+        return self.instruction or self.system or ""
+
+    def says_wording(self, settings: Mapping[str, Any]) -> bool:
+        """Whether the model is told `wording` under these settings. A strategy has an instruction of its own."""
+        return "strategy" not in settings or bool(self.system and not self.instruction)
+
+    def reworded(self, wording: str | None) -> "Step":
+        if wording is None:
+            return self
+        return (
+            replace(self, system=wording)
+            if self.system and not self.instruction
+            else replace(self, instruction=wording)
+        )
+
     def _fill(self, fields: Mapping[str, object]) -> str:
-        known = _BRACES.findall(self.prompt)
+        known = BRACES.findall(self.prompt)
         if unknown := [name for name in fields if name not in known]:
             raise InputError(f"The prompt of step {self.name!r} has no {{{unknown[0]}}}. {suggest(unknown[0], known)}")
-        if missing := [name for name in _FIELD.findall(self.prompt) if name not in fields]:
+        if missing := [name for name in FIELD.findall(self.prompt) if name not in fields]:
             raise InputError(f"Step {self.name!r} was called without {missing[0]}=, which its prompt needs.")
-        return _BRACES.sub(lambda found: str(fields.get(found[1], found[0])), self.prompt).strip()
+        return BRACES.sub(lambda found: str(fields.get(found[1], found[0])), self.prompt).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +99,9 @@ class Exact:
 
 @dataclass(frozen=True, slots=True)
 class Judge:
-    reference: str
+    reference: str | None
     settings: Mapping[str, Any]
+    rubric: str | None = field(default=None, repr=False)
 
 
 class Workflow:
@@ -127,7 +150,10 @@ class Workflow:
         return loader
 
     def evaluator(self, function: F) -> F:
-        """Register a function that scores `output`, given any of an example's fields. Higher is better, from 0."""
+        """Register a function that scores `output`, given any of an example's fields. Higher is better, from 0.
+
+        It may call steps, and may return a pair: the score, and words that say what was wrong.
+        """
         self.scorer = function
         return function
 
@@ -135,9 +161,13 @@ class Workflow:
         """Score 1 where the output's answer equals the one in this field, and otherwise 0."""
         self.scorer = Exact(gold)
 
-    def judge(self, reference: str, **settings: Any) -> None:
-        """Have a model score the output from 0 to 10 against the solution in this field."""
-        self.scorer = Judge(reference, step_settings(settings))
+    def judge(self, reference: str | None = None, *, rubric: str | None = None, **settings: Any) -> None:
+        """Have a model mark the output from 0 to 10: against the field `reference`, by a `rubric`, or both."""
+        if not (reference or (isinstance(rubric, str) and rubric.strip())):
+            raise InputError(
+                "A judge needs something to mark by. Give it a reference field, a rubric in words, or both."
+            )
+        self.scorer = Judge(reference, step_settings(settings), rubric)
 
     def search(
         self,
@@ -175,16 +205,35 @@ def parameters(function: Callable[..., Any]) -> dict[str, bool]:
     return {p.name: p.default is p.empty for p in found if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
 
 
-def question_parameter(workflow: Workflow) -> str:
-    """Where a lone question goes."""
+def needed_inputs(workflow: Workflow) -> list[str]:
+    """Its parameters that have no default, or else its first."""
     named = parameters(workflow.entry)
-    needed = [name for name, required in named.items() if required] or list(named)[:1]
-    if len(needed) != 1:
-        raise InputError(
-            f"Workflow {workflow.name} takes {', '.join(needed) or 'nothing'}, but a strategy is given one question. "
-            "Let its function have one parameter without a default."
-        )
-    return needed[0]
+    if not named:
+        raise InputError(f"Workflow {workflow.name} takes nothing. Give its function a parameter for the question.")
+    return [name for name, required in named.items() if required] or list(named)[:1]
+
+
+def inputs_in(question: Question, workflow: Workflow) -> dict[str, Any]:
+    """A workflow with several inputs takes them by name, or from a question that is a JSON object."""
+    needed, given = needed_inputs(workflow), question.inputs
+    if not given and len(needed) == 1:
+        return {needed[0]: question.with_options}
+    with suppress(ValueError, RecursionError):
+        given = given or json.loads(question.text)
+    if not (given and isinstance(given, Mapping)):
+        example = json.dumps(dict.fromkeys(needed, "..."))
+        raise InputError(f"Workflow {workflow.name} takes {', '.join(needed)}. Give them by name, as in {example}.")
+    named = parameters(workflow.entry)
+    if unknown := [str(name) for name in given if name not in named]:
+        raise InputError(f"Workflow {workflow.name} has no input {unknown[0]!r:.80}. {suggest(unknown[0], named)}")
+    if missing := [name for name, required in named.items() if required and name not in given]:
+        raise InputError(f"Workflow {workflow.name} also needs {', '.join(missing)}. Give every input by name.")
+    return dict(given)
+
+
+def as_text(inputs: Mapping[str, Any]) -> str:
+    """Inputs as a model is shown them."""
+    return "\n".join(f"{name}: {value}" if len(inputs) > 1 else str(value) for name, value in inputs.items())
 
 
 def _checked(name: str, kind: str) -> str:

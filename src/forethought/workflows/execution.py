@@ -3,13 +3,18 @@
 import asyncio
 import concurrent.futures
 import inspect
-import threading
+import json
+import math
+import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
-from contextvars import copy_context
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from contextvars import Context, copy_context
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from forethought.errors import InputError
 from forethought.model import Message, Usage
@@ -17,11 +22,14 @@ from forethought.records import Branch
 from forethought.sampler import Sampler
 from forethought.settings import Settings
 from forethought.strategies.tally import answer_of
-from forethought.usercode import explained
+from forethought.usercode import acall
 from forethought.workflows.definition import CALLER, Reply, Step, Workflow
 from forethought.workflows.steps import StepRunner, own_demonstrations, reply_of
 
+OpenSampler = Callable[[Settings, str], Sampler]  # for a step with these settings and this name
+
 CALL_LIMIT = 1000  # stored samples cost nothing, so no cap would end an endless loop
+PATIENCE = 60.0  # seconds that a function may run without asking a model
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,45 +37,67 @@ class Outcome:
     output: Any  # what the function returned
     replies: Sequence[Reply]  # that its steps gave, in the order in which they came
 
+    @property
+    def text(self) -> str:
+        """The output's main part, as JSON if that is a list, a dictionary or an object with fields."""
+        part = main_part(self.output)
+        if isinstance(part, str) or not isinstance(values := as_json_values(part), dict | list):
+            return "" if part is None else str(part)
+        return json.dumps(values, ensure_ascii=False)
+
 
 class Execution:
+    _handled: tuple[type[Exception], ...] = (InputError,)  # by the function itself, such as a prompt that is too long
+
     def __init__(
         self,
         workflow: Workflow,
         runners: Mapping[str, StepRunner],
-        open_sampler: Callable[[Settings, str], Sampler],
+        open_sampler: OpenSampler,
         history: tuple[Message, ...] = (),
     ) -> None:
         self.calls: list[dict[str, Any]] = []  # in the order in which they began, as JSON values
+        self.notes: list[str] = []
         self._workflow, self._runners, self._open_sampler, self._history = workflow, runners, open_sampler, history
-        self._repeats: Counter[tuple[str, str]] = Counter()
-        self._running: set[asyncio.Task[Reply]] = set()
+        self._repeats: Counter[tuple[str, Hashable]] = Counter()
+        self._running: set[asyncio.Task[Any]] = set()
         self._fault: Exception | None = None
         self._over = False
         self._own: frozenset[int] = frozenset()
         self._replies: list[Reply] = []
+        self._waiting, self._answered = 0, 0.0  # calls under way, and when the last one ended
 
-    async def run(self, inputs: Mapping[str, Any]) -> Outcome:
-        """A failure of the model or a spent budget is raised even if the function caught it."""
-        function = self._workflow.entry
+    async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> Outcome:
+        """`bound` is the workflow's function with these inputs given already."""
         self._own = own_demonstrations(self._runners.values(), inputs)
-        context, waits = copy_context(), inspect.iscoroutinefunction(function)
-        context.run(CALLER.set, self._start if waits else self._blocking(asyncio.get_running_loop()))
+        output = await self.call(f"Workflow {self._workflow.name}", bound or partial(self._workflow.entry, **inputs))
+        return Outcome(output, self._replies)
+
+    async def call(self, who: str, function: Callable[[], Any]) -> Any:
+        """Run a function that may call the steps. A model's failure or a spent budget is raised even if caught."""
+        self._prepare(context := copy_context(), function)
+        job = acall(who, function, seconds=PATIENCE, active=self._active)
         try:
-            if waits:
-                output = await asyncio.create_task(function(**inputs), context=context)
-            else:
-                output = await in_thread(lambda: context.run(function, **inputs))
+            output = await asyncio.create_task(job, context=context)
         except asyncio.CancelledError:
             if not self._fault or ((task := asyncio.current_task()) and task.cancelling()):
                 raise
-        except Exception as error:
-            raise self._fault or explained(error, f"Workflow {self._workflow.name}") from error
+        except Exception:
+            if not self._fault:
+                raise
         finally:
             await self._stop()
         if self._fault:
             raise self._fault
-        return Outcome(output, self._replies)
+        return output
+
+    def _prepare(self, context: Context, function: Callable[[], Any]) -> None:
+        """Let the function's calls, which it makes in this context, reach this run."""
+        waits = inspect.iscoroutinefunction(function)
+        context.run(CALLER.set, self._start if waits else self._blocking(asyncio.get_running_loop()))
+
+    def _active(self) -> float:
+        return math.inf if self._waiting else self._answered
 
     def _start(self, step: Step, prompt: str) -> "asyncio.Task[Reply]":
         task = asyncio.create_task(self._call(step, prompt))
@@ -95,43 +125,58 @@ class Execution:
         await asyncio.gather(*self._running, return_exceptions=True)
 
     async def _call(self, step: Step, prompt: str) -> Reply:
-        if len(self._running) > CALL_LIMIT and not self._fault:
-            self._fault = InputError(f"Workflow {self._workflow.name} made over {CALL_LIMIT:,} calls. End its loop.")
-        if self._over or self._fault:
-            raise asyncio.CancelledError  # a loop that retries would catch the fault itself, for ever
+        self._track()
         runner = self._runners.get(step.name)
         if runner is None or runner.step is not step:
             raise InputError(f"Step {step.name!r} is not one that {self._workflow.name} declared before it ran.")
         if runner.setup.skip:
             return reply_of(answer_of([Branch("", None, "skipped")], [None], Usage()), "")
-        index = self._repeats[step.name, prompt]
-        self._repeats[step.name, prompt] += 1
-        call: dict[str, Any] = {"step": step.name, "prompt": prompt}
-        self.calls.append(call)
+        async with self._counted(step.name, runner.settings, prompt, prompt) as (sampler, index, record):
+            return self._keep(await runner(sampler, prompt, self._history, index, self._own), sampler, record)
+
+    def _track(self) -> None:
+        """Count the present task as one of this run's calls, unless the run is to end."""
+        self._running.update(filter(None, [asyncio.current_task()]))
+        if len(self._running) > CALL_LIMIT and not self._fault:
+            self._fault = InputError(f"Workflow {self._workflow.name} made over {CALL_LIMIT:,} calls. End its loop.")
+        if self._over or self._fault:
+            raise asyncio.CancelledError  # a loop that retries would catch the fault itself, for ever
+
+    @asynccontextmanager
+    async def _counted(
+        self, name: str, settings: Settings, asked: str, prompt: Hashable
+    ) -> AsyncIterator[tuple[Sampler, int, dict[str, Any]]]:
+        """Round one call. Gives its sampler, the number of earlier calls with this prompt, and its entry in `calls`."""
+        self.calls.append(record := {"step": name, "prompt": asked})
+        self._repeats[name, prompt] += 1
+        self._waiting += 1
         try:
-            with self._open_sampler(runner.settings, step.name) as sampler:
-                reply = await runner(sampler, prompt, self._history, index, self._own)
+            with self._open_sampler(settings, name) as sampler:
+                yield sampler, self._repeats[name, prompt] - 1, record
         except Exception as error:
-            if not isinstance(error, InputError):  # a prompt that is too long is the function's to handle
+            if not isinstance(error, self._handled):
                 self._fault = self._fault or error
             raise
+        finally:
+            self._waiting, self._answered = self._waiting - 1, time.monotonic()
+
+    def _keep(self, reply: Reply, sampler: Sampler, record: dict[str, Any]) -> Reply:
         self._replies.append(reply)
-        call.update(model=sampler.info.name, reply=str(reply), thinking=reply.thinking, value=reply.value)
-        call.update(branches=reply.answer.num_branches, truncated=reply.is_cut_off, usage=asdict(sampler.usage))
+        record.update(model=sampler.info.name, reply=str(reply), thinking=reply.thinking, value=reply.value)
+        record.update(branches=reply.answer.num_branches, truncated=reply.is_cut_off, usage=asdict(sampler.usage))
         return reply
 
 
-def in_thread(job: Callable[[], Any]) -> Awaitable[Any]:
-    """Not a pool's thread: there may be hundreds at once, and code that hangs must not keep the process alive."""
-    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+def main_part(output: object) -> object:
+    """Of a dictionary, its "answer" or its only value. Of a chat message, its text."""
+    if isinstance(output, Mapping) and ("answer" in output or len(output) == 1):
+        output = output.get("answer", next(iter(output.values())))
+    is_message = hasattr(output, "tool_calls") and isinstance(getattr(output, "content", None), str)
+    return getattr(output, "content", None) if is_message else output
 
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(job())
-            except BaseException as error:
-                usable = isinstance(error, Exception) and not isinstance(error, StopIteration)
-                future.set_exception(error if usable else RuntimeError(repr(error)))
 
-    threading.Thread(target=work, name="forethought-workflow", daemon=True).start()
-    return asyncio.wrap_future(future)
+def as_json_values(output: object) -> Any:
+    try:
+        return to_jsonable_python(output, fallback=str, inf_nan_mode="strings")
+    except ValueError:  # it holds itself, or bytes
+        return str(output)

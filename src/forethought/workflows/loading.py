@@ -12,7 +12,8 @@ from forethought.strategies import strategy_name
 from forethought.usercode import run_file, with_imports
 from forethought.workflows import model_solve
 from forethought.workflows.definition import Workflow
-from forethought.workflows.saved import SavedWorkflow, Setup, read_code, read_saved
+from forethought.workflows.saved import SavedProgram, SavedWorkflow, Setup, read_code, read_saved
+from forethought.workflows.unedited.program import Program, function_in
 
 SHIPPED = {workflow.name: workflow for workflow in (model_solve.workflow,)}
 
@@ -51,7 +52,11 @@ def load_workflow(settings: Settings) -> Loaded:
     consent.require([consent.to_run(code, content) if code else None, *point.servers(own)], path, own)
     if not code and point.workflow not in SHIPPED:
         raise InputError(f"{path} needs the code of workflow {point.workflow!r}. Name its .py file under `workflow:`.")
-    workflow = _workflow_in(code, content) if code else SHIPPED[point.workflow]
+    if code and point.program:
+        function = function_in(run_file(code, content), point.program.function)
+        workflow: Workflow = Program(point.program, function, point.original, point.sha256 != consent.digest(content))
+    else:
+        workflow = _workflow_in(code, content) if code else SHIPPED[point.workflow]
     for name, setup in point.steps.items():
         if name not in workflow.steps:
             raise InputError(f"{path} has a step {name!r}, and {workflow.name} has none. Optimise the workflow again.")
@@ -60,15 +65,23 @@ def load_workflow(settings: Settings) -> Loaded:
     return Loaded(workflow, workflow.original | point.steps, code, content, point)
 
 
+def split_function(name: str) -> tuple[str, str | None]:
+    """The two parts of FILE.py:function. The second is `None` for anything else."""
+    file, _, function = name.rpartition(":")
+    return (file, function) if is_code(file) else (name, None)
+
+
 def load_source(name: str) -> Loaded:
     """A workflow as it was written. Naming a Python file is asking for it to be run."""
     if name.lower() in SHIPPED:
         return Loaded(SHIPPED[name.lower()], SHIPPED[name.lower()].original)
+    name, function = split_function(name)
     if not is_code(name):
         raise InputError(f"{name!r} is neither a .py file nor a shipped workflow. {suggest(name, SHIPPED)}")
     path = Path(name).expanduser().resolve()
     content = read_code(path)
-    workflow = _workflow_in(path, content)
+    found = function and function_in(run_file(path, content), function)
+    workflow = Program(SavedProgram(function=function), found) if function and found else _workflow_in(path, content)
     return Loaded(workflow, workflow.original, path, content)
 
 
@@ -76,5 +89,8 @@ def _workflow_in(path: Path, content: bytes) -> Workflow:
     module = run_file(path, content)
     found = list({id(value): value for value in vars(module).values() if isinstance(value, Workflow)}.values())
     if len(found) != 1:
-        raise InputError(f"{path} makes {len(found)} workflows. It should make one, with forethought.Workflow(name).")
+        raise InputError(
+            f"{path} makes {len(found)} workflows. It should make one, with forethought.Workflow(name). "
+            f"To optimise a function that calls a model itself, name it: {path.name}:FUNCTION."
+        )
     return found[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forethought.answers import Maths
+from forethought.answers import Kind, Maths
 from forethought.endpoints import public_url
 from forethought.model import Message, ModelInfo
 from forethought.records import Answer, Exemplar, Question
@@ -14,15 +14,17 @@ from forethought.settings import ModelOptions, Settings, Trait, named
 from forethought.strategies import Strategy, build_strategy, strategy_class
 from forethought.strategies.draws.plain import Plain
 from forethought.strategies.tally import answer_of, with_value
-from forethought.workflows.definition import Reply, Step
+from forethought.workflows.definition import Reply, Step, Workflow
 from forethought.workflows.saved import Demonstration, Setup
 
+VOTE_TEMPERATURE = 0.7  # where a step is greedy, since its branches would all be the same
+
 # Reasoning is a call of its own, so that the reply which the workflow's code reads keeps its form.
-_FIRST = {
+FIRST = {
     "chain": "Do not give your reply yet. First think it through, step by step.",
     "plan": "Do not give your reply yet. First write a short plan: the steps to take, without carrying them out.",
 }
-_NOTES = {"chain": "Your reasoning so far:", "plan": "Your plan:"}
+NOTES = {"chain": "Your reasoning so far:", "plan": "Your plan:"}
 
 
 def settings_of(base: Settings, own: Mapping[str, Any]) -> Settings:
@@ -41,8 +43,8 @@ def takes_demonstrations(own: Mapping[str, Any]) -> bool:
 
 class StepRunner:
     def __init__(self, step: Step, setup: Setup, base: Settings) -> None:
-        self.step, self.setup = step, setup
-        self.settings = settings_of(base, setup.settings).changed(system=step.system)
+        self.step, self.setup, self._worded = step, setup, step.reworded(setup.instruction)
+        self.settings = settings_of(base, setup.settings).changed(system=self._worded.system)
         self._strategies: dict[tuple[Demonstration, ...], Strategy] = {}
 
     def strategy(self, info: ModelInfo, shown: tuple[Demonstration, ...] = ()) -> Strategy:
@@ -59,21 +61,29 @@ class StepRunner:
 
         The demonstrations at the `hidden` positions are not shown.
         """
-        shown = tuple(one for position, one in enumerate(self.setup.demonstrations) if position not in hidden)
+        shown = self.shown(hidden)
         if (style := self.setup.reasoning) != "none":
-            asked = _joined(prompt, self.step.instruction, _FIRST[style])
+            asked = _joined(prompt, self._worded.instruction, FIRST[style])
             notes = await self._call(sampler, Question(asked, history=history), (), index)
-            prompt = _joined(prompt, f"{_NOTES[style]}\n{notes}")
+            prompt = _joined(prompt, f"{NOTES[style]}\n{notes}")
         if "strategy" in self.setup.settings:
             answer = await self.strategy(sampler.info, shown)(sampler, Question(prompt, history=history))
             return reply_of(answer, with_value(answer))
-        asked = _joined(prompt, self.step.instruction)
+        asked = _joined(prompt, self._worded.instruction)
         return await self._call(sampler, Question(asked, history=history), shown, index)
 
+    def shown(self, hidden: frozenset[int]) -> tuple[Demonstration, ...]:
+        return tuple(one for position, one in enumerate(self.setup.demonstrations) if position not in hidden)
+
     async def _call(self, sampler: Sampler, question: Question, shown: Sequence[Demonstration], index: int) -> Reply:
-        shots = [Exemplar(_joined(one.prompt, self.step.instruction), reasoning=one.reply) for one in shown]
+        shots = [Exemplar(_joined(one.prompt, self._worded.instruction), reasoning=one.reply) for one in shown]
         branch = await Plain(self.settings, sampler.info, shots).branch(sampler, question, index)
         return reply_of(answer_of([replace(branch, kind="step")], [branch.value], sampler.usage), branch.text.strip())
+
+
+def runners_of(workflow: Workflow, setups: Mapping[str, Setup], base: Settings) -> dict[str, StepRunner]:
+    """A step that `setups` does not name runs as it was written."""
+    return {name: StepRunner(step, setups.get(name, step.original), base) for name, step in workflow.steps.items()}
 
 
 def own_demonstrations(runners: Iterable[StepRunner], inputs: Mapping[str, Any]) -> frozenset[int]:
@@ -87,9 +97,9 @@ def own_demonstrations(runners: Iterable[StepRunner], inputs: Mapping[str, Any])
     return frozenset(position for position, prompt in quoting if re.search(rf"(?<!\w){re.escape(asked)}(?!\w)", prompt))
 
 
-def reply_of(answer: Answer, text: str) -> Reply:
+def reply_of(answer: Answer, text: str, kind: Kind | None = None) -> Reply:
     reply = Reply(text)
-    reply.answer = answer
+    reply.answer, reply.kind = answer, kind or Maths()
     return reply
 
 

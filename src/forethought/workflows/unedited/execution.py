@@ -1,0 +1,208 @@
+"""One run of an unedited program, whose calls to a model are answered as steps."""
+
+import asyncio
+import inspect
+import json
+import logging
+import re
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from contextvars import Context, copy_context
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from forethought import endpoints, wire
+from forethought.errors import InputError, Refused
+from forethought.loop import Loop
+from forethought.model import Message
+from forethought.sampler import Sampler
+from forethought.sampler.keys import digest
+from forethought.settings import ModelOptions, Settings
+from forethought.usercode import UserCodeError
+from forethought.wire.responses import conversation
+from forethought.workflows.definition import Reply, Workflow
+from forethought.workflows.execution import Execution, OpenSampler, Outcome
+from forethought.workflows.saved import Setup
+from forethought.workflows.steps import StepRunner, settings_of
+from forethought.workflows.unedited.intercept import OPENAI_ROUTE, MadeResponse, SentRequest, listening
+from forethought.workflows.unedited.program import ModelCall, Program, ProgramStep
+from forethought.workflows.unedited.replies import answered_call, reworded, sampled_as
+
+OTHER = "other"  # the name of a call that is no known step
+_OF_THE_CLIENT = re.compile("host|accept.*|content-.*|connection|user-agent|x-stainless-.*|idempotency-key")
+
+
+@dataclass(frozen=True, slots=True)
+class AnsweredCall:
+    call: ModelCall
+    step: str | None
+    settings: Mapping[str, Any]  # of its model, as the program named it
+    sampler: Sampler  # which knows what it cost
+    earlier: tuple[Reply, ...]  # the replies that its prompt may quote
+
+
+def execution_of(
+    workflow: Workflow,
+    runners: Mapping[str, StepRunner],
+    base: Settings,
+    open_sampler: OpenSampler,
+    history: tuple[Message, ...] = (),
+) -> Execution:
+    if isinstance(workflow, Program):
+        return ProgramExecution(workflow, runners, base, open_sampler)
+    return Execution(workflow, runners, open_sampler, history)
+
+
+class ProgramExecution(Execution):
+    """A call that is no known step runs as it was written, and is counted and stored like any other."""
+
+    _handled = (InputError, Refused)
+
+    def __init__(
+        self, program: Program, runners: Mapping[str, StepRunner], base: Settings, open_sampler: OpenSampler
+    ) -> None:
+        super().__init__(program, runners, open_sampler)
+        self.answered: list[AnsweredCall] = []
+        self.unseen: list[str] = []  # each model that it called behind our back, and why it could not be answered
+        self._program, self._base, self._returned = program, base, False
+        self._conversations: dict[str, list[dict[str, Any]]] = {}  # by the id of a response
+        self._inputs: Mapping[str, Any] | None = None  # `None` for an evaluator, whose calls are no steps
+
+    async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> Outcome:
+        self._inputs = inputs
+        try:
+            return await super().run(inputs, bound)
+        finally:
+            self._say_what_changed()
+
+    async def call(self, who: str, function: Callable[[], Any]) -> Any:
+        """Async code gets a loop of its own, since it may block, and the same one each time, as it would in use."""
+        self._loop, self._ours = asyncio.get_running_loop(), copy_context()
+        listening(self._ours, None)
+        started: list[tuple[Coroutine[Any, Any, Any], asyncio.Task[Any] | None]] = []
+
+        async def awaited(coroutine: Coroutine[Any, Any, Any]) -> Any:
+            started.append((coroutine, asyncio.current_task()))
+            return await coroutine
+
+        def finished() -> Any:
+            result = function()
+            result = _programs_loop().run(awaited(result)) if inspect.iscoroutine(result) else result
+            self._returned = True
+            return result
+
+        try:
+            return await super().call(who.replace("Workflow", "The program"), finished)
+        except UserCodeError as error:
+            if not (started and (frame := started[0][0].cr_frame)):  # type: ignore[attr-defined]
+                raise
+            _programs_loop.cache_clear()  # it hangs, and may have taken the loop with it
+            where = f"still running at {Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
+            raise UserCodeError(str(error).replace("still running", where)) from None
+        finally:
+            for task in (task for _, task in started if task):
+                task.get_loop().call_soon_threadsafe(task.cancel)
+
+    def _prepare(self, context: Context, function: Callable[[], Any]) -> None:
+        listening(context, self)
+
+    def respond(self, request: SentRequest) -> Future[MadeResponse] | None:
+        try:
+            is_chat = urlsplit(request.url).path.endswith("/completions")
+            chat = (
+                wire.read_chat(request.body) if is_chat else wire.read_responses(request.body, self._conversations.get)
+            )
+            _ = chat.question
+        except InputError as error:
+            self.missed(request.url, str(error).partition(". ")[0].removesuffix("."))
+            return None
+        if self._returned:
+            self.missed(request.url, "it is sent after the function has returned")
+            self._tell()
+            return None
+        if self._over:
+            raise asyncio.CancelledError
+        return self._ours.copy().run(asyncio.run_coroutine_threadsafe, self._respond(request, chat), self._loop)
+
+    def missed(self, url: str, why: str) -> None:
+        address = urlsplit(url)
+        self.unseen.append(f"{address.netloc.rpartition('@')[2]}{address.path} ({why})")
+
+    async def _respond(self, request: SentRequest, chat: wire.Chat) -> MadeResponse:
+        self._track()
+        call = ModelCall.of(chat.model or "", chat.prompt, request.sites, request.node)
+        try:
+            outcome = await self._answer(call, chat, self._model_of(request, call.model))
+        except self._handled as error:  # the program gets the refusal that the server would have given it
+            said = {"message": str(error), "type": "invalid_request_error"}
+            return MadeResponse(400, "application/json", json.dumps({"error": said}))
+        # An id that the program sends back is part of the next prompt, so it must be the same on every run.
+        writer = wire.writer_for(chat, digest(request.body.decode(), [one.text for one in outcome.choices]), call.model)
+        whole = writer.whole(outcome)
+        if chat.echo is not None:
+            self._conversations[whole["id"]] = conversation(chat, whole)
+        if chat.stream:
+            return MadeResponse(200, "text/event-stream", writer.first() + writer.last(outcome))
+        return MadeResponse(200, "application/json", json.dumps(whole))
+
+    async def _answer(self, call: ModelCall, chat: wire.Chat, own: Mapping[str, Any]) -> wire.Outcome:
+        name = None if self._inputs is None else self._program.step_of(call, self._inputs)
+        prompt, setup, earlier = chat.prompt, Setup(), tuple(self._replies)
+        if runner := self._runners.get(name or ""):
+            settings, setup = (
+                runner.settings.without({"system"}),
+                runner.setup.model_copy(update={"demonstrations": runner.shown(self._own)}),
+            )
+            if setup.instruction is not None and isinstance(runner.step, ProgramStep):
+                prompt = reworded(prompt, call, runner.step, setup.instruction, self._inputs or {})
+        else:
+            settings = settings_of(self._base, own)
+        settings, asked = sampled_as(chat, settings, setup), ModelCall.of("", prompt, (), None).user
+        async with self._counted(name or OTHER, settings, asked, prompt) as (sampler, index, record):
+            reply, choices = await answered_call(sampler, settings, chat, prompt, setup, index)
+            self._keep(reply, sampler, record)
+        if choices[0].tool_calls:
+            record["tool_calls"] = [asdict(one) for one in choices[0].tool_calls]
+        if prompt.messages[-1].role != "user" or prompt.messages[-1].images:
+            record["follows"] = "more than its prompt"  # so it makes no demonstration
+        self.answered.append(AnsweredCall(call, name, own, sampler, earlier))
+        return wire.Outcome(choices, sampler.usage)
+
+    def _model_of(self, request: SentRequest, model: str) -> dict[str, Any]:
+        """The settings of the model that a request names. Its server gets the secrets that the program sent it."""
+        address, saved = urlsplit(request.url), self._program.saved
+        url = endpoints.public_url(address._replace(path=OPENAI_ROUTE.sub("", address.path)).geturl())
+        if saved.server and address.hostname == "api.openai.com":
+            url = saved.server
+        else:
+            endpoints.lend(url, {k: v for k, v in request.headers.items() if not _OF_THE_CLIENT.fullmatch(k)})
+        main = self._base[ModelOptions].base_url
+        is_main = main and endpoints.public_url(main).rstrip("/") == url.rstrip("/")
+        return {"model": model or "default", **({} if is_main else {"base_url": url}), **saved.prices.get(model, {})}
+
+    def _say_what_changed(self) -> None:
+        program, found = self._program, {one.step for one in self.answered if one.step}
+        for call in (one.call for one in self.answered if not one.step):
+            if name := program.former_step(call, found):
+                found.add(name)
+                self.notes.append(
+                    f"Step {name!r} no longer matches what the program sends at {call.place}, so that call runs as it "
+                    "is written. If its prompt or its model has changed, optimise the program again."
+                )
+        self._tell()
+
+    def _tell(self) -> None:
+        """Each note is logged once, however often the program is run."""
+        missed = (f"The program calls a model that is not tuned, counted or capped: {one}." for one in self.unseen)
+        self.notes = [*dict.fromkeys([*self.notes, *missed])]
+        for note in set(self.notes) - self._program.told:
+            self._program.told.add(note)
+            logging.getLogger("forethought").warning(note)
+
+
+@cache
+def _programs_loop() -> Loop:
+    return Context().run(Loop)  # in no run's context, since it serves them all

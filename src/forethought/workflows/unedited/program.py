@@ -1,0 +1,150 @@
+"""An unedited program as a `Workflow`, and how one of its calls is known to be a certain step."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import wraps
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from forethought.errors import InputError, suggest
+from forethought.model import Message, Prompt
+from forethought.workflows.definition import Step, Workflow
+from forethought.workflows.saved import CallPattern, SavedProgram, Setup
+from forethought.workflows.unedited.intercept import CallSite
+from forethought.workflows.unedited.templates import values_in, words_of
+
+TELLING = 4  # fixed words by which a prompt is known even when it is sent from another function
+ALIKE = 0.5  # the share of words by which an edited prompt is taken for the step that it was
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """What tells one call of a program from another."""
+
+    model: str
+    form: str  # of the reply: text, json or tools
+    system: str
+    user: str  # the last message from the user
+    sites: tuple[CallSite, ...]
+    node: str | None = None
+
+    @classmethod
+    def of(cls, model: str, prompt: Prompt, sites: tuple[CallSite, ...], node: str | None) -> "ModelCall":
+        system = "\n\n".join(message.content for message in prompt.messages if message.role == "system")
+        user = next((message for message in reversed(prompt.messages) if message.role == "user"), Message("user", ""))
+        form = "tools" if prompt.tools else "json" if prompt.format else "text"
+        return cls(model, form, system, user.content, sites, node)
+
+    @property
+    def path(self) -> str:
+        return " > ".join([*(site.function for site in self.sites), *filter(None, [self.node])])
+
+    @property
+    def place(self) -> str:
+        return (
+            f"{Path(self.sites[-1].file).name}, line {self.sites[-1].line}" if self.sites else self.node or "a library"
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ProgramStep(Step):
+    """Its `prompt` and `system` are templates of what the program sends."""
+
+    @property
+    def wording(self) -> str:
+        return self.system or "" if self.rewrites_system else self.prompt
+
+    @property
+    def rewrites_system(self) -> bool:
+        return bool(words_of(self.system or ""))
+
+    def says_wording(self, settings: Mapping[str, Any]) -> bool:
+        return True
+
+    def reworded(self, wording: str | None) -> Step:
+        return self  # each call is reworded as it is made
+
+
+@dataclass(eq=False)
+class Program(Workflow):
+    """A function that calls a model itself. Its steps are those that were found by running it, if it has been run."""
+
+    saved: SavedProgram
+    own: Callable[..., Any]  # the function as it was written
+    originals: Mapping[str, Setup] = field(default_factory=dict)
+    edited: bool = False  # since its steps were found
+
+    def __post_init__(self) -> None:
+        super().__init__(self.saved.function.strip("<_>")[:60] or "program")
+        self.function, self.told = _whole(self.own), set[str]()
+        for name, pattern in self.saved.steps.items():
+            original = Setup(settings=self.originals.get(name, Setup()).settings)
+            self.steps[name] = ProgramStep(name, pattern.user, pattern.system, None, True, False, original)
+
+    @property
+    def entry(self) -> Callable[..., Any]:
+        assert self.function
+        return self.function
+
+    def step_of(self, call: ModelCall, inputs: Mapping[str, Any]) -> str | None:
+        """Of the steps whose templates it fits, the one from the same functions, and then the wordiest."""
+
+        def rank(name: str) -> tuple[bool, int]:
+            pattern = self.saved.steps[name]
+            return pattern.path == call.path, len(_words(pattern))
+
+        fitting = (
+            name
+            for name, pattern in self.saved.steps.items()
+            if (pattern.model, pattern.form) == (call.model, call.form)
+            and (pattern.path == call.path or len(_words(pattern)) >= TELLING)
+            and values_in(pattern.system, call.system, inputs) is not None
+            and values_in(pattern.user, call.user, inputs) is not None
+        )
+        return max(fitting, key=rank, default=None)
+
+    def former_step(self, call: ModelCall, found: Iterable[str]) -> str | None:
+        """The step that a call which fits none seems to have been, of those that were not `found` in this run."""
+        words = words_of(f"{call.system} {call.user}")[:2000]
+
+        def likeness(name: str) -> float:
+            pattern = self.saved.steps[name]
+            fixed = _words(pattern)
+            kept = sum(block.size for block in SequenceMatcher(None, fixed, words).get_matching_blocks())
+            same_place = pattern.path == call.path and (
+                self.edited or pattern.lines == tuple(s.line for s in call.sites)
+            )
+            return kept / max(len(fixed), TELLING) + same_place
+
+        best = max(sorted(self.saved.steps.keys() - set(found)), key=likeness, default=None)
+        return best if best and likeness(best) > ALIKE else None
+
+
+def function_in(module: ModuleType, name: str) -> Callable[..., Any]:
+    """A LangChain chain or a graph stands for its `invoke`."""
+    if not callable(function := getattr(found := getattr(module, name, None), "invoke", found)):
+        file = Path(module.__file__ or "").name
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        raise InputError(f"{file} has no function {name!r}. {suggest(name, own) if own else 'Define it.'}")
+    return function
+
+
+def _whole(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that yields its reply in pieces makes no call until they are read, so here they are joined."""
+
+    def joined(*arguments: Any, **keywords: Any) -> str:
+        return "".join(map(str, function(*arguments, **keywords)))
+
+    async def awaited(*arguments: Any, **keywords: Any) -> str:
+        return "".join([str(piece) async for piece in function(*arguments, **keywords)])
+
+    if inspect.isgeneratorfunction(function):
+        return wraps(function)(joined)
+    return wraps(function)(awaited) if inspect.isasyncgenfunction(function) else function
+
+
+def _words(pattern: CallPattern) -> list[str]:
+    return words_of(f"{pattern.system} {pattern.user}")

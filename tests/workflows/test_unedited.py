@@ -1,0 +1,215 @@
+"""Optimising programs that call the OpenAI SDK or LangChain themselves."""
+
+import asyncio
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from forethought import InputError, Reasoner, deploy, optimize
+from forethought.workflows.unedited.templates import filled, learned, masked, values_in
+from tests.support import ROOT
+from tests.workflows import apps
+
+pytestmark = pytest.mark.usefixtures("no_picture")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    server = apps.serve()
+    yield server
+    server.close()
+
+
+def search(server, body, **options):
+    apps.write(server, body)
+    return optimize("app.py:answer", **{"data": "data.csv", "trials": 1, "limit": 4} | options)
+
+
+def names(result):
+    return [step["name"] for step in result.summary["steps_found"]]
+
+
+def test_a_program_is_tuned_resumed_and_deployed_without_an_edit(server, caplog):
+    result = search(server, apps.TWO_STEPS, trials=2, reflect="large")
+    best = result.frontier[0]
+    assert "many times" in caplog.records[0].message
+    assert (names(result), best["changes"]) == (["restate", "total"], "total: rewritten instruction")
+    assert sum(step["share"] for step in result.summary["steps_found"]) == pytest.approx(1)
+    assert best["validation"]["quality"] == 1 > result.original["validation"]["quality"]
+    assert len({json.dumps(body) for body in server.bodies}) == len(server.bodies)
+    assert {headers["authorization"] for headers in server.headers} == {"Bearer the-programs-own"}
+    assert not [path for path in Path().rglob("*.*") if path.name != "app.py" and b"programs-own" in path.read_bytes()]
+    again = search(server, apps.TWO_STEPS, trials=2, reflect="large")
+    assert (again.frontier, again.summary["this_command"]["tokens"] < 30) == (result.frontier, True)
+
+    assert deploy(best["path"])("What is 200 + 1?") == 201
+    sent = server.bodies[-1]
+    assert sent["messages"][0]["content"] == 'Add with care, and carry.\n\nReply as {"total": N}.'
+    assert sent["response_format"] == {"type": "json_object"}
+    with Reasoner(strategy=best["path"]) as reasoner:
+        assert reasoner.solve("What is 300 + 1?").value == "301"
+
+    apps.write(server, apps.TWO_STEPS.replace("Add the numbers", "Add these numbers"))
+    with pytest.raises(InputError, match=r"Step 'total' no longer matches.*--trust-workflow"):
+        deploy(best["path"])
+    assert deploy(best["path"], trust_workflow=True)("What is 200 + 1?") == 0
+    assert "Step 'total' no longer matches what the program sends at app.py, line 9" in caplog.text
+    assert "'restate' no longer" not in caplog.text
+
+
+CHAT = 'model="large", messages=[{"role": "user", "content": "Add: " + question}]'
+CHAIN = """
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
+llm = ChatOpenAI(model="large", base_url=URL, api_key="k", temperature=0)
+first = ChatPromptTemplate.from_messages([("system", "Restate it."), ("human", "{q}")]) | llm | StrOutputParser()
+second = ChatPromptTemplate.from_template("Add up: {q}") | llm
+"""
+FORMS = {
+    "streamed": (
+        f"""
+def answer(question):
+    for chunk in client.chat.completions.create({CHAT}, stream=True):
+        yield chunk.choices[0].delta.content or ""
+""",
+        ["answer"],
+    ),
+    "async, with a blocking call and a shared lock": (
+        f"""
+lock = asyncio.Semaphore(1)
+async def answer(question):
+    hint = ask("Restate it.", question)
+    async with lock:
+        added = await waiting.chat.completions.create({CHAT})
+    return added.choices[0].message.content
+""",
+        ["ask", "added"],
+    ),
+    "responses, chained and streamed": (
+        """
+async def answer(question):
+    draft = await waiting.responses.create(model="large", instructions="Restate it.", input=question)
+    await waiting.responses.create(model="large", input="Once more.", previous_response_id=draft.id)
+    async with waiting.responses.stream(model="large", input="Add: " + question) as stream:
+        return (await stream.get_final_response()).output_text
+""",
+        ["draft", "once_more", "add"],
+    ),
+    "threads, a loop and a branch": (
+        """
+pool = ThreadPoolExecutor(2)
+def answer(question):
+    views = [*pool.map(lambda system: ask(system, question), ["Restate briefly.", "Restate slowly."])]
+    for attempt in range(2):
+        added = ask("Add.", f"Attempt {attempt}: {question}")
+    if question[10] in "02468":
+        checked = ask("Check.", question)
+    return added.content
+""",
+        ["restate_briefly", "restate_slowly", "added", "checked"],
+    ),
+    "two prompts in one async chain": (
+        CHAIN
+        + """
+async def answer(question):
+    return await ({"restated": first, "q": lambda given: given["q"]} | second).ainvoke({"q": question})
+""",
+        ["restate_it", "add_up"],
+    ),
+    "a graph": (
+        CHAIN
+        + """
+from langgraph.graph import START, StateGraph
+graph = StateGraph(dict)
+graph.add_node("plan", lambda state: state | {"plan": first.invoke(state)})
+graph.add_node("solve", lambda state: {"answer": second.invoke(state)})
+graph = graph.add_edge(START, "plan").add_edge("plan", "solve").compile()
+def answer(question):
+    return graph.invoke({"q": question})
+""",
+        ["plan", "solve"],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_steps_are_found_and_named_however_the_model_is_called(server, form):
+    body, steps = FORMS[form]
+    result = search(server, body)
+    assert sorted(names(result)) == sorted(steps)
+    assert 0 < result.original["validation"]["quality"] < 1
+    assert result.original["validation"]["failed"] == 0
+    with Reasoner(strategy=result.frontier[0]["path"]) as reasoner:
+        answer = reasoner.solve("What is 998 + 1?")
+    assert {call["step"] for call in answer.trace["steps"]} == set(steps)
+
+
+def test_an_async_program_is_deployed_as_an_async_function_that_raises_its_own_errors(server):
+    body = "async def answer(question):\n    ask('Add.', question)\n    return 1 / int(question[8])"
+    tuned = deploy(search(server, body).frontier[0]["path"])
+    assert asyncio.run(tuned("What is 2 + 1?")) == 0.5
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(tuned("What is 0 + 1?"))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("def answer(question):\n    return 1", "made no call"),
+        ("def answr(question):\n    return 1", "Did you mean 'answr'"),
+        ("def answer(question):\n    return {}[question]", "app.py, line 12: KeyError"),
+        ("def answer(question):\n    return ask('Add.', question).nothing", "every example.*line 12: AttributeError"),
+        ("def answer(question):\n    time.sleep(5)", "still running at app.py, line 12"),
+        ("async def answer(question):\n    await asyncio.sleep(5)", "still running at app.py, line 12"),
+        (
+            "def answer(question):\n    client.post('/messages', cast_to=object, body={'messages': []})",
+            "cannot see: 127.0.0.1:.*/v1/messages",
+        ),
+    ],
+)
+def test_a_program_that_cannot_be_optimised_is_told_why(server, body, message, monkeypatch):
+    if "sleep" in body:
+        monkeypatch.setattr("forethought.workflows.execution.PATIENCE", 0.2)
+    server.before = lambda body: b"{}" if not body["messages"] else None
+    with pytest.raises(InputError, match=message):
+        search(server, body)
+
+
+def test_a_cap_holds_in_the_first_pass(server):
+    assert search(server, apps.TWO_STEPS, max_total_tokens=150).status == "capped"
+    assert server.billed() <= 150
+
+
+WORDS = st.lists(st.sampled_from(["cat", "sat", "12", " ", "\n", ".", "Draft:"]), max_size=8).map("".join)
+
+
+@given(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=5))
+def test_every_prompt_fits_the_template_that_was_learned_from_it(cases):
+    prompts = [(f"Check {question} now.\nDraft: {draft}", {"question": question}) for question, draft in cases]
+    template = learned([masked(text, inputs, [], "") for text, inputs in prompts])
+    for text, inputs in prompts:
+        assert filled(template, values_in(template, text, inputs)) == text
+    assert values_in(template, "Grade" + prompts[0][0], prompts[0][1]) is None
+
+
+def test_the_math_example_runs_with_its_loader_and_a_judge(server, monkeypatch):
+    def marking(body, index):
+        found = re.findall(r"final answer: (\d+)", body["messages"][-1]["content"])
+        return [json.dumps({"score": 10 * (found[0] == found[1])})] if found else apps.reply(body, index)
+
+    server.script = marking
+    rows = [{"problem": f"What is {n} + 1?", "solution": f"So it is $\\boxed{{{n + 1}}}$."} for n in range(100, 133)]
+    Path("data._json").write_text(json.dumps(rows))
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    example = ROOT / "examples" / "math_langchain.py"
+    result = optimize(f"{example}:solve", data=f"{example}:load", judge="marker", trials=1)
+    assert names(result) == ["equations", "solution"]
+    assert set(result.summary["judge_test"].values()) == {1}
+    assert 0 < result.original["validation"]["quality"] < 10
