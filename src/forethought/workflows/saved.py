@@ -19,7 +19,7 @@ from forethought.settings.consent import digest, require, to_reach, to_run
 from forethought.settings.documents import read_bytes, read_yaml
 from forethought.settings.groups import is_code, is_path
 from forethought.settings.values import PRICES
-from forethought.usercode import imports_of
+from forethought.usercode.loading import imports_of
 
 FORMAT, VERSION = "forethought-workflow", 2
 
