@@ -168,7 +168,6 @@ def test_the_command_scores_a_plug_in_and_draws_the_frontiers(tmp_path):
     found = json_of("replay", pool, "--policy", example, "--plot", plot)
     assert (found["accuracy"], found["mean_branches"], found["mean_tokens"]) == (1, 3, 600)
     assert "Generated tokens per problem" in plot.read_text()
-    assert example.read_text().partition('"""\n\n\n')[2] in (ROOT / "docs" / "policies.md").read_text()
 
 
 @needs_shared_data

@@ -13,7 +13,7 @@ from forethought.policies.catalogue import VoteOptions
 from forethought.policies.dials import families
 from forethought.policies.features import load_signals
 from forethought.policies.fitted import Fitted
-from forethought.policies.scored import SCORED
+from forethought.policies.scored import SCORED, Scored
 from forethought.replays.pools import Pool, worst_status
 from forethought.replays.replay import Case, Replayed, interval, prepare, replay, summarise
 from forethought.settings import Settings
@@ -37,7 +37,7 @@ class Comparison:
         if spec := settings[SignalOptions].allocator:
             self._allocator = load_allocator(spec)
         self._pools, self._settings, self._shuffles = pools, settings, shuffles
-        self._scored = all(pool.scored for pool in pools)
+        self._scored = all(pool.verifier_id for pool in pools)  # a run with a verifier replays as it ran
         self._kinds = _kinds(pools, settings[VoteOptions].draw, vote_policy(settings, self._allocator))
         given = [(each[VoteOptions].policy, self._policy(each)) for each in variants]
         self._given = {spec or policy.name: policy for spec, policy in given}
@@ -134,7 +134,8 @@ class Comparison:
                 others = [point for point in self._turned(self._settings, first, family) if point["dial"] != value]
                 points = sorted([given | {"chosen": True}, *others], key=lambda point: point["mean_branches"])
             curves[self._labels[family]] = points
-        for name in USUAL if len(self._families) == 1 else ():
+        usual = [*USUAL, *([Scored.name] if all(pool.scored for pool in self._pools) else [])]
+        for name in usual if len(self._families) == 1 else ():
             if name not in self._families:
                 curves[name] = self._turned(Settings(max_branches=most), name, name)
         counts = sorted({min(count, most) for count in (1, 3, *(2**power for power in range(2, 13)))})
