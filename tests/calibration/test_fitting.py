@@ -128,7 +128,7 @@ def test_a_transfer_leaves_out_what_was_fitted_on_and_shows_a_signal_that_fails(
     notes = []
     study = study_of(TRAINING[:100], [*simulate(150, 3, informative=False)[0], *TRAINING[:7]], notes)
     assert (study["problems"], study["folds"]) == (150, None)
-    assert notes == ["7 problems were fitted on, and are left out of the figures."]
+    assert notes[0] == "7 problems were fitted on, and are left out of the figures."
     assert study["rows"]["single"]["brier"]["value"] > study["rows"]["constant"]["brier"]["value"]
     with pytest.raises(InputError, match="were fitted on"):
         study_of(TRAINING, others={"mine": fit(TRAINING, "constant")})

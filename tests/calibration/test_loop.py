@@ -231,7 +231,10 @@ def test_a_plugged_in_signal_is_fitted_on_and_then_required(train):
 def test_a_plugged_in_allocator_runs_live():
     with Reasoner(Halting(), allocator="mine.py", allocate_only=True) as reasoner:
         assert [reasoner.solve(f"What is twice {n}?").num_branches for n in (2, 3)] == [1, 5]
-    with Reasoner(Halting(), allocator="mine.py:broken") as reasoner, pytest.raises(InputError, match="gave 'many'"):
+    with (
+        Reasoner(Halting(), allocator="mine.py:broken") as reasoner,
+        pytest.raises(InputError, match="returned 'many'"),
+    ):
         reasoner.solve("What is twice 2?")
 
 
@@ -274,7 +277,7 @@ def test_bad_input_is_named(train):
         (["train", "--method", "tree"], "Did you mean 'trees'"),
         (["train", "--feature", "entropy_nxt"], "Did you mean 'entropy_next'"),
         (["train", "--risk", "nan"], "risk cannot be"),
-        (["train", "--signal", "mine.py:broken"], "should return a number"),
+        (["train", "--signal", "mine.py:broken"], "should return a finite number"),
         (["train", "--table", "join.xlsx"], "cannot hold a table"),
     ):
         with pytest.raises(InputError, match=re.escape(message)):

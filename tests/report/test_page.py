@@ -154,3 +154,17 @@ def test_figures_load_and_a_phone_needs_no_sideways_scrolling(page):
     widths = page.locator("figure img").evaluate_all("(images) => images.map((image) => image.naturalWidth)")
     assert widths and all(widths)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_after_going_back_the_tables_are_those_that_the_controls_name(browser, report):
+    page = browser.new_page(offline=True)
+    page.goto(report.as_uri())
+    page.select_option("#run", index=1)
+    page.locator(".differences select").first.select_option(index=1)
+    listed = page.locator("#count").get_by_text("1–2 of 2")
+    expect(listed).to_be_visible()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator(".differences").first.locator("tbody").nth(1)).to_be_visible()
+    expect(listed).to_be_visible()
+    page.close()

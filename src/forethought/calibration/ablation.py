@@ -9,7 +9,7 @@ import numpy as np
 from forethought.calibration import statistics
 from forethought.calibration.examples import Examples, Floats, Integers, Mask
 from forethought.calibration.fitting import LINEAR_PENALTY, Recipe, fit_examples
-from forethought.calibration.learners import logistic
+from forethought.calibration.learners import ridge
 from forethought.calibration.statistics import Data, auroc, brier, mean, reliability, sums
 from forethought.policies.allocation import Heuristic
 from forethought.policies.ballots import Allocator, Prior
@@ -90,8 +90,7 @@ def feature_rows(examples: Examples, splits: Sequence[Fold], recipe: Recipe) -> 
     def ranking(*used: str) -> statistics.Statistic:
         scores = np.zeros(len(examples))
         for training, rows in splits:
-            if weights := logistic(training.columns(used), used, training.rates, LINEAR_PENALTY).weights:
-                scores[rows] = examples.columns(used)[rows] @ [weights[name] for name in used]
+            scores[rows] = examples.columns(used)[rows] @ ridge(training.columns(used), training.rates, LINEAR_PENALTY)
         return auroc(scores, examples.rates, folds)
 
     def added(name: str, rest: Sequence[str]) -> Data:

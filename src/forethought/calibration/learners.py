@@ -34,6 +34,14 @@ def logistic(columns: Floats, names: Sequence[str], rates: Floats, penalty: floa
     return Logistic(bias=model.intercept_[0] - weights @ scaler.mean_, weights=dict(zip(names, weights, strict=True)))
 
 
+def ridge(columns: Floats, rates: Floats, penalty: float) -> Floats:
+    """The first Newton step of `logistic`, up to a factor. It is enough to rank by, where there are hundreds of fits."""
+    scale = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1)
+    rows = (columns - columns.mean(axis=0)) / scale
+    slopes = np.linalg.solve(rows.T @ rows + 4 * penalty * np.eye(len(scale)), rows.T @ (rates - rates.mean()))
+    return np.array(slopes / scale)
+
+
 def shares(columns: Floats, right: Floats, owners: Integers) -> Floats:
     """Coefficients such that, weighing each row by exp(row · them), most of each owner's weight is on its right rows.
 
@@ -65,10 +73,10 @@ def probe(hidden: Floats, rates: Floats) -> Logistic:
     """
     scaler = StandardScaler().fit(hidden)
     states, target = scaler.transform(hidden), rates - rates.mean()
-    ridge = RidgeCV(hidden.shape[1] * np.logspace(-3, 3, 13)).fit(states, target)
-    held_out = cross_val_predict(Ridge(ridge.alpha_, fit_intercept=False), states, target, cv=_folds(rates))
+    found = RidgeCV(hidden.shape[1] * np.logspace(-3, 3, 13)).fit(states, target)
+    held_out = cross_val_predict(Ridge(found.alpha_, fit_intercept=False), states, target, cv=_folds(rates))
     bias, slope = _curve(held_out, rates)
-    weights = slope * ridge.coef_ / scaler.scale_
+    weights = slope * found.coef_ / scaler.scale_
     return Logistic(bias=bias - weights @ scaler.mean_, hidden=tuple(weights) if slope else ())
 
 

@@ -146,7 +146,9 @@ def _run(lab: Lab, experiments: Sequence[Experiment]) -> list[Data]:
     # The widest first round goes first: it pays for each prompt once, and the others find their samples stored.
     widest_first = sorted(experiments, key=lambda experiment: -experiment.strategy.first_round)
     outcomes = {experiment.key: lab.run(experiment) for experiment in widest_first}
-    names = names_of_runs([outcome.run for outcome in outcomes.values()])
+    names: dict[str, str] = {}
+    for seed in {experiment.seed for experiment in experiments}:  # which has a column of its own
+        names |= names_of_runs([outcomes[each.key].run for each in experiments if each.seed == seed])
     baselines: dict[tuple[str, str, int], str] = {}
     overviews = []
     for experiment in experiments:

@@ -50,7 +50,7 @@ class Policy(ABC):
     @property
     def first_round(self) -> int:
         """As far as is known without a question's signals."""
-        step = self.step(Poll(Prior(), {}))
+        step = self.step(Poll(Prior(), {}, most=self.most))
         return step.count if isinstance(step, More) else 1
 
     @abstractmethod

@@ -92,7 +92,7 @@ def _study(task: str, members: list[Measured]) -> Study:
 def _name(run: StoredRun, strategy: str, others: Sequence[StoredRun]) -> str:
     """A label that several runs share, as those of a sweep do, is followed by what tells them apart."""
     rivals = [other for other in others if other.label == run.label] if run.label else others
-    cut_short = [f"only {run.done:,} of {run.planned:,} problems"] if run.done < run.planned else []
+    cut_short = [f"only {run.done:,} of {run.planned:,} problems"] if run.status != "finished" else []
     if run.label and len(rivals) == 1:
         return ", ".join([run.label, *cut_short])
     policy = str(run.settings.get("policy") or "")
@@ -127,7 +127,7 @@ def _traits(run: StoredRun) -> dict[str, Any]:
         **settings,
         "model": run.model,
         "problems": run.planned,
-        "complete": run.done == run.planned,
+        "complete": run.status == "finished",
     }
 
 

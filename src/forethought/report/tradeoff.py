@@ -97,7 +97,8 @@ def _curve(axes: Axes, points: Sequence[Point], cost: str, look: Look) -> Any:
 
 def _name_points(axes: Axes, curves: Curves, cost: str, looks: Mapping[str, Look]) -> None:
     """Write each point's setting beside it, wherever that hides no other point or setting."""
-    points = [(name, point) for name, each in curves.items() for point in each]
+    # Settings of one policy that come to the same get one mention.
+    points = [*{(n, p[cost], p["accuracy"]): (n, p) for n, each in curves.items() for p in each}.values()]
     spots = [axes.transData.transform((point[cost], point["accuracy"])) for _, point in points]
     taken = [Bbox([spot, spot]).padded(3) for spot in spots]
     for name, point in sorted(points, key=lambda each: not each[1].get("chosen")):
@@ -112,6 +113,7 @@ def _name_points(axes: Axes, curves: Curves, cost: str, looks: Mapping[str, Look
                 size=6.5,
                 color=looks[name]["color"],
                 in_layout=False,
+                bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.3},
             )
             if not (box := text.get_window_extent()).count_overlaps(taken):
                 taken.append(box)
