@@ -47,7 +47,7 @@ def as_sheet(table):
     if not headings or sum(map(len, body)) > MOST_CELLS:
         return None
     dated = [row for row in headings if re.search(r"(19|20)\d\d", " ".join(row))]
-    sheet = [["item", *(dated or headings)[-1]], *body]
+    sheet = [["", *(dated or headings)[-1]], *body]
     return sheet if attach(Question(""), sheet).attachments[0].layout.labelled else None
 
 

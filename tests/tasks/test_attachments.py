@@ -109,6 +109,15 @@ def test_a_long_table_costs_no_more_tokens_and_is_read_to_its_end(tmp_path):
     assert short == long and "| region | units |" in short
 
 
+@pytest.mark.usefixtures("_confined")
+def test_a_statements_rows_go_by_their_labels():
+    unnamed, named = (table([[corner, "2019", "2018"], ["Cash", 1, 2], ["Total", 4, 5]]) for corner in ("", "line"))
+    assert table(pd.DataFrame({2019: [1, 4], 2018: [2, 5]}, ["Cash", "Total"])) == unnamed
+    assert run_program("ans = sales.loc['Cash'].mean()", attachments=[unnamed], timeout=30).value == 1.5
+    code = "ans = sales.loc['Total', '2019'] + sales[sales.line == 'Cash']['2018']"
+    assert run_program(code, attachments=[named], timeout=30).text == "6"
+
+
 def test_a_chain_sees_a_small_table_and_does_not_guess_at_a_long_one(tmp_path):
     model = ScriptedModel(lambda request: "The answer is 7.")
     with Reasoner(model) as reasoner:
@@ -143,7 +152,7 @@ def test_a_file_of_problems_reaches_nothing_outside_its_folder(tmp_path):
 def test_a_row_may_hold_its_table_and_a_remark_is_no_table(tmp_path):
     row = {"question": "What?", "answer": 1, "table": [["", "2019"], ["Cash", "(5)"]]}
     (problem,) = load_task(saved(tmp_path / "p.jsonl", json.dumps(row))).problems
-    assert problem.question.with_options == "Table `table`:\n| item | 2019 |\n| Cash | -5 |\n\nWhat?"
+    assert problem.question.with_options == "Table `table`:\n|  | 2019 |\n| Cash | -5 |\n\nWhat?"
     (problem,) = load_task(saved(tmp_path / "p.csv", "question,table,answer\nWhat?,orders,1\n")).problems
     assert not problem.question.attachments
 

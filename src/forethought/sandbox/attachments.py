@@ -15,6 +15,7 @@ class Layout:
 
     types: tuple[ColumnType, ...]
     labelled: bool  # its first column also names its rows
+    unnamed: bool = False  # that column has no heading, and so is only the index, and a row is only numbers
 
 
 @dataclass(frozen=True)
@@ -57,4 +58,4 @@ def _load(path: str, layout: Layout) -> Any:
     for name, kind in zip(table, layout.types, strict=True):
         if kind == "date":
             table[name] = pd.to_datetime(table[name], format="ISO8601")
-    return table.set_index(table.columns[0], drop=False).rename_axis(None) if layout.labelled else table
+    return table.set_index(table.columns[0], drop=layout.unnamed).rename_axis(None) if layout.labelled else table

@@ -164,12 +164,14 @@ def _as_attachment(name: str, columns: list[Column]) -> Attachment:
     rows = list(zip(*(column.cells for column in columns), strict=True))
     whole = len(rows) <= WHOLE_ROWS and sum(len(cell) for row in rows for cell in row) <= WHOLE_CHARACTERS
     labelled = whole and is_statement(columns)
+    if not (labelled or columns[0].name):
+        columns = [replace(columns[0], name="label"), *columns[1:]]
     file = io.StringIO()
     csv.writer(file).writerows([[column.name for column in columns], *rows])
     content = file.getvalue().encode(errors="replace")
     if len(content) > MAX_BYTES:
         raise InputError(f"The table {name} has more than the limit of {MAX_BYTES // MIB} MiB. Give a part.")
-    layout = Layout(tuple(column.type for column in columns), labelled)
+    layout = Layout(tuple(column.type for column in columns), labelled, unnamed=not columns[0].name)
     return Attachment(name, content, _view(name, columns, whole, labelled), whole, layout)
 
 

@@ -14,7 +14,6 @@ from forethought.tasks.cells import Column, is_statement, read_columns
 from forethought.tasks.tables import UNCOMPUTED, as_cell, visible_sheets
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl")
-CORNER = "item"  # the name of a first column that has none, as in most financial statements
 WHOLE_ROWS = 30  # a longer table is never shown whole
 
 _TOTAL = re.compile(r"(?i)(?:(?:grand )?totals?|sum):?")
@@ -70,7 +69,8 @@ def _of_frame(frame: Any) -> list[Column]:
     import pandas as pd
 
     counts_rows = frame.index.names == [None] and frame.index.dtype.kind in "iu"
-    frame = pd.DataFrame(frame).reset_index(drop=counts_rows, allow_duplicates=True)
+    frame = pd.DataFrame(frame).rename_axis([name or "" for name in frame.index.names])
+    frame = frame.reset_index(drop=counts_rows, allow_duplicates=True)
     columns, texts = {}, set()
     for name, (_, cells) in zip(_distinct([str(name) for name in frame]), frame.items(), strict=True):
         if isinstance(cells.dtype, pd.DatetimeTZDtype):
@@ -118,10 +118,10 @@ def _below_header(grid: Grid, separator: str = ",") -> list[Column]:
             f"the column that holds {stray[:40]!r} has no name. Name every column in one row, "
             "and put double quotes round a cell that holds the separator."
         )
-    names = _distinct([" ".join(name.split()) or CORNER for name, _ in cells])
+    names = _distinct([" ".join(name.split()) for name, _ in cells])
     columns = dict(zip(names, (each for _, each in cells), strict=True))
     if not cells[0][0] and cells[0][1] == [*map(str, range(len(body)))]:
-        del columns[CORNER]  # the row numbers that a data frame saves
+        del columns[""]  # the row numbers that a data frame saves
     if len(body) > 1 and _TOTAL.fullmatch(body[-1][0]):
         # Among records, a last row of totals would be counted twice. In a statement, it is a line like any other.
         records = read_columns({name: each[:-1] for name, each in columns.items()}, separator)

@@ -1,6 +1,6 @@
 - question: |-
     Table `table`:
-    | item | 2022 | 2021 |
+    |  | 2022 | 2021 |
     | Road haulage | 540 | 480 |
     | Rail | 215 | 230 |
     | Total revenue | 755 | 710 |
@@ -19,7 +19,7 @@
 
 - question: |-
     Table `table`:
-    | item | FY 2020 | FY 2019 | FY 2018 |
+    |  | FY 2020 | FY 2019 | FY 2018 |
     | Research, net | 126 | 114 | 99 |
     | Marketing | 205 | 187 | 192 |
 
@@ -36,7 +36,7 @@
 
 - question: |-
     Table `table`:
-    | item | Leases | Loans |
+    |  | Leases | Loans |
     | Within one year | 48 | 30 |
     | Thereafter | 112 | 95 |
     | Total | 160 | 125 |
@@ -55,7 +55,7 @@
 
 - question: |-
     Table `table`:
-    | item | June 30, 2013 | June 30, 2014 |
+    |  | June 30, 2013 | June 30, 2014 |
     | Cash and deposits | 355 | 312 |
     | Other assets (1) | 9.5 | 14 |
 
