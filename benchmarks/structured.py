@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/structured.py DATA/benchmarks [--output benchmarks/results/structured.json]
 
-Only the vote draws samples; the other two reuse them. Run it again to continue. Nothing is tuned: every setting is the
-default. It prints the table of docs/structured.md.
+Only the vote draws samples; the other two reuse them. Run it again to continue. Nothing is tuned. It prints a table in the
+form of those in docs/structured.md. With SmolLM2 it computes about 67,000 tokens, of which half are prompts.
 """
 
 import argparse
@@ -20,12 +20,6 @@ from structured_replay import on_surest
 from forethought import evaluate
 from forethought.report.statistics import tango, wilson
 
-BRANCHES = 5
-METHODS = {
-    f"Vote of {BRANCHES}": {"strategy": "vote", "branches": BRANCHES},
-    "`adaptive`": {"strategy": "adaptive", "max_branches": BRANCHES},
-    "One sample": {"strategy": "cot"},
-}
 SLOTS = ("date", "time", "people", "first_name", "last_name")
 BOOKING = (
     "You take bookings for a restaurant. Copy the details that the customer gives, in the customer's own words. "
@@ -113,7 +107,17 @@ def bfcl(data, folder):
     return saved(folder / "bfcl.jsonl", chosen(rows, 100)), {"grader": is_allowed, "max_tokens": 96}
 
 
-TASKS = {"Banking77": banking77, "Restaurants-8k": restaurant8k, "BFCL": bfcl}
+# With the size of its vote. A call is five times as long as a label, so BFCL's is smaller.
+TASKS = {"Banking77": (banking77, 5), "Restaurants-8k": (restaurant8k, 5), "BFCL": (bfcl, 3)}
+
+
+def methods(branches):
+    """The vote comes first, since it draws every sample of a question from one reading of its prompt."""
+    return {
+        f"Vote of {branches}": {"strategy": "vote", "branches": branches},
+        f"`adaptive`, at most {branches}": {"strategy": "adaptive", "max_branches": branches},
+        "One sample": {"strategy": "cot"},
+    }
 
 
 def item(row):
@@ -130,10 +134,10 @@ def item(row):
 def table(results):
     yield "| Task | Method | Accuracy | Against one sample | Generated tokens | On the surest 80% | Valid replies |"
     yield "|---|---|---|---|---|---|---|"
-    for task, methods in results.items():
-        single = [each[0] for each in methods["One sample"]]
-        for method in ("One sample", *list(METHODS)[:2]):
-            right, agreement, logprob, tokens, replies, valid = zip(*methods[method], strict=True)
+    for task, found in results.items():
+        single = [each[0] for each in found["One sample"]]
+        for method in ("One sample", *list(found)[:2]):
+            right, agreement, logprob, tokens, replies, valid = zip(*found[method], strict=True)
             count, gains = len(right), [a - b for a, b in zip(right, single, strict=True)]
             (low, high), (less, more) = wilson(sum(right), count), tango(gains.count(1), gains.count(-1), count)
             cells = (
@@ -162,8 +166,9 @@ def main():
     results = json.loads(output.read_text())["items"] if output and output.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
         for task in tasks:
-            file, settings = TASKS[task](data, Path(folder))
-            runs = {name: evaluate(file, **method, **settings, **common) for name, method in METHODS.items()}
+            make, branches = TASKS[task]
+            file, settings = make(data, Path(folder))
+            runs = {name: evaluate(file, **method, **settings, **common) for name, method in methods(branches).items()}
             results[task] = {name: [*map(item, run.results())] for name, run in runs.items()}
             print(
                 task, "newly generated:", {name: run.spent.generated_tokens for name, run in runs.items()}, flush=True

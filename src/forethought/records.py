@@ -192,7 +192,7 @@ class Answer(Generic[Parsed]):
     def diversity(self) -> dict[str, float]:
         """How much the branches differ: in their answers (entropy in nats), and in their wording (0 to 1)."""
         votes = sum(self.distribution.values())
-        pairs = [_word_pairs(branch.text) for branch in self.branches]
+        pairs = [_word_pairs(branch.reply) for branch in self.branches]
         # Neighbours in launch order are independent draws, so they estimate the mean over all pairs in linear time.
         distances = [1 - len(a & b) / len(a | b) for a, b in pairwise(pairs) if a | b]
         return {

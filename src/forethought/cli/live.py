@@ -125,9 +125,10 @@ def print_answer(answer: Answer) -> None:
         out.print()
     usage, diversity = answer.usage, answer.diversity
     allocated = f" (the signals asked for {answer.allocated})" if answer.allocated else ""
+    fields = answer.field_agreement if answer.num_branches > 1 else {}
     facts = {
         "Agreement": answer.agreement,
-        "Fields": ", ".join(f"{_one_line(name)} {part:.0%}" for name, part in answer.field_agreement.items()),
+        "Fields": ", ".join(f"{_one_line(name)} {part:.0%}" for name, part in fields.items()),
         "Probability": "" if answer.probability is None else f"{answer.probability:.0%} that the answer is right",
         "Verifier": _verifier(answer),
         "Rung": "".join(

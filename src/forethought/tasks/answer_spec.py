@@ -163,6 +163,8 @@ def _json(given: Any, what: str) -> Any:
 def _labels(given: Any) -> Any:
     if isinstance(given, str) and ("," in given or not given.strip()) and not given.lstrip().startswith("["):
         return given.split(",") if given.strip() else []
+    if isinstance(given, str) and given.isalnum() and not Path(given[:200]).exists():
+        raise InputError(f"--labels is {given!r:.80}, which is no file. Give the labels with commas between them.")
     if isinstance(given, str | os.PathLike) and not str(given).lower().endswith((".json", "]")):
         return [line for line in _text(given, "labels").splitlines() if line.strip()]
     labels = _json(given, "labels")
