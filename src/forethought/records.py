@@ -288,7 +288,8 @@ class Answers(list[Answer[Parsed]]):
 
 
 def _row(answer: Answer, question: object) -> dict[str, Any]:
-    parsed, usage = answer.parsed, answer.usage
+    parsed: Any = answer.parsed
+    usage = answer.usage
     values = dict(parsed) if isinstance(parsed, dict) or hasattr(type(parsed), "model_fields") else {}
     return {
         "question": question,

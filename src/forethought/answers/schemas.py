@@ -48,7 +48,7 @@ def _validator(text: str) -> Any:
         raise ValueError('it must be a JSON object, such as {"type": "object", "properties": {...}}.')
     parts = list(_parts(schema))
     try:
-        draft = validators.validator_for(schema, Draft202012Validator)
+        draft: Any = validators.validator_for(schema, Draft202012Validator)
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:
         raise ValueError(f"at {error.json_path}, {error.message[:200]}. Correct it.") from None

@@ -69,7 +69,7 @@ class AnswerSpec:
     def graded(self, kind: Kind) -> Kind:
         if not (self.tolerance or self._grader):
             return kind
-        return Graded(kind, self.tolerance or 0.0, self._grader and self._judge)
+        return Graded(kind, self.tolerance or 0.0, self._judge if self._grader else None)
 
     def try_on(self, gold: str) -> None:
         """Call the grader and the key once, so that a broken one is found before a token is spent."""
