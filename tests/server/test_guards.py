@@ -13,6 +13,7 @@ from forethought.server import Limits, bind, offered
 from forethought.server.refusals import Refusal
 from forethought.server.traces import Filter
 from forethought.settings import Settings, declared
+from forethought.wire import Invalid, read_responses
 from forethought.wire.chat import SETTINGS, Chat, read_chat
 from tests.server.conftest import Served, until
 from tests.support import ScriptedModel
@@ -210,3 +211,22 @@ def test_a_stream_with_nothing_to_say_is_kept_alive(serve, monkeypatch):
 def test_a_long_request_is_answered_like_any_other(serve):
     reply = serve(ScriptedModel(lambda request: "The answer is 42.")).ask("Some words. " * 5000 + "What is 6 times 7?")
     assert reply.forethought["answer"] == "42"
+
+
+PARTS = st.sampled_from(["type", "role", "content", "text", "name", "call_id", "output", "format", "tools", "mode"])
+WORDS = st.sampled_from(["function", "function_call", "function_call_output", "user", "input_image", "allowed_tools"])
+ITEMS = st.recursive(
+    st.none() | st.integers(0, 2) | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(PARTS, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(st.sampled_from(["input", "tools", "tool_choice", "text", "reasoning", "n", "top_logprobs", "messages"]), ITEMS)
+def test_any_value_in_a_request_for_a_response_is_read_or_refused_by_name(name, value):
+    try:
+        chat = read_responses(json.dumps({"input": "Hello", name: value}).encode())
+    except Invalid as error:
+        assert error.param
+    else:
+        assert chat.question.sent.messages

@@ -29,6 +29,13 @@ class _Part(Fields):
     def _bare_address(cls, image: object) -> object:
         return {"url": image} if isinstance(image, str) else image
 
+    @field_validator("type", mode="before")
+    @classmethod
+    def _text_or_image(cls, kind: object) -> object:
+        if kind in ("input_audio", "file", "input_file"):
+            raise ValueError("Audio and files are not supported. Send text or an image")
+        return kind
+
     @model_validator(mode="after")
     def _complete(self) -> "_Part":
         if getattr(self, self.type) is None or self.type not in self.model_fields_set:

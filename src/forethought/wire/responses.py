@@ -11,6 +11,12 @@ from forethought.wire.writer import Json
 
 _LOGPROBS = "message.output_text.logprobs"
 _UNSUPPORTED = ("background", "conversation", "prompt")  # each needs what only OpenAI's own servers keep
+_OWN_NAMES = {
+    "messages": "input",
+    "tools": "tools",
+    "response_format": "text.format",
+    "max_completion_tokens": "max_output_tokens",
+}
 _REPEATED = ("temperature", "top_p", "metadata", "top_logprobs", "user")
 
 
@@ -87,7 +93,12 @@ def read_responses(body: bytes, recall: Callable[[str], list[Json] | None] = lam
         "top_logprobs": fields.get("top_logprobs") if logprobs else None,
         "truncation": request.truncation if request.truncation == "auto" else None,  # for the note that it gets
     }
-    chat = validated(Chat, fields | translated)
+    try:
+        chat = validated(Chat, fields | translated)
+    except Invalid as error:
+        if not (name := _OWN_NAMES.get((error.param or "").partition(".")[0])):
+            raise
+        raise Invalid(f"{name} cannot be used. Read as a chat request, its {error}", name) from None
     chat._echo = request.model_dump(exclude={"input", "include", *fields.keys() - set(_REPEATED)}) | {
         "tools": [tool.model_dump() for tool in request.tools or ()],
         "tool_choice": request.tool_choice or "auto",
