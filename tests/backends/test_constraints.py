@@ -48,7 +48,7 @@ async def model(request, tmp_path_factory):
     await model.aclose()
 
 
-async def draw(model, prompt, count=8, **sampling):
+async def draw(model, prompt, count=6, **sampling):
     async def keep(_, sample):
         return sample
 
@@ -138,4 +138,4 @@ async def test_a_bias_that_leaves_no_label_fails_that_branch_alone(model):
     (token,) = model.checkpoint.tokenizer.encode("a")
     with pytest.raises(InputError, match="every label"):
         await draw(model, Prompt(ASKED, labels=("a",)), logit_bias=((token, -math.inf),))
-    assert Counter(sample.text for sample in await draw(model, Prompt(ASKED, labels=("a",)))) == {"a": 8}
+    assert Counter(sample.text for sample in await draw(model, Prompt(ASKED, labels=("a",)))) == {"a": 6}

@@ -23,7 +23,8 @@ from forethought.settings import ModelOptions
 # vLLM turns each log-probability into a Python object, for every request of the step, so all would be too many.
 TOP_SIGNALS = 512
 HIGHEST_TEMPERATURE = 2
-MOST_BIASED = 1024
+HIGHEST_PENALTY = 2
+MOST_BIASED = 1024  # it is also the most tokens that a request can be restricted to
 
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -72,6 +73,8 @@ class VllmModel(InProcessModel):
             raise InputError(
                 f"temperature cannot be {sampling.temperature} on vLLM. Use {HIGHEST_TEMPERATURE} or less."
             )
+        if sampling and max(abs(sampling.presence_penalty), abs(sampling.frequency_penalty)) > HIGHEST_PENALTY:
+            raise InputError(f"On vLLM, keep presence_penalty and frequency_penalty within {HIGHEST_PENALTY} of 0.")
         if sampling and len(self.checkpoint.bias(sampling)) > MOST_BIASED:
             raise InputError(f"vLLM can bias or ban {MOST_BIASED:,} tokens at most. Use the local backend.")
 
@@ -117,6 +120,8 @@ class VllmEngine:
             if isinstance(job, BranchJob):
                 job.take_forced(figures=2)
                 tokens += job.tokens
+                if isinstance(job.constraint, LabelConstraint) and len(job.constraint.allowed()) > MOST_BIASED:
+                    job.error = InputError(f"On vLLM, labels can begin in {MOST_BIASED:,} ways. Use the local backend.")
             if len(tokens) >= self._capacity and not job.done:
                 job.error = too_little_cache(self._capacity, len(prompt), branch=len(tokens) > len(prompt))
             if job.done or job.error:
