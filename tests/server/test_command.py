@@ -30,6 +30,11 @@ def test_it_serves_the_small_model_and_exits_cleanly():
             assert voting.result().forethought["num_branches"] == 2
             assert sum(bool(chunk.choices[0].delta.content) for chunk in chunks) > 1
             assert chunks[-1].choices[0].finish_reason == "length"
+            schema = {"type": "object", "properties": {"even": {"type": "boolean"}}, "additionalProperties": False}
+            form = {"type": "json_schema", "json_schema": {"name": "parity", "schema": schema | {"required": ["even"]}}}
+            assert [*json.loads(ask("Is 4 even?", "vote-2", response_format=form).choices[0].message.content)] == [
+                "even"
+            ]
             server.send_signal(signal.SIGTERM)
             assert server.wait(60) == 0
             assert "Traceback" not in server.stderr.read()

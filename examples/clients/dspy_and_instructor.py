@@ -1,7 +1,7 @@
 """DSPy and Instructor, each pointed at a running `forethought serve`. Give them an environment of their own:
 
     pip install dspy instructor
-    python examples/clients.py http://127.0.0.1:8000/v1
+    python examples/clients/dspy_and_instructor.py http://127.0.0.1:8000/v1
 
 The model must be able to follow DSPy's format and to call a tool.
 """
