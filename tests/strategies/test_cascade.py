@@ -127,12 +127,12 @@ def test_it_is_an_error_when_both_fail(serve):
         reasoner.solve("What is 3 + 4?")
 
 
-@pytest.mark.parametrize("cheap", ["tiny", "small.yaml"])
-def test_each_key_and_price_stays_with_its_own_server(serve, monkeypatch, cheap):
+@pytest.mark.parametrize(("cheap", "key"), [("tiny", "LARGE_KEY"), ("small.yaml", "LARGE_KEY"), ("small.yaml", None)])
+def test_each_key_and_price_stays_with_its_own_server(serve, monkeypatch, cheap, key):
     large, small = serve(), serve()
-    monkeypatch.setenv("LARGE_KEY", "secret-large")
+    monkeypatch.setenv(key or "OPENAI_API_KEY", "secret-large")
     entry = {"model": "small", "base_url": small.url, "input_price": 2, "output_price": 6}
-    main = {"model": "large", "base_url": large.url, "api_key_env": "LARGE_KEY", "input_price": 9, "output_price": 9}
+    main = {"model": "large", "base_url": large.url, "api_key_env": key, "input_price": 9, "output_price": 9}
     Path("small.yaml").write_text(json.dumps(entry))
     Path("all.yaml").write_text(json.dumps(main | {"strategy": "cascade", "cheap": cheap, "models": {"tiny": entry}}))
     with Reasoner(config="all.yaml", trust_workflow=True) as reasoner:

@@ -16,6 +16,7 @@ from forethought.answers import Kind
 from forethought.answers.texts import Whole
 from forethought.answers.votes import standing_for
 from forethought.errors import InputError
+from forethought.files import Location
 from forethought.loop import Loop
 from forethought.model import Prefill
 from forethought.policies.ballots import Ballot, ballot_of
@@ -90,7 +91,7 @@ def worst_status(pools: Iterable[Pool]) -> str | None:
 
 
 def read_pool(
-    source: str | Path, store: Path | None = None, exit_rule: ExitRule | None = None, *, spec: AnswerSpec | None = None
+    source: Location, store: Path | None = None, exit_rule: ExitRule | None = None, *, spec: AnswerSpec | None = None
 ) -> Pool:
     """A pool file, or a stored run by its id, its label or as "latest".
 

@@ -5,9 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from forethought.endpoints import is_loopback, public_url
 from forethought.errors import InputError, suggest
 from forethought.model import ModelInfo, Prompt, Sampling
 from forethought.policies.catalogue import VoteOptions
@@ -167,7 +169,16 @@ def cheap_settings(settings: Settings) -> Settings:
     cheap = settings.without({*ModelOptions.names(Trait.OPENS_MODEL), *PRICES}).changed(**own.given)
     used = honoured(cheap.changed(strategy="adaptive")) - {"exemplars"} | {"allocator", "signal"}
     refuse_unused(own, used, f"The cheap model of {path}")
-    return cheap.changed(**options.prices)
+    keyless = {"api_key_env": ""} if _would_share_key(cheap[ModelOptions], settings[ModelOptions]) else {}
+    return cheap.changed(**options.prices, **keyless)
+
+
+def _would_share_key(cheap: ModelOptions, main: ModelOptions) -> bool:
+    """A server on this machine is sent OPENAI_API_KEY unasked, and here that may be the main server's."""
+    if cheap.api_key_env or not cheap.base_url or main.runs_on != "http":
+        return False
+    own, other = (urlsplit(public_url(url)) for url in (cheap.base_url, main.base_url or "https://api.openai.com"))
+    return own.netloc != other.netloc and (is_loopback(own.hostname or "") or own.hostname == "0.0.0.0")
 
 
 def cheap_config(settings: Settings, cheap: Settings) -> dict[str, str]:

@@ -97,7 +97,7 @@ class CheckedRung(Rung):
         answer = await vote(sampler, question)
         if kind.votable([branch.stated for branch in answer.branches]):
             return RungOutcome(answer, SecondOpinion.is_sure(answer.stop_reason))
-        score = answer.winner and answer.winner.score  # replies in free words cannot agree, so a verifier decides
+        score = answer.winner.score if answer.winner else None  # free text cannot agree, so a verifier decides
         return RungOutcome(answer, score is not None and not doubts(score))
 
 
