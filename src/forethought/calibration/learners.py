@@ -35,7 +35,7 @@ def logistic(columns: Floats, names: Sequence[str], rates: Floats, penalty: floa
 
 
 def ridge(columns: Floats, rates: Floats, penalty: float) -> Floats:
-    """The first Newton step of `logistic`, up to a factor. It is enough to rank by, where there are hundreds of fits."""
+    """The first Newton step of `logistic`, up to a factor. It is enough to rank by, and far quicker."""
     scale = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1)
     rows = (columns - columns.mean(axis=0)) / scale
     slopes = np.linalg.solve(rows.T @ rows + 4 * penalty * np.eye(len(scale)), rows.T @ (rates - rates.mean()))

@@ -196,8 +196,8 @@ def _difficulty(axes: Axes, study: Study) -> Legend:
 _FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
     "tokens": (
         _tokens,
-        "Accuracy against cost. A line joins runs that differ only in their number of branches. Numbers at the "
-        "points are mean branches.",
+        "Accuracy against cost. A line joins runs that differ only in their number of branches. Where there are "
+        "one or two lines, the numbers at their points are mean branches.",
     ),
     "at-k": (_at_k, "How often a vote of k samples is right (maj@k), and how often any of them is (pass@k)."),
     "calibration": (
