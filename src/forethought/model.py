@@ -180,7 +180,7 @@ class PrefillRequest:
     labels: tuple[str, ...] = ()  # ways to go on, which must differ in their first token
     hidden: bool = False  # also give the last hidden state
     failures: int = 0  # as for a `Request`
-    entropies: bool = False  # also give the entropy after each token of the question
+    entropies: bool = False  # a stored prefill will not do unless it has them, and older ones do not
     logits: bool = False  # also give the logits of the next token
 
 
@@ -193,7 +193,7 @@ class Prefill:
     labels: Sequence[float] = ()  # the log-probability of each label's first token, right after the prompt
     hidden: Sequence[float] = ()  # what the output layer reads at the prompt's last token
     seconds: float | None = field(default=None, compare=False)  # as for a sample
-    entropies: Sequence[float] = ()  # in nats
+    entropies: Sequence[float] = ()  # in nats, after each token of the question
     logits: Sequence[float] = field(default=(), repr=False)  # one for each token of the vocabulary
 
 

@@ -122,8 +122,9 @@ async def test_labels_and_the_hidden_state_equal_a_plain_forward_pass(small, ref
         await small.prefill(PrefillRequest(prompt, "", Sampling(1), labels=(" Yes", " Yes indeed")))
 
 
-async def test_branches_start_from_the_cache_that_the_signals_left(small):
+async def test_branches_start_from_the_cache_that_the_signals_left(small, monkeypatch):
     prompt, engine = Prompt((Message("user", "Which is larger, 2/3 or 3/5?"),)), small.worker.load()
+    monkeypatch.setattr(engine.scheduler, "free_tokens", 0)  # no drafts
     await small.prefill(PrefillRequest(prompt, "Which is larger", Sampling(1)))
     before = engine.computed_tokens
     for stream in small.stream([Request(prompt, Sampling(1), seed) for seed in range(8)]):

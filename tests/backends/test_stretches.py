@@ -7,8 +7,8 @@ import pytest
 import pytest_asyncio
 import torch
 
-from forethought.model import Message, PrefillRequest, Prompt, Sampling
-from forethought.sampler import Sampler
+from forethought.model import Message, Prefill, PrefillRequest, Prompt, Sampling
+from forethought.sampler import Sampler, keys
 from forethought.sampler.pieces import beginning
 from forethought.store import Store
 from tests.engine import tiny
@@ -130,9 +130,11 @@ async def test_penalties_and_alternatives_are_those_of_a_plain_pass(pair, store)
     assert counts.max() > 1
 
 
-async def test_a_prefill_gives_entropies_and_logits_on_request(pair, store):
+async def test_a_prefill_gives_entropies_and_logits_even_where_an_older_one_is_stored(pair, store):
     model, reference = pair
     request = PrefillRequest(PROMPT, "Well?", LETTERS, entropies=True, logits=True)
+    older = Sampler(model, store=store)
+    store.put_prefill(keys.prefill_key(older.identity, model.render(PROMPT), request), Prefill({}, 1))
     await Sampler(model, store=store).prefill(request)
     prefill = await Sampler(model, store=store, stored_only=True).prefill(request)
     assert (len(prefill.entropies), np.mean(prefill.entropies)) == (5, pytest.approx(prefill.signals["entropy_seq"]))

@@ -211,7 +211,7 @@ class SignalJob:
                 signals=self._sums.means() | signals.next_token(logits, sampling),
                 labels=logits.log_softmax(-1, dtype=torch.float32)[self._labels].tolist() or (),
                 hidden=hidden.tolist() if self._request.hidden else (),
-                entropies=tuple(self._sums.entropies) if self._request.entropies else (),
+                entropies=tuple(self._sums.entropies),
                 logits=array("f", logits.tolist()) if self._request.logits else (),
             )
         self.done = not self._steps

@@ -45,8 +45,8 @@ def prefill_key(identity: str, prompt: str, request: PrefillRequest) -> str:
     candidates = (request.sampling.temperature, request.sampling.top_k, request.sampling.top_p)
     key = digest("prefill", identity, prompt, request.question, candidates, request.content_steps)
     key = digest(key, request.labels, request.hidden) if request.labels or request.hidden else key
-    more = request.entropies, request.logits, request.sampling.thinking
-    return key if more == (False, False, None) else digest(key, more)
+    more = request.logits, request.sampling.thinking
+    return key if more == (False, None) else digest(key, more)
 
 
 def seeds(prompt: str, seed: int, indices: Iterable[int]) -> dict[int, int]:

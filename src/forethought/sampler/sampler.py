@@ -226,6 +226,8 @@ class Sampler:
     async def prefill(self, request: PrefillRequest) -> Prefill:
         prompt_key = keys.prompt_key(request.prompt, self.model.render(request.prompt))
         key = keys.prefill_key(servers.identity(self), prompt_key, request)
+        if request.entropies and self.store and (kept := self.store.prefill(key)) and not kept.entropies:
+            key = keys.digest(key, "entropies")
         prompt_key = self.payment_key(prompt_key, request.sampling)
         span = RoundSpan(self.span, request.prompt, request.sampling)
         self.observer.started(span)
