@@ -86,7 +86,7 @@ def test_a_calibration_is_refused_where_it_does_not_hold(calibrated, info, setti
 
 def test_too_few_examples_are_told_how_many_are_needed():
     sure = [(0.99, True)]
-    assert certify(sure, sure * 45, 0.05, 0.9).count == 45
+    assert certify(sure, sure * 45, 0.05, 0.9).answered == 45
     with pytest.raises(InputError, match="at least 45 held-out answers"):
         certify(sure, sure * 44, 0.05, 0.9)
     with pytest.raises(InputError, match=r"about \d+ labelled problems are needed"):

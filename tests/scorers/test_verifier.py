@@ -107,7 +107,8 @@ def test_a_verifier_that_always_fails_stops_the_work_and_says_why(problems, tmp_
         raise KeyError("gold")
 
     with pytest.raises(BackendError, match=r"No reply could be scored.*KeyError"):
-        solve(saying(9), verifier=broken)
+        solve(model := saying(1, 2, 3, 4), verifier=broken)
+    assert len(model.requests) == 7
     with pytest.raises(ForethoughtError, match="KeyError"):
         evaluate(problems, model=saying(9), verifier=broken, store=tmp_path / "store")
 
@@ -186,6 +187,7 @@ def test_a_judge_spends_from_the_questions_budget():
     answer = solve(judging(7, sure=0.99), verifier="judge", question_tokens=40)
     assert answer.stop_reason == "budget"
     assert answer.usage.generated_tokens <= 40
+    assert all(branch.score is not None for branch in answer.branches)
 
 
 def test_tests_choose_the_program_that_passes_them(tmp_path):

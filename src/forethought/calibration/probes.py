@@ -45,7 +45,9 @@ class Chains(NamedTuple):
     def scored(self, logits: Floats) -> Recorded:
         """The problem with the chance of each chain that answered."""
         pairs = zip(self.problem.ballots, expit(logits.astype(float)).tolist(), strict=True)
-        return replace(self.problem, ballots=tuple(replace(b, score=b.value and chance) for b, chance in pairs))
+        return replace(
+            self.problem, ballots=tuple(replace(b, score=chance if b.value else None) for b, chance in pairs)
+        )
 
 
 class ProbeFit(NamedTuple):

@@ -92,7 +92,9 @@ def reliability(
         file.write(calibration.model_dump_json())
     if picture:
         picture.write(draw_reliability(report, picture.form))
-    return Reliability(**report | {"output": output and os.fspath(output), "plot": plot and os.fspath(plot)})
+    return Reliability.model_validate(
+        report | {"output": output and os.fspath(output), "plot": plot and os.fspath(plot)}
+    )
 
 
 def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Data]:
@@ -152,9 +154,9 @@ def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Da
             "confidence": options.error_confidence,
             "threshold": passed.threshold,
             "held_out": len(cases) // 2,
-            "answered": passed.count,
+            "answered": passed.answered,
             "wrong": passed.wrong,
-            "coverage": passed.count / (len(cases) // 2),
+            "coverage": passed.answered / (len(cases) // 2),
         }
     return calibration, report
 
@@ -199,7 +201,7 @@ def _fit(votes: Sequence[Voted], shuffles: int) -> tuple[Logistic, dict[str, flo
 def _quality(chances: Sequence[float], votes: Sequence[Voted], shuffles: int) -> Data:
     """The expected calibration error is over bins of equal width. A bin's interval counts problems, not orders."""
     said, right = np.array(chances), np.array([vote.right for vote in votes])
-    places, bins = np.minimum(said * BINS, BINS - 1).astype(int), []
+    places, bins = np.minimum(said * BINS, BINS - 1).astype(int), list[Data]()
     for place in np.unique(places):
         own = places == place
         count, accuracy = max(round(own.sum() / shuffles), 1), float(right[own].mean())

@@ -15,12 +15,12 @@ class Accepted(NamedTuple):
     """The answers at or above a threshold."""
 
     threshold: float
-    count: int
+    answered: int
     wrong: int
 
     def p_value(self, rate: float) -> float:
         """The chance of so few wrong answers, if their true share were `rate`."""
-        n, ways = self.count, math.lgamma(self.count + 1)
+        n, ways = self.answered, math.lgamma(self.answered + 1)
         return math.fsum(
             math.exp(
                 ways - math.lgamma(k + 1) - math.lgamma(n - k + 1) + k * math.log(rate) + (n - k) * math.log1p(-rate)
@@ -71,11 +71,11 @@ def certify(tuning: Outcomes, held_out: Outcomes, rate: float, confidence: float
 
 
 def _advice(best: Accepted, held_out: Outcomes, rate: float, confidence: float) -> str:
-    seen = f"Of its {best.count:,} surest held-out answers, {best.wrong:,} are wrong."
+    seen = f"Of its {best.answered:,} surest held-out answers, {best.wrong:,} are wrong."
     for times in (1.25**power for power in range(1, 25)):
-        if Accepted(0, round(best.count * times), round(best.wrong * times)).p_value(rate) <= 1 - confidence:
+        if Accepted(0, round(best.answered * times), round(best.wrong * times)).p_value(rate) <= 1 - confidence:
             problems = math.ceil(2 * len(held_out) * times / 10) * 10
             return f"{seen} At that rate about {problems:,} labelled problems are needed. Or allow more errors."
-        if best.wrong >= rate * best.count:
+        if best.wrong >= rate * best.answered:
             break
     return f"{seen} Allow more errors, or use a better verifier or model."

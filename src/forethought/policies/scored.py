@@ -9,7 +9,7 @@ from forethought.policies.policy import More, Stop
 from forethought.policies.stopping import Fixed
 
 SUREST = 1e-12  # no chance is nearer to 0 or 1 than this, so that rejected answers still vote among themselves
-TRIES = 4  # branches that are drawn before it is accepted that the verifier gives no score
+TRIES = 7  # branches that are drawn before it is accepted that the verifier gives no score
 
 
 def odds(ballot: Ballot) -> float:
@@ -58,7 +58,7 @@ class Scored(Margin):
     def decide(self, poll: Poll) -> More | Stop:
         drawn, scores = len(poll.ballots), [b.score for b in poll.ballots if b.value and b.score is not None]
         if not scores and drawn < TRIES:
-            return More(TRIES - drawn if drawn else 1)
+            return More(min(drawn + 1, TRIES - drawn))
         if max(scores, default=0) >= self.threshold:
             return Stop("verified")
         return self.by_margin(poll, least_unit=1.0)

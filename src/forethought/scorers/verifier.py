@@ -42,7 +42,7 @@ class Verifier:
             except (NoScore, InputError, BackendError) as error:
                 if isinstance(error, ModelSwapped) or (isinstance(error, BackendError) and error.fatal):
                     raise
-                self._first_failure = self._first_failure or str(error)
+                self._first_failure = self._first_failure or f"{str(error).rstrip('.')}."
                 return Score(None, time.monotonic() - began, sampler.usage)
             seconds = time.monotonic() - began
             if store:
@@ -54,13 +54,12 @@ class Verifier:
 
     def report(self, scores: Sequence[Score]) -> dict[str, Any]:
         """What an answer's trace says of one question's scores. It raises if the scorer has only ever failed."""
-        why = (self._first_failure or "").rstrip(".")
         failed = sum(score.chance is None for score in scores)
-        if failed and not self._has_scored:
-            raise BackendError(f"No reply could be scored. {why}. Mend the verifier, or leave it out.")
+        if failed:
+            self.require_a_score()
         if failed and not self._noted:
             self._noted = True
-            logging.getLogger("forethought").warning("Some replies vote without a score. %s.", why)
+            logging.getLogger("forethought").warning("Some replies vote without a score. %s", self._first_failure)
         return {
             "name": self.scorer.name,
             "scored": len(scores) - failed,
@@ -69,6 +68,10 @@ class Verifier:
             "seconds": sum(score.seconds for score in scores),
             "usage": asdict(sum((score.usage for score in scores), Usage())),
         }
+
+    def require_a_score(self) -> None:
+        if not self._has_scored:
+            raise BackendError(f"No reply could be scored. {self._first_failure} Mend the verifier, or leave it out.")
 
     def refuse_seen(self, questions: Iterable[str]) -> None:
         if self.scorer.seen and (seen := sum(question_id(question) in self.scorer.seen for question in questions)):

@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from forethought.model import Sample
+from forethought.policies import More, Stop
 from forethought.policies.cuts import Cut
+from forethought.policies.scored import TRIES
 from forethought.records import Branch, Question
 from forethought.sampler import Sampler, together
 from forethought.scorers import Candidate, Score, Verifier
@@ -27,13 +29,21 @@ class Rounds:
         if branches:
             self.branches += await together(self._scored(branch, None) for branch in branches)
 
+    def afford(self, step: More) -> More | Stop:
+        """A round under a question's budget, with room left for what the verifier generates for each branch."""
+        if not (self._verifier and (extra := self._verifier.scorer.tokens) and step.cut and step.cut.limit):
+            return step
+        room, each = step.count * step.cut.limit, extra + max((b.generated_tokens for b in self.branches), default=0)
+        if self.branches and room < each:
+            return Stop("budget")
+        count = max(min(step.count, room // each), 1)
+        return More(count, replace(step.cut, limit=max(room // count - extra, 1)))
+
     async def draw(self, count: int, cut: Cut | None) -> None:
         """Each draw counts its own samples from 0, whatever it is mixed with."""
         sampler, question, turns = self._sampler, self._question, len(self._draws)
         numbers = range(len(self.branches), len(self.branches) + count)
         ended: dict[int, Branch] = {}
-        if cut and cut.limit and self._verifier:
-            cut = replace(cut, limit=max(cut.limit - self._verifier.scorer.tokens, 1))
 
         async def launch(turn: int, draw: Draw) -> None:
             async def read(index: int, sample: Sample) -> None:
@@ -54,6 +64,8 @@ class Rounds:
 
         await together(launch(turn, draw) for turn, draw in enumerate(self._draws))
         self.branches += [ended[number] for number in numbers]
+        if self._verifier and len(self._scores) >= TRIES:
+            self._verifier.require_a_score()
 
     def trace(self) -> dict[str, Any]:
         own = dict(self._draws[0].trace(self.branches))

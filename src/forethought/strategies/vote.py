@@ -9,7 +9,7 @@ from typing import Any
 
 from forethought.errors import InputError, suggest
 from forethought.model import ModelInfo, Prefill, PrefillRequest, Prompt
-from forethought.policies import Allocator, Fixed, Policy, Poll, Prior, Stop
+from forethought.policies import Allocator, Fixed, More, Policy, Poll, Prior, Stop
 from forethought.policies.allocation import (
     THRESHOLDS,
     SignalOptions,
@@ -102,7 +102,7 @@ class Vote(Strategy):
         if draws[0].has_signals and (info.signals == "free" or (info.signals == "extra" and policy.adapts)):
             usual = CONTENT_STEPS if policy.adapts else 0
             self.content_steps = usual if signals.content_steps is None else signals.content_steps
-        elif draws[0].has_signals and policy.varies and not signals.allocator:
+        elif draws[0].has_signals and policy.varies and not (signals.allocator or verifier):
             source = "default_branches" if isinstance(policy, Allocated) else "agreement alone"
             self.notes += (f"This backend gives no prefill signals, so the number of branches follows from {source}.",)
 
@@ -186,6 +186,8 @@ class Vote(Strategy):
             step = policy.step(poll)
             if branches and not (self.verifier or rounds.kind.votable([branch.stated for branch in branches])):
                 step = Stop(FREE_TEXT)
+            elif policy.tokens and isinstance(step, More):
+                step = rounds.afford(step)
             if isinstance(step, Stop):
                 break
             await rounds.draw(step.count, step.cut)
