@@ -190,6 +190,22 @@ def test_a_tree_that_takes_no_step_says_why(serve):
     assert reply.choices[0].message.content == reply.forethought["no_answer_reason"]
 
 
+def test_a_workflow_takes_named_inputs_and_gives_its_output(serve, tmp_path):
+    path = tmp_path / "letter.py"
+    path.write_text(
+        "import forethought\n"
+        "flow = forethought.Workflow('letter')\n"
+        "say = flow.step('say', 'To {name}, about {topic}')\n"
+        "@flow.main\n"
+        "def main(name, topic):\n"
+        "    return {'to': name, 'text': say(name=name, topic=topic)}\n"
+    )
+    served = serve(ScriptedModel(lambda request: request.prompt.messages[-1].content), offer=[str(path)])
+    reply = served.ask("", "letter", inputs={"name": "Ann", "topic": "cats"})
+    expected = {"to": "Ann", "text": "To Ann, about cats"}
+    assert json.loads(reply.choices[0].message.content) == reply.forethought["output"] == expected
+
+
 def test_a_workflow_is_offered_by_name_and_never_by_path(serve, tmp_path):
     path = tmp_path / "Shout.py"
     path.write_text(

@@ -50,6 +50,7 @@ def strict():
         ({"store": "samples.sqlite"}, 400, "invalid_value"),
         ({"n": 5}, 400, "limit_exceeded"),
         ({"modalities": ["audio"]}, 400, "unsupported_parameter"),
+        ({"inputs": {"topic": "cats"}}, 400, "invalid_value"),
         ({"top_logprobs": 2}, 400, "invalid_value"),
         ({"tool_choice": "required"}, 400, "invalid_value"),
         ({"tools": [{"function": {"name": "f"}}], "tool_choice": {"function": {"name": "g"}}}, 400, "invalid_value"),

@@ -141,6 +141,8 @@ class Offers:
         if warmed:
             del values["temperature"]
         strategy, verbatim = self._strategy(name, tuple(values.items())), is_path(strategy_name(self._table[name]))
+        if chat.inputs and not verbatim:
+            raise Refusal(400, "invalid_value", f"Only a workflow takes inputs, and {name} is none.", "inputs")
         votes, unworded = self._voting(name, tuple(values.items()))
 
         if name == PLAIN or chat.free_form:

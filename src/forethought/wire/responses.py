@@ -96,9 +96,9 @@ def read_responses(body: bytes, recall: Callable[[str], list[Json] | None] = lam
     try:
         chat = validated(Chat, fields | translated)
     except Invalid as error:
-        if not (name := _OWN_NAMES.get((error.param or "").partition(".")[0])):
+        if not (own := _OWN_NAMES.get((error.param or "").partition(".")[0])):
             raise
-        raise Invalid(f"{name} cannot be used. Read as a chat request, its {error}", name) from None
+        raise Invalid(f"{own} cannot be used. Read as a chat request, its {error}", own) from None
     chat._echo = request.model_dump(exclude={"input", "include", *fields.keys() - set(_REPEATED)}) | {
         "tools": [tool.model_dump() for tool in request.tools or ()],
         "tool_choice": request.tool_choice or "auto",

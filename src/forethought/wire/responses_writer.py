@@ -63,7 +63,8 @@ class ResponsesWriter(Writer):
         if item["id"] in self._places:
             return ""
         self._places[item["id"]] = place = len(self._places)
-        empty = item | {"status": "in_progress"} | ({"content": []} if "content" in item else {"arguments": ""})
+        empty: Json = {"content": []} if "content" in item else {"arguments": ""}
+        empty = item | {"status": "in_progress"} | empty
         events = self._event("response.output_item.added", output_index=place, item=empty)
         for part in item.get("content", ()):
             blank = part | {"text": ""}
