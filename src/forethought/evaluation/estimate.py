@@ -17,7 +17,7 @@ from forethought.strategies.vote import Vote
 ASSUMED_LENGTH, ASSUMED_THINKING_LENGTH = 300, 8000  # tokens a sample
 ASSUMED_SPEED = 40  # tokens a second: in all on this machine, and for each sample at once on a server
 CONSULTED = 200  # results of an earlier run
-UNCOUNTED = "Further calls (content signals, forced answers, a verifier's, repairs, verifiers, later steps, retries) are not counted."
+UNCOUNTED = "Further calls (content signals, forced answers, repairs, verifiers, later steps, retries) are not counted."
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,7 +119,7 @@ class Votes(StateJudge):
             node.value = votes[number] / len(samples) if samples else None
 
 
-class Scored(StateJudge):
+class VerifierJudge(StateJudge):
     """A step-wise verifier reads the path so far, in place of the puzzle's own judge."""
 
     def __init__(self, puzzle: Puzzle[Any], asker: Asker, verifier: Verifier, question: Question) -> None:

@@ -23,7 +23,7 @@ from forethought.strategies.tree.asking import Asker, worded
 from forethought.strategies.tree.exemplars import with_steps
 from forethought.strategies.tree.explorer import Explorer
 from forethought.strategies.tree.guarded import Guarded, guarded
-from forethought.strategies.tree.judges import JUDGES, Scored, StateJudge, reasoning_of
+from forethought.strategies.tree.judges import JUDGES, StateJudge, VerifierJudge, reasoning_of
 from forethought.strategies.tree.nodes import Node, as_json, ranked
 from forethought.strategies.tree.options import TreeOptions
 from forethought.strategies.tree.proposers import ask_for_steps, propose_steps
@@ -159,7 +159,7 @@ async def _search(
 
     judge: StateJudge
     if verifier:
-        judge = scored = Scored(puzzle, asker, verifier, question)
+        judge = scored = VerifierJudge(puzzle, asker, verifier, question)
     else:
         judge = JUDGES[plan.judge](puzzle, asker, asker.settings[TreeOptions].evaluations)
     if isinstance(puzzle, Guarded) and not (verifier or judge.relative):
