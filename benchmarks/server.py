@@ -1,10 +1,11 @@
 """What `serve` adds to a request, and what 64 clients at once gain from sharing the engine's batch.
 
-Run from the repository's root: python -m benchmarks.server overhead | clients | routing FILE...
+Run from the repository's root: python -m benchmarks.server overhead | clients | routing POOL...
 Each part replaces its own entry in benchmarks/results/server.json.
 """
 
 import asyncio
+import gzip
 import http.client
 import json
 import multiprocessing
@@ -18,12 +19,15 @@ from pathlib import Path
 import psutil
 from openai import AsyncOpenAI
 
+from forethought.answers.open import Open
 from forethought.model import Sample, ToolCall
+from forethought.records import Branch
+from forethought.report.statistics import wilson
 from forethought.runtime import Runtime
 from forethought.server import Limits, Offers, Server, Service, bind, offered
 from forethought.settings import Settings
-from forethought.tasks import load_task
-from forethought.wire.sorting import is_problem
+from forethought.strategies.draws.draw import answered
+from forethought.wire import has_answer
 from tests.support import SMALL_MODEL, ScriptedModel
 
 RESULTS = Path(__file__).parent / "results" / "server.json"
@@ -150,12 +154,14 @@ def clients():
 
 
 def routing(*files):
-    """How many problems go straight to a strategy by their shape alone. The rest get a plain reply first."""
-    tasks = {"/".join(Path(file).parts[-2:]): load_task(file).problems for file in files}
-    return {
-        name: Counter("problem" if is_problem(each.question.with_options) else "probe" for each in problems)
-        for name, problems in tasks.items()
-    }
+    """How often the first recorded reply to a question with a short answer would be taken for one, and so voted on."""
+    found = {}
+    for file in map(Path, files):
+        with gzip.open(file, "rt") as lines:
+            pairs = [(row["question"], row["texts"][0]) for row in map(json.loads, lines) if row.get("texts")]
+        voted = sum(has_answer(asked, answered(Branch(text, None), Open(asked))) for asked, text in pairs)
+        found[file.name] = {"questions": len(pairs), "voted": voted, "interval": wilson(voted, len(pairs))}
+    return found
 
 
 if __name__ == "__main__":

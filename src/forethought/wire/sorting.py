@@ -60,7 +60,7 @@ def _concludes(asked: str, text: str, value: str) -> bool:
     given = _NUMBER.findall(asked)
     if re.search(rf"=\W{{0,3}}{re.escape(value)}", text[-EDGE:]):
         return bool(given or _QUESTION.search(asked))
-    return value not in given and is_problem(asked) and (is_short or set(given) <= set(_NUMBER.findall(text)))
+    return value not in given and is_problem(asked) and (is_short or not set(given).isdisjoint(_NUMBER.findall(text)))
 
 
 def _edges(text: str) -> str:
