@@ -54,9 +54,9 @@ def _auroc(figure: Figure, study: Data) -> None:
             ends = np.array([row["auroc"]["value"], *(row["auroc"]["interval"] or [None] * 2)], dtype=float)
             # A signal that is high on hard problems ranks them as well as its negative does.
             inverse = rows is study["signals"] and ends[0] < 0.5
-            value, *ends = 1 - ends if inverse else ends
+            value, *bounds = 1 - ends if inverse else ends
             axes.plot([value], [place], "o", color=colour, markerfacecolor="white" if inverse else colour, zorder=3)
-            axes.plot(ends, [place] * 2, color=colour)
+            axes.plot(bounds, [place] * 2, color=colour)
         axes.axvline(0.5, color=GREY, linestyle=":")
         axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
         axes.set(title=title, ylim=(len(rows) - 0.4, -0.6))

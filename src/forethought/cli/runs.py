@@ -36,7 +36,8 @@ def list_runs(store: StorePath = None, as_json: Json = False) -> None:
     elif not listing["runs"]:
         note(f"There are no runs in {listing['store']}. `forethought eval` makes one.")
     else:
-        names = ["status", "task", "strategy", "seed", "model"] + ["label"] * any(r["label"] for r in listing["runs"])
+        optional = [name for name in ("policy", "label") if any(run[name] for run in listing["runs"])]
+        names = ["status", "task", "strategy", "seed", "model", *optional]
         rows = [["Run", "Updated", "Problems", "Accuracy", *map(str.title, names)]]
         for run in listing["runs"]:
             problems = f"{run['done']}/{run['planned']}" + (f", {run['failed']} failed" if run["failed"] else "")

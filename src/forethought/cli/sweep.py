@@ -41,7 +41,7 @@ def sweep(
     """Run every combination. They share samples, so votes of 16, 32 and 64 cost 64 a problem."""
     from forethought.evaluation.sweep import sweep as run_all
 
-    grid = {"branches": branches, "strategies": strategies, "policy": policy, "seeds": seeds}
+    grid: dict[str, Any] = {"branches": branches, "strategies": strategies, "policy": policy, "seeds": seeds}
     swept = run_all(tasks, output=output, plot=plot, store=store, **grid | job.keywords(), **settings)
     if swept.estimate:
         show_estimate(swept.estimate, as_json)

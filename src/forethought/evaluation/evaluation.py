@@ -61,7 +61,11 @@ def evaluate(
 
     Every sample is stored as it finishes, and the same call made again continues from them.
     """
-    caps = {"limit": limit, "max_total_tokens": cap_for(run_tokens, max_total_tokens), "max_cost": max_cost}
+    caps: dict[str, Any] = {
+        "limit": limit,
+        "max_total_tokens": cap_for(run_tokens, max_total_tokens),
+        "max_cost": max_cost,
+    }
     batch = Batch.of(model, label=label, dry_run=dry_run, workers=workers, ray_address=ray_address, **caps | settings)
     destination = None if output is None else Destination(output)
     task, chosen = task_and_settings(lambda: batch.load(task_or_file), batch.settings)

@@ -30,6 +30,7 @@ class RunHeading(Typed):
     done: int
     failed: int
     seed: int | None
+    policy: str | None
     accuracy: float | None
 
 
@@ -74,8 +75,9 @@ def outcome_overview(store: Store, outcome: RunOutcome) -> Data:
 
 def heading(run: StoredRun) -> Data:
     names = ("id", "label", "status", "task", "strategy", "model", "planned", "done", "failed", "created", "updated")
+    chosen = {name: run.settings.get(name) for name in ("seed", "policy")}
     accuracy = run.correct / run.graded if run.graded else None
-    return {name: getattr(run, name) for name in names} | {"seed": run.settings.get("seed"), "accuracy": accuracy}
+    return {name: getattr(run, name) for name in names} | chosen | {"accuracy": accuracy}
 
 
 def local_time(moment: str) -> str:

@@ -197,7 +197,7 @@ def _drawn(runs: Sequence[Data], form: str) -> bytes:
         title = f"{run['task']}: {run['done']:,} problems" + f", seed {run['seed']}" * seeded
         point = each["metrics"] | {"setting": setting, "versus": each["versus_first"]}
         panels.setdefault(title, {}).setdefault(name, []).append(point)
-    return draw_sweep(panels, form, graded[0]["name"] + " ")
+    return draw_sweep(panels, form, f"baseline: {graded[0]['name']}")
 
 
 def _alike(one: Data, other: Data) -> bool:

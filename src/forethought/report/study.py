@@ -81,7 +81,8 @@ def _study(task: str, members: list[Measured]) -> Study:
     for member in members:
         run = member.run
         families[json.dumps([run.label, _method(run), _traits(run)], sort_keys=True)].append(member)
-    firsts, names = [family[0].run for family in families.values()], {}
+    firsts = [family[0].run for family in families.values()]
+    names: dict[str, str] = {}
     for first, family in zip(firsts, families.values(), strict=True):
         family.sort(key=lambda member: member.summary["mean_branches"] or 0)
         names[first.id] = _name(first, _method(first) if len(family) > 1 else _strategy(first), firsts)

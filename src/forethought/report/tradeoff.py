@@ -52,10 +52,11 @@ def _draw(panels: Sequence[tuple[str, Curves, str]], form: str, baseline: str, *
     looks = {name: look_of(number) for number, name in enumerate(names)}
     across, down = min(len(panels), 2), (len(panels) + 1) // 2
     with styled():
-        figure, handles = Figure(layout="constrained"), {}
+        figure, handles = Figure(layout="constrained"), dict[str, Any]()
         for place, (title, curves, cost) in enumerate(panels, 1):
             axes = figure.add_subplot(down, across, place, sharey=figure.axes[0] if alike and place > 1 else None)
-            handles |= {name: _curve(axes, points, cost, looks[name]) for name, points in curves.items()}
+            for name, curve in curves.items():
+                handles.setdefault(name, _curve(axes, curve, cost, looks[name]))
             points = [point for each in curves.values() for point in each]
             if paired := next((point for point in points if point.get("versus")), None):
                 level = paired["accuracy"] - paired["versus"]["difference"]

@@ -146,6 +146,7 @@ class _Watched(threading.Thread):
 
 async def _awaited(who: str, result: Awaitable[Any], limit: float, active: Callable[[], float]) -> Any:
     began, loop = time.monotonic(), asyncio.get_running_loop()
+    next_look: asyncio.TimerHandle
 
     def look() -> None:
         nonlocal next_look
