@@ -14,6 +14,7 @@ import argparse
 import gzip
 import json
 import random
+from itertools import islice
 from pathlib import Path
 
 from forethought.answers import Maths, grade
@@ -28,6 +29,7 @@ from forethought.sampler import together
 from forethought.scorers import Candidate, NoScore
 from forethought.settings.groups import DEFAULT_MODEL
 
+RECORDING = "recorded/solutions/math_cot_100.jsonl.gz"
 BATCH, RESAMPLES = 8, 2000
 
 
@@ -81,7 +83,7 @@ def main():
     settings = resolve({"model": options.model, "temperature": 0, **where})
     results = json.loads(options.output.read_text()) if options.output.exists() else {"version": 1, "models": {}}
     own, judge = results["models"].setdefault(options.model, {"marks": {}}), MarkingJudge(settings)
-    chosen = [*replies(options.data_dir / "recorded/solutions/math_cot_100.jsonl.gz", options.right)][: options.limit]
+    chosen = [*islice(replies(options.data_dir / RECORDING, options.right), options.limit)]
 
     async def mark(name, candidate, right):
         with runtime.sampler() as sampler:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 import dspy
+from dspy.propose import GroundedProposer
+from dspy.utils.exceptions import AdapterParseError
 from scoring import MAX_TOKENS, is_right
 
 FORMAT_TOKENS = 24  # on top of a call's limit, for the markers that DSPy has the model write
@@ -62,6 +64,18 @@ def metric(example, prediction, trace=None):
     return is_right(prediction.answer, example.answer)
 
 
+def lenient(propose):
+    """A small model may write a proposal that cannot be parsed, which would end MIPROv2. It keeps the instruction."""
+
+    def proposing(proposer, program, predictor, **options):
+        try:
+            return propose(proposer, program=program, predictor=predictor, **options)
+        except (AdapterParseError, RuntimeError):
+            return predictor.signature.instructions
+
+    return proposing
+
+
 def compiled(job, accounts):
     program = classifier(job["labels"]) if job["task"] == "banking77" else ModelThenSolve()
     train, validation = (
@@ -72,6 +86,7 @@ def compiled(job, accounts):
     shots = {"max_bootstrapped_demos": 4, "max_labeled_demos": 16 if job["task"] == "banking77" else 4}
     if job["optimiser"] == "BootstrapFewShot":
         return dspy.BootstrapFewShot(metric, max_errors=10**6, **shots).compile(program, trainset=train + validation)
+    GroundedProposer.propose_instruction_for_predictor = lenient(GroundedProposer.propose_instruction_for_predictor)
     writer = Metered(job, accounts, temperature=0.7, max_tokens=300)
     optimiser = dspy.MIPROv2(
         metric, writer, auto=None, num_candidates=3, num_threads=THREADS, max_errors=10**6, seed=job["seed"], **shots
@@ -93,7 +108,7 @@ def main():
         accounts.example.tokens = 0
         try:
             right = is_right(program(question=row["question"]).answer, row["gold"])
-        except (dspy.utils.exceptions.AdapterParseError, ValueError):
+        except (AdapterParseError, ValueError):
             right = False
         return int(right), accounts.example.tokens
 

@@ -58,7 +58,7 @@ def test_a_program_is_tuned_resumed_and_deployed_without_an_edit(server, caplog)
     with pytest.raises(InputError, match=r"Step 'total' no longer matches.*--trust-workflow"):
         deploy(best["path"])
     assert deploy(best["path"], trust_workflow=True)("What is 200 + 1?") == 0
-    assert "Step 'total' no longer matches what the program sends at app.py, line 9" in caplog.text
+    assert "Step 'total' no longer matches what the program sends at app.py:17 > app.py:10" in caplog.text
     assert "'restate' no longer" not in caplog.text
 
 
@@ -213,3 +213,60 @@ def test_the_math_example_runs_with_its_loader_and_a_judge(server, monkeypatch):
     assert names(result) == ["equations", "solution"]
     assert set(result.summary["judge_test"].values()) == {1}
     assert 0 < result.original["validation"]["quality"] < 10
+
+
+AGENT = """
+TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
+def answer(question):
+    messages = [{"role": "user", "content": question}]
+    while True:
+        message = client.chat.completions.create(model="large", messages=messages, tools=TOOLS).choices[0].message
+        if not message.tool_calls:
+            return message.content
+        total = sum(json.loads(message.tool_calls[0].function.arguments).values())
+        messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": str(total)}]
+"""
+
+
+def calling(body):
+    """It calls the tool, and then repeats its result. Of several choices, the first is wrong."""
+    asked = max(place for place, one in enumerate(body["messages"]) if "What is" in (one["content"] or ""))
+    results = [one["content"] for one in body["messages"][asked:] if one["role"] == "tool"]
+    n, choices = int(re.search(r"\d+", body["messages"][asked]["content"])[0]), []
+    for index in range(body.get("n", 1)):
+        arguments = json.dumps({"a": n, "b": int(index > 0 or body.get("n", 1) < 3)})
+        calls = [{"id": "call1", "type": "function", "function": {"name": "add", "arguments": arguments}}]
+        says = results or body.get("tool_choice") == "none"
+        message = {"content": (results or ["Use the tool."])[0]} if says else {"tool_calls": calls}
+        choices.append({"index": index, "message": message, "finish_reason": "stop"})
+    return json.dumps({"choices": choices, "usage": {"prompt_tokens": 9, "completion_tokens": 9}}).encode()
+
+
+def test_every_choice_of_the_search_keeps_an_agents_tools(server, monkeypatch):
+    server.before = calling
+    knobs = ["model", "strategy", "strategy", "strategy", "reasoning", "demonstrations"]
+    genomes = iter({f"answer.{knob}": n} for knob, n in zip(knobs, (1, 1, 2, 4, 1, 1), strict=True))
+    monkeypatch.setattr("forethought.optimizer.search.opening", lambda *_: None)
+    monkeypatch.setattr("forethought.optimizer.search.propose", lambda *_: next(genomes, None))
+    result = search(server, AGENT, trials=9, models=["small"], limit=1)
+    assert [(step["name"], step["calls"]) for step in result.summary["steps_found"]] == [("answer", 2)]
+    assert [trial["validation"]["quality"] for trial in result.summary["trials"]] == [1] * 7
+    assert all(body["tools"][0]["function"]["name"] == "add" for body in server.bodies)
+    assert {("large", 4), ("small", 1), ("small", 2)} <= {(body["model"], body.get("n", 1)) for body in server.bodies}
+    assert any("Your reasoning so far:\nUse the tool." in body["messages"][0]["content"] for body in server.bodies)
+    assert ["user", "assistant", "tool"] * 2 + ["user"] in [[m["role"] for m in b["messages"]] for b in server.bodies]
+
+
+def test_an_evaluator_may_call_a_model_itself_and_is_given_the_outputs_keys(server):
+    body = """
+def answer(text):
+    return {"said": ask("Add.", text).content, "to": "me"}
+
+def agrees(text, said, ground_truth):
+    return ask("Add, and carry.", text).content == said and ground_truth in said
+"""
+    result = search(server, body, evaluator="app.py:agrees")
+    assert 0 < result.original["validation"]["quality"] < 1
+    assert len(names(result)) == 1
+    assert result.summary["spent"]["tokens"] + result.summary["spent"]["judge_tokens"] == server.billed()
+    assert result.summary["spent"]["judge_tokens"] > 0

@@ -132,7 +132,7 @@ def _with_usual_names(workflow: Workflow, row: Mapping[str, Any]) -> dict[str, A
     """A parameter finds its field in any letter case, and the question or the truth under any of their usual names."""
     scorer, needed = workflow.scorer, needed_inputs(workflow)
     scored = parameters(scorer) if callable(scorer) else {OUTPUT: True, truth_field(workflow) or OUTPUT: True}
-    usual = {name: QUESTION if needed == [name] else () for name in parameters(workflow.entry)}
+    usual: dict[str, Sequence[str]] = {name: QUESTION * (needed == [name]) for name in parameters(workflow.entry)}
     for name in scored.keys() - usual.keys() - {OUTPUT}:
         may_be_output = OUTPUT not in scored and name in _OF_EITHER
         usual[name] = QUESTION if name in QUESTION else ANSWER if name in ANSWER and not may_be_output else ()

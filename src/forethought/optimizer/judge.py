@@ -20,6 +20,7 @@ from forethought.strategies.prompts import Template
 
 TOP_MARK = 10
 ALTERNATIVES = 20  # tokens whose probabilities are read at the mark. No provider gives more
+WORTH_ASKING = 0.01  # the chance of an unwritten 1 from which a further call asks whether it would have become 10
 
 _MARKING = (
     "Mark an attempt at a problem against the reference solution. Do not solve the problem yourself. "
@@ -106,7 +107,7 @@ async def _expected(sampler: Sampler, prompt: Prompt, sampling: Sampling, sample
     if 1 in chances and TOP_MARK not in chances:  # many tokenizers write 10 as two tokens, so a 1 may begin it
         if mark in (1, TOP_MARK):
             goes_on = _chances(sample, place + 1).get(0, float(mark == TOP_MARK))
-        elif prompt.prefix:
+        elif prompt.prefix and chances[1] > WORTH_ASKING:
             further = await sampler.sample(
                 replace(prompt, prefix=f"{_OPENING} 1"), replace(sampling, max_tokens=1, stop=())
             )

@@ -136,7 +136,7 @@ def optimize(
     space = Space(flow, base, choices, effort.strategies)
     unsampled = base.without(SamplingOptions.names() - {"seed"})
     writer = settings_of(unsampled, _model(reflect, settings)) if reflect else None
-    helpers = [*filter(None, [marker.judge and marker.judge.settings, writer])]
+    helpers = [*filter(None, [marker.judge.settings if marker.judge else None, writer])]
     if max_cost:
         require_prices([*(space.models or [base]), *helpers], "A cap in money needs prices")
     folder = Path(output or f"{flow.name}-frontier").expanduser()

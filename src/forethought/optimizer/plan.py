@@ -160,7 +160,8 @@ def _own_examples(
 def _function(source: Any, what: str, others: str) -> Callable[..., Any]:
     if not callable(source) and not is_plugin(os.fspath(source)):
         raise InputError(f"There is no {what} called {source!r}. Give {others}, or a function as FILE.py:name.")
-    if not callable(found := source if callable(source) else load_object(os.fspath(source), what)):
+    found: object = source if callable(source) else load_object(os.fspath(source), what)
+    if not callable(found):
         raise InputError(f"The {what} {source} is not a function. Name one as FILE.py:name.")
     return found
 

@@ -215,7 +215,8 @@ def _of_step(name: str, attempts: Sequence[Attempt]) -> list[Demonstration]:
     """Each trace's last call of the step, since earlier ones in a loop were not good enough."""
     found = []
     for attempt in attempts:
-        call = next((call for call in reversed(attempt.calls) if call["step"] == name and "follows" not in call), {})
+        own = [call for call in attempt.calls if call["step"] == name and "follows" not in call]
+        call = own[-1] if own else {}
         is_whole = (call.get("reply") or call.get("tool_calls")) and not call["truncated"]
         if is_whole and len(call["prompt"] + call["reply"]) <= LONGEST:
             found.append(Demonstration(prompt=call["prompt"], reply=call["reply"], tool_calls=call.get("tool_calls")))

@@ -150,7 +150,7 @@ class Space:
     def _options(self, step: Step, genome: Genome) -> list[Any]:
         model, strategy, *rest = (self.knobs[knob][genome.get(knob, 0)] for knob in (f"{step.name}.{k}" for k in KNOBS))
         if model is not None and "cheap" in strategy:  # a cascade needs a second model, on the same server
-            main, written = (self._model(step, option)[ModelOptions] for option in (model, {}))
+            main, written = self._model(step, model)[ModelOptions], self._model(step, {})[ModelOptions]
             strategy = strategy if main.model != strategy["cheap"] and main.base_url == written.base_url else {}
         return [model, strategy, *rest]
 

@@ -82,6 +82,7 @@ class ProgramExecution(Execution):
         """Async code gets a loop of its own, since it may block, and the same one each time, as it would in use."""
         self._loop, self._ours = asyncio.get_running_loop(), copy_context()
         listening(self._ours, None)
+        theirs = _programs_loop()
         started: list[tuple[Coroutine[Any, Any, Any], asyncio.Task[Any] | None]] = []
 
         async def awaited(coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -90,7 +91,7 @@ class ProgramExecution(Execution):
 
         def finished() -> Any:
             result = function()
-            result = _programs_loop().run(awaited(result)) if inspect.iscoroutine(result) else result
+            result = theirs.run(awaited(result)) if inspect.iscoroutine(result) else result
             self._returned = True
             return result
 
@@ -181,7 +182,8 @@ class ProgramExecution(Execution):
             endpoints.lend(url, {k: v for k, v in request.headers.items() if not _OF_THE_CLIENT.fullmatch(k)})
         main = self._base[ModelOptions].base_url
         is_main = main and endpoints.public_url(main).rstrip("/") == url.rstrip("/")
-        return {"model": model or "default", **({} if is_main else {"base_url": url}), **saved.prices.get(model, {})}
+        prices: dict[str, Any] = dict(saved.prices.get(model, {}).items())
+        return {"model": model or "default", **({} if is_main else {"base_url": url}), **prices}
 
     def _say_what_changed(self) -> None:
         program, found = self._program, {one.step for one in self.answered if one.step}

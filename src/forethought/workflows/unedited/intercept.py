@@ -72,7 +72,7 @@ _SCOPE: ContextVar[_Scope | None] = ContextVar("forethought_scope", default=None
 def listening(context: Context, listener: Listener | None) -> None:
     """Have the calls that are made in this context answered by `listener`, or by nobody."""
     _install()
-    context.run(_SCOPE.set, listener and _Scope(listener))
+    context.run(_SCOPE.set, _Scope(listener) if listener else None)
 
 
 @cache
@@ -134,12 +134,13 @@ def _patch_plain_http() -> None:
             scope.listener.missed(f"//{connection.host}:{connection.port}{url}", "it is not sent by the OpenAI SDK")
         putrequest(connection, method, url, *args, **options)
 
-    http.client.HTTPConnection.putrequest = noticing  # type: ignore[method-assign]
+    http.client.HTTPConnection.putrequest = noticing  # type: ignore[method-assign,assignment]
 
 
 def _patch_threads() -> None:
     """A thread does not inherit its starter's context, so the scope is handed on."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     def within(scope: _Scope | None, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         token = _SCOPE.set(scope)
@@ -167,7 +168,7 @@ def _patch_threads() -> None:
         # The job gets the scope and its worker does not, since that goes on to serve other runs.
         return within(None, submit, pool, within, scope, function, *args, **keywords)
 
-    threading.Thread.start, ThreadPoolExecutor.submit = starting, submitting  # type: ignore[method-assign]
+    threading.Thread.start, ThreadPoolExecutor.submit = starting, submitting  # type: ignore[method-assign,assignment]
 
 
 def _patch_tasks() -> None:
@@ -182,7 +183,7 @@ def _patch_tasks() -> None:
             context.run(_SCOPE.set, scope)
         return create_task(loop, coroutine, **options)
 
-    asyncio.BaseEventLoop.create_task = creating  # type: ignore[method-assign]
+    asyncio.BaseEventLoop.create_task = creating  # type: ignore[method-assign,assignment]
 
 
 def _here() -> _Scope | None:

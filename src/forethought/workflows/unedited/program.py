@@ -44,9 +44,8 @@ class ModelCall:
 
     @property
     def place(self) -> str:
-        return (
-            f"{Path(self.sites[-1].file).name}, line {self.sites[-1].line}" if self.sites else self.node or "a library"
-        )
+        """Its line, after that of its caller, since a helper makes every call from the same one."""
+        return " > ".join(f"{Path(site.file).name}:{site.line}" for site in self.sites[-2:]) or self.node or "a library"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -125,7 +124,9 @@ class Program(Workflow):
 
 def function_in(module: ModuleType, name: str) -> Callable[..., Any]:
     """A LangChain chain or a graph stands for its `invoke`."""
-    if not callable(function := getattr(found := getattr(module, name, None), "invoke", found)):
+    found = getattr(module, name, None)
+    function: Callable[..., Any] | None = getattr(found, "invoke", found)
+    if not callable(function):
         file = Path(module.__file__ or "").name
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise InputError(f"{file} has no function {name!r}. {suggest(name, own) if own else 'Define it.'}")

@@ -37,8 +37,8 @@ def masked(text: str, inputs: Mapping[str, Any], replies: Iterable[str], code: s
 def learned(prompts: Sequence[str]) -> str:
     """The template that all these masked prompts fit."""
     numbers = count(1)
-    common = "".join(reduce(_in_common, map(_TOKEN.findall, dict.fromkeys(prompts))))
-    return re.sub(rf"{GAP}(\s*{GAP})*", lambda _: f"{{text{next(numbers)}}}", common)
+    tokens: list[str] = reduce(_in_common, map(_TOKEN.findall, dict.fromkeys(prompts)))
+    return re.sub(rf"{GAP}(\s*{GAP})*", lambda _: f"{{text{next(numbers)}}}", "".join(tokens))
 
 
 def values_in(template: str, text: str, inputs: Mapping[str, Any]) -> dict[str, str] | None:
