@@ -98,7 +98,8 @@ def extra_secret(base_url: str | None, api_key_env: str | None) -> str | None:
 def find_endpoint(base_url: str | None, api_key_env: str | None = None) -> Endpoint:
     server = _Server(base_url)
     address, name = server.address, api_key_env or server.key_variable
-    headers = server.openai_headers()
+    keyless = api_key_env == ""  # as for a cascade's second server, to which the first one's key must not go
+    headers = {} if keyless else server.openai_headers()
     secrets = list(headers.values())
     advice = f"Check the key in {name}."
     if address.username or address.password:
@@ -108,6 +109,8 @@ def find_endpoint(base_url: str | None, api_key_env: str | None = None) -> Endpo
         secrets += [token, password or user]
     elif _origin(address.geturl()) in _lent and not api_key_env:
         advice = "Check the key that your program sends."
+    elif keyless:
+        advice = "No key was sent. Put this server's key in a variable, and name that with api_key_env."
     elif key := server.key(name, named=bool(api_key_env)):
         headers["authorization"] = f"Bearer {key}"
         secrets.append(key)
