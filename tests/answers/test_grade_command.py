@@ -1,7 +1,10 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from forethought import InputError
+from forethought.cli import app
 from tests.support import forethought
 
 ROWS = [
@@ -49,6 +52,6 @@ def test_the_table_shows_text_as_text(tmp_path):
     ],
 )
 def test_bad_input_is_named(tmp_path, rows, flags, cause):
-    result = forethought("grade", write(tmp_path / "rows.jsonl", rows), *flags)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert cause in result.stderr
+    result = CliRunner().invoke(app, ["grade", str(write(tmp_path / "rows.jsonl", rows)), *flags])
+    assert (type(result.exception), result.stdout) == (InputError, "")
+    assert cause in str(result.exception)

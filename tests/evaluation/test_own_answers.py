@@ -53,7 +53,7 @@ def test_a_json_gold_keeps_its_types_in_any_file(folder, name, text):
     assert [branch["correct"] for branch in row["branches"]] == [True, False, False, False]
 
 
-def test_rows_bring_their_own_messages_and_tools_through_to_a_pool_and_a_report(folder):
+def test_rows_bring_their_own_messages_and_tools_through_to_a_replay(folder):
     asked = {"messages": [{"role": "user", "content": "Rain?"}], "tools": [WEATHER]}
     call = {"name": "weather", "arguments": {"days": 2}}
     file = lines(folder / "calls.jsonl", asked | {"answer": [call]}, asked | {"answer": []})

@@ -78,8 +78,9 @@ def is_marked(text: str) -> bool:
     """Whether a reply boxes or labels its answer, which a label before a sentence with a number in it does not."""
     with suppress(Abstains):
         if (stated := _marked(reply := _reply(text))) is not None:
-            marks = [] if last_box(reply) else [stated_value(mark.text) for mark in labelled(reply)]
-            return stated in marks or not is_sentence(next(filter(None, marks), ""))
+            marks = iter(() if last_box(reply) else filter(None, (stated_value(mark.text) for mark in labelled(reply))))
+            first = next(marks, "")
+            return first == stated or not is_sentence(first) or stated in marks
     return False
 
 
@@ -92,6 +93,7 @@ def gold_answer(gold: str) -> str:
     return in_english(gold) if len(gold) < ENDING else gold
 
 
+@lru_cache(maxsize=16)  # `is_marked` asks again about the reply that was just read
 def _reply(text: str) -> str:
     """What the model says in answer, without a further question or turn that it goes on to invent."""
     text = in_english(_NOISE.sub("", _NEXT_TURN.split(text, maxsplit=1)[0]).strip() or _NOISE.sub("", text)).strip()
@@ -103,6 +105,7 @@ def _reply(text: str) -> str:
     return f"Answer: {text}" if _EXPLAINED.match(text) and not is_sentence(text.partition("\n")[0]) else text
 
 
+@lru_cache(maxsize=16)
 def _marked(reply: str) -> str | None:
     """The last answer that is marked as one and not taken back."""
     if plain := _PLAIN.fullmatch(reply, reply.rfind("\n") + 1):
