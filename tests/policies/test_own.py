@@ -129,9 +129,9 @@ def test_a_mistyped_option_is_refused_before_any_sample(sums, mine):
     [("late", "line 6: IndexError"), ("stuck", "running at mine.py, line 8"), ("wordy", r"line 10\) returned 'more'")],
 )
 def test_a_fault_ends_the_run_at_once_and_its_samples_are_kept(tmp_path, mine, monkeypatch, name, message):
-    sums, model = write_sums(tmp_path / "many.jsonl", 200), doubler()
+    sums, model = write_sums(tmp_path / "many.jsonl", 20), doubler(concurrency=4)
     monkeypatch.setenv("FORETHOUGHT_CODE_TIMEOUT", "0.5" if name == "stuck" else "")
     with pytest.raises(InputError, match=message):
         forethought.evaluate(sums, model, policy=f"{mine}:{name}")
-    assert 0 < len(model.requests) < 200
+    assert 0 < len(model.requests) < 20
     assert forethought.evaluate(sums, doubler(), branches=2).reused_samples == len(model.requests) - model.aborted

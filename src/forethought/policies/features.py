@@ -21,7 +21,7 @@ from forethought.usercode import (
 
 LENGTH = "log_length"
 
-DETAILS = ("hidden", "entropies", "logits")  # parts of a prefill that are computed only for code that reads them
+DETAILS = ("hidden", "entropies", "logits")  # parts of a prefill that are asked for only for code that reads them
 
 Signals = Mapping[str, UserFunction[float]]  # a researcher's own, by name
 

@@ -52,7 +52,7 @@ class SignalDump(Strategy):
         return [(request.prompt, replace(request.sampling, max_tokens=request.content_steps))]
 
     async def __call__(self, sampler: Sampler, question: Question) -> Answer:
-        prefill = await self._vote.prefill(sampler, question, *(KEPT if self._hidden else ()))
+        prefill = await self._vote.prefill(sampler, question, *(["hidden"] if self._hidden else []))
         kept = {name: [float(f"{x:.{DIGITS}g}") for x in getattr(prefill, name)] for name in KEPT}
         return Answer(
             value=None,
