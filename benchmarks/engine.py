@@ -1,16 +1,24 @@
-"""Times the engine beside transformers' `generate` and vLLM, each in a process of its own, in one run.
+"""Times the engine beside llama.cpp, vLLM and transformers' `generate`, each in a process of its own, in one run.
 
-Usage: python benchmarks/engine.py [--branches 1 8 32] [--repeats 3] [--contenders ...] [--vllm-python PYTHON]
+Usage: python benchmarks/engine.py --data-dir DATA [--branches 1 8 32] [--repeats 3 1 1] [--contenders ...]
 
-One 128-token prompt, N branches of exactly 64 tokens, temperature 0.7, top-k 50, after a warm-up. The figure is
-generated tokens a second, prefill included. Each repeat has another prompt, so that no prefix cache helps.
-Contenders take turns, so that a shared machine's drift touches them alike; all are in memory at once.
+One GSM8K test problem of 128 tokens in the chat template, and N branches of exactly 64, at temperature 0.7 and top-k
+50, after a warm-up. The figure is generated tokens a second, prefill included. Each repeat has another problem, and
+nothing cached. Contenders take turns, so that a shared machine's drift touches them alike; all are in memory at once.
+
+  full, int8                    our engine. Add -undrafted for no drafts, or @FOLDER for the source of another checkout
+  full-ceiling, int8-ceiling    its matrix products alone: no prefill, attention or sampling
+  llama.cpp@FILE                llama-batched-bench on a GGUF file, with random tokens and no sampling
+  llama.cpp-lookup@FILE         llama-lookup, which drafts from the prompt and its own text. One branch only
+  vllm, generate                at --rival-dtype
 """
 
 import argparse
 import asyncio
 import json
 import math
+import os
+import re
 import resource
 import subprocess
 import sys
@@ -18,80 +26,69 @@ import time
 from pathlib import Path
 
 PROMPT_TOKENS, NEW_TOKENS, TEMPERATURE, TOP_K = 128, 64, 0.7, 50
-PASSAGE = (
-    "A village library lends books for three weeks and charges twenty cents for each day that a book is late. Last "
-    "spring the librarian noticed that most late books came back on a Saturday, so she began to keep a record. In "
-    "April there were 84 late books, and they were late by four days on average. In May she put up a sign, and the "
-    "number fell by a quarter, although the average delay rose by one day. In June she sent reminders by post, which "
-    "cost sixty cents each, to all 130 borrowers, and only 18 books were late, by two days each. The council now "
-    "wants to know which of the two ideas was the better one, and what the library would earn or lose in a year if "
-    "it kept them both. The librarian sat down with her ledger and wrote the following report for them, in which she "
-)
 
 
-def prompt_for(tokenizer, number):
-    """The passage under a heading that differs from its first token on."""
-    return tokenizer(f"{chr(ord('A') + number % 26)}{number}. {PASSAGE}").input_ids[:PROMPT_TOKENS]
+def prompts_of(options):
+    """The test problems that have the right length."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    for line in (options.data_dir / "gsm8k" / "test.jsonl").read_text().splitlines():
+        turn = {"role": "user", "content": json.loads(line)["question"]}
+        tokens = tokenizer.apply_chat_template([turn], add_generation_prompt=True)["input_ids"]
+        if len(tokens) == PROMPT_TOKENS:
+            yield {"tokens": tokens, "text": tokenizer.decode(tokens)}
 
 
-def ours(model, precision):
-    from forethought.backends.local import LocalModel
+def ours(model, precision, drafts=True, **options):
+    from forethought.backends import open_model
     from forethought.model import Prompt, Request, Sampling
     from forethought.settings import ModelOptions
 
-    backend = LocalModel(ModelOptions(model=model, precision=precision))
+    backend = open_model(ModelOptions(model=model, precision=precision, **options))
     backend.load()
-    checkpoint = backend.checkpoint
-    no_end = tuple((token, -math.inf) for token in checkpoint.end_tokens)
+    if not drafts:
+        backend.worker.engine.scheduler.free_tokens = 0
+    no_end = tuple((token, -math.inf) for token in backend.checkpoint.end_tokens)
 
     async def generate(tokens, branches, count):
-        prompt = Prompt((), checkpoint.decode(tokens))
+        backend.worker.engine.reset()
+        backend.checkpoint.encode = lambda prompt: tuple(tokens)
         sampling = Sampling(count, TEMPERATURE, top_k=TOP_K, logit_bias=no_end)
-        streams = backend.stream([Request(prompt, sampling, seed) for seed in range(branches)])
-        samples = [await stream.result() for stream in streams]
-        assert samples[0].prompt_tokens == len(tokens)
-        return sum(sample.generated_tokens for sample in samples)
+        streams = backend.stream([Request(Prompt(()), sampling, seed) for seed in range(branches)])
+        return sum([(await stream.result()).generated_tokens for stream in streams])
 
-    return checkpoint.tokenizer, lambda *arguments: asyncio.run(generate(*arguments)), backend.worker.engine
+    return lambda *arguments: asyncio.run(generate(*arguments))
 
 
-def transformers_generate(model):
+def transformers_generate(network):
     import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    network = AutoModelForCausalLM.from_pretrained(model).to("cuda" if torch.cuda.is_available() else "cpu")
 
     def generate(tokens, branches, count):
         sampling = {"do_sample": True, "temperature": TEMPERATURE, "top_k": TOP_K, "num_return_sequences": branches}
         ids = torch.tensor([tokens], device=network.device)
-        return network.generate(ids, min_new_tokens=count, max_new_tokens=count, **sampling)[:, len(tokens) :].numel()
+        written = network.generate(ids, min_new_tokens=count, max_new_tokens=count, **sampling)
+        return written[:, len(tokens) :].cpu().numel()
 
-    return AutoTokenizer.from_pretrained(model), generate, None
+    return generate
 
 
-def vllm_generate(model, tuned):
+def vllm_generate(model, dtype):
     """vLLM caches whole blocks, and never the one that holds a prompt's last token. On this workload each branch would
-    compute the prompt again. Tuned, its blocks are smaller and its prompt one token longer, so that none does."""
+    compute the prompt again. So its blocks are made smaller and its prompt one token longer, and none does."""
     from vllm import LLM, SamplingParams
 
-    llm = LLM(
-        model,
-        enforce_eager=True,
-        max_model_len=2048,
-        enable_prefix_caching=True,
-        **({"block_size": 32} if tuned else {}),
-    )
+    llm = LLM(model, dtype=dtype, enforce_eager=True, max_model_len=512, enable_prefix_caching=True, block_size=32)
 
     def generate(tokens, branches, count):
         sampling = SamplingParams(n=branches, temperature=TEMPERATURE, top_k=TOP_K, max_tokens=count, ignore_eos=True)
-        (result,) = llm.generate({"prompt_token_ids": tokens + tokens[-1:] * tuned}, sampling, use_tqdm=False)
+        (result,) = llm.generate({"prompt_token_ids": tokens + tokens[-1:]}, sampling, use_tqdm=False)
         return sum(len(output.token_ids) for output in result.outputs)
 
-    return llm.get_tokenizer(), generate, None
+    return generate
 
 
 def ceiling(model, precision):
-    """Steps that are the packed matrix products and nothing else: no prefill, attention or sampling."""
     from forethought.backends.local import LocalModel
     from forethought.engine.linear import NativeLinear
     from forethought.settings import ModelOptions
@@ -108,52 +105,53 @@ def ceiling(model, precision):
             layer(inputs[layer.inputs])
         return branches * count
 
-    return backend.checkpoint.tokenizer, generate, None
+    return generate
 
 
-CONTENDERS = {
-    "forethought": lambda model: ours(model, "full"),
-    "forethought-int8": lambda model: ours(model, "int8"),
-    "generate": transformers_generate,
-    "vllm": lambda model: vllm_generate(model, tuned=False),
-    "vllm-tuned": lambda model: vllm_generate(model, tuned=True),
-    "ceiling": lambda model: ceiling(model, "full"),
-    "ceiling-int8": lambda model: ceiling(model, "int8"),
-}
+def generator_of(name, options):
+    """A function that writes branches of a prompt, and returns the number of tokens that it wrote."""
+    if name == "generate":
+        from transformers import AutoModelForCausalLM
+
+        return transformers_generate(AutoModelForCausalLM.from_pretrained(options.model, dtype=options.rival_dtype))
+    if name == "vllm":
+        return vllm_generate(options.model, options.rival_dtype)
+    precision, _, variant = name.partition("-")
+    return ceiling(options.model, precision) if variant == "ceiling" else ours(options.model, precision, not variant)
 
 
-def serve(name, model):
-    """Start one contender, and time it at each number of branches that arrives on standard input."""
+def serve(options):
+    """Start one contender, and time it on each prompt and number of branches that arrive on standard input."""
     start = time.perf_counter()
-    tokenizer, generate, engine = CONTENDERS[name](model)
-    generate(prompt_for(tokenizer, 0)[:8], 1, 1)
+    generate = generator_of(options.serve, options)
+    generate(list(range(100, 108)), 1, 1)
     found = {"seconds_to_first_token": time.perf_counter() - start}
-    generate(prompt_for(tokenizer, 1)[:32], 4, 4)
+    generate(list(range(200, 232)), 4, 4)
     print(json.dumps(found), flush=True)
-    for number, branches in enumerate(map(int, sys.stdin), 2):
-        tokens, computed = prompt_for(tokenizer, number), engine and engine.computed_tokens
+    for tokens, branches in map(json.loads, sys.stdin):
         start = time.perf_counter()
-        assert generate(tokens, branches, NEW_TOKENS) == branches * NEW_TOKENS and len(tokens) == PROMPT_TOKENS
+        assert generate(tokens, branches, NEW_TOKENS) == branches * NEW_TOKENS
         found = {
             "tokens_per_second": branches * NEW_TOKENS / (time.perf_counter() - start),
             "peak_gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         }
-        if engine:
-            decoded = engine.computed_tokens - computed - PROMPT_TOKENS
-            found["rows_saved_by_sharing"] = 1 - decoded / (branches * (NEW_TOKENS - 1))
         print(json.dumps(found), flush=True)
 
 
 class Contender:
     """A contender in a process of its own, which sleeps between its turns."""
 
-    def __init__(self, name, model, python=sys.executable):
-        command = [python, __file__, "--model", model, "--serve", name]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    def __init__(self, name, model, python=sys.executable, rival_dtype="auto"):
+        name, _, source = name.partition("@")
+        command = [python, __file__, "--model", model, "--rival-dtype", rival_dtype, "--serve", name]
+        variables = os.environ | ({"PYTHONPATH": source} if source else {})
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
+        )
         self.start = self._reply()
 
-    def time(self, branches):
-        print(branches, file=self._process.stdin, flush=True)
+    def time(self, prompt, branches):
+        print(json.dumps([prompt["tokens"], branches]), file=self._process.stdin, flush=True)
         return self._reply()
 
     def close(self):
@@ -163,49 +161,69 @@ class Contender:
         return json.loads(next(line for line in self._process.stdout if line.startswith("{")))
 
 
+class LlamaCpp:
+    """Its programs must be on the PATH. They start anew each time, and their own clocks leave the loading out."""
+
+    def __init__(self, name):
+        self._name, _, path = name.partition("@")
+        self._common, self.start = ["-m", path, "-c", "4096", "-t", str(len(os.sched_getaffinity(0)))], {}
+
+    def time(self, prompt, branches):
+        if self._name == "llama.cpp":
+            sizes = ["-npp", PROMPT_TOKENS, "-ntg", NEW_TOKENS, "-npl", branches]
+            printed = self._run("llama-batched-bench", *sizes, "-pps", "-kvu", "--output-format", "jsonl")
+            return {"tokens_per_second": branches * NEW_TOKENS / float(re.search(r'"t": ([\d.]+)', printed)[1])}
+        if branches > 1:
+            return None
+        sampling = ["--temp", TEMPERATURE, "--top-k", TOP_K, "--top-p", 1, "--min-p", 0, "--ignore-eos", "--seed", 0]
+        printed = self._run("llama-lookup", "-p", prompt["text"], "-n", NEW_TOKENS, *sampling)
+        (read, reading), (written, writing) = re.findall(r"(?:en|de)coded +(\d+) tokens in +([\d.]+)", printed)
+        assert int(read) == PROMPT_TOKENS
+        return {"tokens_per_second": int(written) / (float(reading) + float(writing))}
+
+    def close(self):
+        pass
+
+    def _run(self, program, *arguments):
+        command = [program, *self._common, *map(str, arguments)]
+        return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, errors="replace")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    parser.add_argument("--branches", nargs="+", type=int, default=(1, 8, 32))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=("forethought", "generate"))
+    parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--branches", nargs="+", type=int, default=(1, 8, 32), help="in rising order")
+    parser.add_argument("--repeats", nargs="+", type=int, default=(3, 1, 1), help="for each number of branches")
+    parser.add_argument("--contenders", nargs="+", default=("full", "generate"))
     parser.add_argument("--vllm-python", default=sys.executable, help="an interpreter that has vLLM")
+    parser.add_argument("--rival-dtype", default="auto", help="float32 is faster on a CPU without BF16")
     parser.add_argument("--output", type=Path)
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
-        serve(options.serve, options.model)
+        serve(options)
         return
 
-    contenders = {
-        name: Contender(name, options.model, options.vllm_python if "vllm" in name else sys.executable)
-        for name in options.contenders
-    }
+    prompts, contenders = list(prompts_of(options)), {}
+    for name in options.contenders:
+        python = options.vllm_python if name == "vllm" else sys.executable
+        label = re.sub(r"@.*/", "@", name.removesuffix("/src"))
+        is_program = name.startswith("llama.cpp")
+        contenders[label] = (
+            LlamaCpp(name) if is_program else Contender(name, options.model, python, options.rival_dtype)
+        )
     found = {name: contender.start | {n: [] for n in options.branches} for name, contender in contenders.items()}
-    for n in sorted(options.branches):  # peak memory only ever rises
-        for _ in range(options.repeats):
+    for n, repeats in zip(options.branches, options.repeats, strict=False):
+        for prompt in prompts[:repeats]:
             for name, contender in contenders.items():
-                found[name][n].append(contender.time(n))
-                print(name, n, found[name][n][-1], file=sys.stderr)
+                if timing := contender.time(prompt, n):
+                    found[name][n].append(timing)
+                    print(name, n, timing, flush=True)
+            if options.output:
+                options.output.write_text(json.dumps({"model": options.model, **found}, indent=2) + "\n")
     for contender in contenders.values():
         contender.close()
-
-    ratios = {
-        f"{name} / {rival}": {
-            n: [
-                a["tokens_per_second"] / b["tokens_per_second"]
-                for a, b in zip(found[name][n], found[rival][n], strict=True)
-            ]
-            for n in options.branches
-        }
-        for name in found
-        for rival in found
-        if name.startswith("forethought") and not rival.startswith("forethought")
-    }
-    text = json.dumps({"model": options.model, "ratios": ratios, **found}, indent=2)
-    print(text)
-    if options.output:
-        options.output.write_text(text + "\n")
 
 
 if __name__ == "__main__":

@@ -8,20 +8,26 @@ import heapq
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forethought.engine.cache import ROOT, PrefixTree
 
+BySlot = NDArray[np.int64]
+
 CONTEXT = 6  # the most tokens that are matched
-GAIN = 3.0  # each further token that matches makes a place count this many times as much
-DOUBT = 3.0  # the weight of "none of these", beside 1 for a place where only the last token matches
+GAIN = 4.0  # each further token that matches makes a place count this many times as much
+DOUBT = 2.0  # the weight of "none of these", beside 1 for a place where only the last token matches
 REPEATS = 0.9  # the chance of the surest guess
-LEAST_CHANCE = 0.12  # that a guess and all those before it are right
+LEAST_CHANCE = 0.06  # that a guess and all those before it are right
 
 
 def drafts_for(tree: PrefixTree, rows: Sequence[Sequence[int]], spare: int) -> list[list[int]]:
     """A draft for each row of tokens. The `spare` lines go to the guesses that are likeliest to be kept."""
     drafts: list[list[int]] = [[] for _ in rows]
-    guesses = [_guesses(tree, row) for row in rows]
+    # One more entry stands for ROOT, which as an index means the last. No token matches it.
+    parents, tokens = np.append(tree.parents, ROOT), np.append(tree.tokens, np.iinfo(np.int32).min)
+    before = tokens[parents]
+    guesses = [_guesses(row, parents, tokens, before) for row in rows]
     best: list[tuple[float, int, int]] = []
     asked: Sequence[int] = range(len(rows))
     for _ in range(spare):
@@ -36,12 +42,10 @@ def drafts_for(tree: PrefixTree, rows: Sequence[Sequence[int]], spare: int) -> l
     return drafts
 
 
-def _guesses(tree: PrefixTree, row: Sequence[int]) -> Iterator[tuple[int, float]]:
+def _guesses(row: Sequence[int], parents: BySlot, tokens: BySlot, before: BySlot) -> Iterator[tuple[int, float]]:
     """One token after another, each with the chance that the draft is right up to it."""
-    # One more entry stands for ROOT, which as an index means the last. No token matches it.
-    parents, tokens = np.append(tree.parents, ROOT), np.append(tree.tokens, np.iinfo(np.int32).min)
     context, chance = list(row[-CONTEXT:]), 1.0
-    while len(slots := np.flatnonzero(tokens[parents] == context[-1])):
+    while len(slots := np.flatnonzero(before == context[-1])):
         weights, matches, earlier = np.ones(len(slots)), np.ones(len(slots), bool), parents[slots]
         for token in context[-2 : -CONTEXT - 1 : -1]:
             earlier = parents[earlier]
