@@ -129,6 +129,7 @@ def serve(options):
     generate(list(range(200, 232)), 4, 4)
     print(json.dumps(found), flush=True)
     for tokens, branches in map(json.loads, sys.stdin):
+        generate(list(range(100, 108)), 1, 1)  # the system may have dropped its weights while it slept
         start = time.perf_counter()
         assert generate(tokens, branches, NEW_TOKENS) == branches * NEW_TOKENS
         found = {

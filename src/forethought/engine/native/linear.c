@@ -22,12 +22,12 @@ INLINE Floats dot_vnni(Floats acc, Words weights, Words x) {
 }
 
 // Without VNNI, four products are summed in 16 bits. `quantize_group` keeps the inputs small enough for that.
-INLINE Floats dot_in_halves(Floats acc, const Words weights[2], const Words x[2]) {
+INLINE Floats dot_in_halves(Floats acc, Words weights, Words x, Words next_weights, Words next_x) {
     static const union { int16_t each[2 * LANES]; Words all; } ones = {{[0 ... 2 * LANES - 1] = 1}};
     Words first, second;
     __asm__("vpmaddubsw %4, %3, %1\n\tvpmaddubsw %6, %5, %2\n\tvpaddw %2, %1, %1\n\tvpmaddwd %7, %1, %1\n\tvpaddd %1, %0, %0"
             : "+v"(acc), "=&v"(first), "=&v"(second)
-            : "v"(weights[0]), "v"(x[0]), "v"(weights[1]), "v"(x[1]), "m"(ones.all));
+            : "v"(weights), "v"(x), "v"(next_weights), "v"(next_x), "m"(ones.all));
     return acc;
 }
 
@@ -87,31 +87,44 @@ KERNEL void pack(const bf16 *weights, long outputs, long inputs, const float *sm
             }
 }
 
+// A tile's share of the fetching for one word, which is spread over its columns.
+INLINE void fetch(const char *ahead, long stride, const int column) {
+    if (column == 0 || (COLUMNS == 4 && stride > 64)) _mm_prefetch(ahead + 64 * column, _MM_HINT_T1);
+}
+
 // Adds the product of `rows` rows and one chunk of a strip to `sums`, and fetches `stride` bytes a word from `ahead`.
 INLINE void tile(const int rows, const Product product, long words, const uint32_t *x, const Group *groups,
                  const uint32_t *w, const float *scales, float *sums, const char *ahead, long stride) {
-    const int int8 = product != BFLOAT16, at_once = product == INT8_HALVES ? 2 : 1, parts = int8 ? 1 : PARTS;
+    const int int8 = product != BFLOAT16;
     Floats acc[TILE][COLUMNS];  // for int8 these hold integers
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < COLUMNS; c++)
             acc[r][c] = int8 ? (Floats)V(set1_epi32)(groups[r].offset) : V(load_ps)(sums + r * PANEL + LANES * c);
-    for (long k = 0; k < words; k += at_once, ahead += at_once * stride)
-        UNROLL for (int p = 0; p < parts; p++) {
-            Words columns[COLUMNS][2], row[2];
-            UNROLL for (int i = 0; i < at_once; i++)
-                UNROLL for (int c = 0; c < COLUMNS; c++) {
-                    columns[c][i] = load_words(w + (k + i) * PANEL + LANES * c);
-                    if (!int8) columns[c][i] = part(columns[c][i], p);
-                    if (!p && (c == 0 || (COLUMNS == 4 && stride > 64))) _mm_prefetch(ahead + i * stride + 64 * c, _MM_HINT_T1);
-                }
-            UNROLL for (int r = 0; r < rows; r++) {
-                UNROLL for (int i = 0; i < at_once; i++) row[i] = V(set1_epi32)(x[r * row_chunk(product) + (k + i) * parts + p]);
-                UNROLL for (int c = 0; c < COLUMNS; c++)
-                    acc[r][c] = product == INT8_HALVES ? dot_in_halves(acc[r][c], columns[c], row)
-                              : product == INT8_VNNI   ? dot_vnni(acc[r][c], columns[c][0], row[0])
-                                                       : dot_bf16(acc[r][c], columns[c][0], row[0]);
+    for (long k = 0; product == INT8_HALVES && k < words; k += 2, ahead += 2 * stride) {
+        Words columns[COLUMNS], next_columns[COLUMNS];
+        UNROLL for (int c = 0; c < COLUMNS; c++) {
+            columns[c] = load_words(w + k * PANEL + LANES * c), next_columns[c] = load_words(w + (k + 1) * PANEL + LANES * c);
+            fetch(ahead, stride, c), fetch(ahead + stride, stride, c);
+        }
+        UNROLL for (int r = 0; r < rows; r++) {
+            Words row = V(set1_epi32)(x[r * INT8_CHUNK + k]), next = V(set1_epi32)(x[r * INT8_CHUNK + k + 1]);
+            UNROLL for (int c = 0; c < COLUMNS; c++) acc[r][c] = dot_in_halves(acc[r][c], columns[c], row, next_columns[c], next);
+        }
+    }
+    for (long k = 0; product != INT8_HALVES && k < words; k++, ahead += stride)
+        UNROLL for (int p = 0; p < PARTS; p++) {
+            if (int8 && p) break;
+            Words columns[COLUMNS];
+            UNROLL for (int c = 0; c < COLUMNS; c++) {
+                columns[c] = load_words(w + k * PANEL + LANES * c);
+                columns[c] = int8 ? columns[c] : part(columns[c], p);
+                if (!p) fetch(ahead, stride, c);
             }
-            __asm__("" ::: "memory");  // or GCC keeps the weights for the next part, and spills the sums to make room
+            UNROLL for (int r = 0; r < rows; r++) {
+                Words row = V(set1_epi32)(x[r * row_chunk(product) + (int8 ? k : k * PARTS + p)]);
+                UNROLL for (int c = 0; c < COLUMNS; c++) acc[r][c] = int8 ? dot_vnni(acc[r][c], columns[c], row) : dot_bf16(acc[r][c], columns[c], row);
+            }
+            __asm__ volatile("" : "+r"(w));  // or GCC keeps the weights for the next part, and spills the sums to make room
         }
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < COLUMNS; c++) {
