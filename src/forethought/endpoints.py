@@ -47,11 +47,13 @@ class Endpoint:
     key_advice: str  # what to do if the server refuses access
     headers: dict[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
+    borrows: bool = True  # takes what a user's program has lent its server, since no key was chosen for it
 
     def headers_for(self, url: str) -> dict[str, str]:
         """The secret headers for a request to `url`. A redirect to another server gets none."""
         is_own = _origin(url) in (_origin(self.url), _origin(self.url.replace("http:", "https:")))
-        return self.headers | _lent.get(_origin(self.url), {}) if is_own else {}
+        lent = _lent.get(_origin(self.url), {}) if self.borrows else {}
+        return self.headers | lent if is_own else {}
 
     def scrub(self, text: str) -> str:
         lent = (value.rpartition(" ")[2] for value in _lent.get(_origin(self.url), {}).values())
@@ -107,7 +109,7 @@ def find_endpoint(base_url: str | None, api_key_env: str | None = None) -> Endpo
         token = base64.b64encode(f"{user}:{password}".encode()).decode()
         headers["authorization"], advice = f"Basic {token}", "Check the user name and password in base_url."
         secrets += [token, password or user]
-    elif _origin(address.geturl()) in _lent and not api_key_env:
+    elif _origin(address.geturl()) in _lent and api_key_env is None:
         advice = "Check the key that your program sends."
     elif keyless:
         advice = "No key was sent. Put this server's key in a variable, and name that with api_key_env."
@@ -127,6 +129,7 @@ def find_endpoint(base_url: str | None, api_key_env: str | None = None) -> Endpo
         query=dict(parse_qsl(address.query)),
         provider="ollama" if address.port == _OLLAMA_PORT else server.provider,
         key_advice=advice,
+        borrows=api_key_env is None,
         headers=headers,
         # A placeholder such as "x" is no secret, and hiding it would garble every message.
         secrets=tuple(form for secret in secrets if len(secret) > 3 for form in (secret, quote(secret, safe=""))),

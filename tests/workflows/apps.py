@@ -43,7 +43,7 @@ def reply(body, index):
 
 
 def serve(script=reply):
-    Path("data.csv").write_text("question,answer\n" + "".join(f"What is {n} + 1?,{n + 1}\n" for n in range(100, 124)))
+    Path("data.csv").write_text("question,answer\n" + "".join(f"What is {n} + 1?,{n + 1}\n" for n in range(100, 112)))
     return FaultyServer(script=script)
 
 

@@ -77,6 +77,7 @@ def test_code_runs_only_with_consent_and_inspecting_runs_none():
     assert Path("ran").exists()
 
 
+@pytest.mark.usefixtures("no_picture")
 def test_optimising_trusts_that_very_file_and_no_edit_or_copy_of_it():
     path = optimize(sums.workflow_file(), sums.model(), trials=1).frontier[0]["path"]
     Reasoner(sums.model(), strategy=path).close()

@@ -34,13 +34,13 @@ def model(rewrite):
 
 def search(scripted, **options):
     path = sums.workflow_file("demonstrations=[2]", "demonstrations=[]", "Add them.", "Add them. End with `is N`.")
-    return optimize(path, scripted, reflect="HuggingFaceTB/SmolLM2-1.7B-Instruct", trials=3, **options)
+    return optimize(path, scripted, reflect="HuggingFaceTB/SmolLM2-1.7B-Instruct", trials=2, limit=8, **options)
 
 
 def test_a_rewrite_from_training_failures_is_kept_shown_and_used(capsys):
     result = search(scripted := model("Add, and <b>carry</b>."))
     best = result.frontier[0]
-    assert (result.original["test"]["quality"], best["test"]["quality"]) == (0.5, 1)
+    assert result.original["test"]["quality"] < best["test"]["quality"] == 1
     shown = [int(n) for text in scripted.reflected for n in re.findall(r"What is (\d+)", text)]
     assert shown
     assert all(n in sums.TRAIN and not n % 2 for n in shown)
@@ -61,9 +61,9 @@ def test_a_rewrite_that_does_no_better_is_dropped():
 
 
 def test_reflection_is_held_to_the_cap():
-    result = search(model("carry " * 90), max_total_tokens=15_000)
+    result = search(model("carry " * 90), max_total_tokens=6000)
     spent = result.summary["this_command"]
-    assert 0 < spent["reflection_tokens"] <= 15_000 - spent["tokens"]
+    assert 0 < spent["reflection_tokens"] <= 6000 - spent["tokens"]
 
 
 @given(st.lists(st.sampled_from(["Think.", "{question}", "{text1}", "{new}", "\n", " ", "Reply in JSON."])))

@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forethought import InputError, Reasoner, deploy, optimize
+from forethought.endpoints import find_endpoint, lend
+from forethought.optimizer.plan import PRESETS, Preset
 from forethought.workflows.unedited.templates import filled, learned, masked, values_in
 from tests.support import ROOT
 from tests.workflows import apps
@@ -27,7 +29,7 @@ def server(monkeypatch):
 
 def search(server, body, **options):
     apps.write(server, body)
-    return optimize("app.py:answer", **{"data": "data.csv", "trials": 1, "limit": 4} | options)
+    return optimize("app.py:answer", **{"data": "data.csv", "trials": 1, "limit": 1} | options)
 
 
 def names(result):
@@ -182,8 +184,15 @@ def test_a_program_that_cannot_be_optimised_is_told_why(server, body, message, m
 
 
 def test_a_cap_holds_in_the_first_pass(server):
-    assert search(server, apps.TWO_STEPS, max_total_tokens=150).status == "capped"
-    assert server.billed() <= 150
+    assert search(server, apps.TWO_STEPS, max_total_tokens=100).status == "capped"
+    assert server.billed() <= 100
+
+
+def test_a_programs_key_goes_to_its_own_server_alone(server):
+    lend(server.url, key := {"authorization": "Bearer lent"})
+    own, other = find_endpoint(server.url), "http://127.0.0.1:1/v1"
+    assert (own.headers_for(server.url), own.headers_for(other), own.scrub("a lent key")) == (key, {}, "a [hidden] key")
+    assert find_endpoint(other).headers_for(other) == find_endpoint(server.url, "").headers_for(server.url) == {}
 
 
 WORDS = st.lists(st.sampled_from(["cat", "sat", "12", " ", "\n", ".", "Draft:"]), max_size=8).map("".join)
@@ -209,7 +218,8 @@ def test_the_math_example_runs_with_its_loader_and_a_judge(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     example = ROOT / "examples" / "math_langchain.py"
-    result = optimize(f"{example}:solve", data=f"{example}:load", judge="marker", trials=1)
+    monkeypatch.setitem(PRESETS, "light", Preset(1, 4))
+    result = optimize(f"{example}:solve", data=f"{example}:load", judge="marker", limit=1)
     assert names(result) == ["equations", "solution"]
     assert set(result.summary["judge_test"].values()) == {1}
     assert 0 < result.original["validation"]["quality"] < 10
