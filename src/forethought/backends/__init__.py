@@ -1,5 +1,9 @@
 """The models. Each backend is imported only when it is chosen, so remote work never imports torch."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from forethought.extras import require_local
 from forethought.model import Model
 from forethought.settings import ModelOptions, Settings
@@ -37,10 +41,26 @@ def open_model(settings: ModelOptions) -> Model:
     from forethought.backends.chat import locate
 
     locate(settings.model)  # a wrong name should not wait seconds for torch to be imported
-    if settings.backend == "vllm":
-        from forethought.backends.vllm import VllmModel
+    with _without_collecting():
+        if settings.backend == "vllm":
+            from forethought.backends.vllm import VllmModel
 
-        return VllmModel(settings)
-    from forethought.backends.local import LocalModel
+            return VllmModel(settings)
+        from forethought.backends.local import LocalModel
 
-    return LocalModel(settings)
+        return LocalModel(settings)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Importing torch and transformers makes a million lasting objects, which the collector would search many times."""
+    if not gc.isenabled() or gc.get_freeze_count():  # the program has its own plan
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # the two move every object to the oldest generation, without a search
+        gc.enable()

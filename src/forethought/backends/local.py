@@ -39,7 +39,7 @@ class LocalModel(InProcessModel):
 
     def _start(self) -> Engine:
         with explained(self.info.name), quietly():
-            return loading.start(self._plan, self.checkpoint.source, self.checkpoint.bias)
+            return loading.start(self._plan, self.checkpoint.source, self.checkpoint.contents, self.checkpoint.bias)
 
 
 def _fitted(checkpoint: Checkpoint, capacity: int) -> Sampling:

@@ -6,10 +6,12 @@ import sys
 from typing import Any
 
 import torch
+import transformers
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from forethought.engine import native
+from forethought.engine.kept import KeptWeights
 from forethought.engine.native import GROUP, PANEL
 
 
@@ -20,24 +22,31 @@ class NativeLinear(nn.Module):
     each outlier over its group. Every group of every row then has a scale of its own.
     """
 
-    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, *, int8: bool) -> None:
+    def __init__(
+        self, weight: torch.Tensor, bias: torch.Tensor | None, *, int8: bool, block: torch.Tensor | None = None
+    ) -> None:
+        """All that it needs lies in one block of words. Given a `block` that was packed before, it reads no weight."""
         super().__init__()
         self.outputs, self.inputs = weight.shape
-        panels, groups = -(-self.outputs // PANEL), -(-self.inputs // GROUP)
-        words = groups * GROUP // 4 if int8 else self.inputs // 2
-        self._packed = _huge_pages(panels * words * PANEL).view(panels, words, PANEL)
-        self._scales = torch.zeros(panels, groups * int8, PANEL)
-        self._bias = torch.zeros(panels * PANEL)
-        if bias is not None:
-            self._bias[: self.outputs] = bias
-        self._smoothing = _smoothing(weight, groups * GROUP) if int8 else None
-        native.pack(
-            weight.contiguous(), None if self._smoothing is None else 1 / self._smoothing, self._packed, self._scales
-        )
-        smoothing = None if self._smoothing is None else self._smoothing.data_ptr()
-        addresses = (self._packed.data_ptr(), self._scales.data_ptr(), smoothing, self._bias.data_ptr())
+        sizes = self.sizes(weight, int8=int8)
+        self.block = _huge_pages(sum(sizes)) if block is None else block
+        packed, scales, smoothing, biases = parts = self.block.split_with_sizes(sizes)
+        self._packed = packed.view(len(biases) // PANEL, -1, PANEL)
+        if block is None:
+            if bias is not None:
+                biases.view(torch.float32)[: self.outputs] = bias
+            factors = smoothing.view(torch.float32).copy_(_smoothing(weight, len(smoothing))) if int8 else None
+            native.pack(weight.contiguous(), None if factors is None else 1 / factors, packed, scales)
         product = native.instructions.int8 if int8 and native.instructions else native.BFLOAT16
-        self.described = native.Linear(*addresses, self.inputs, self.outputs, product)
+        self.described = native.Linear(*(part.data_ptr() for part in parts), self.inputs, self.outputs, product)
+
+    @staticmethod
+    def sizes(weight: torch.Tensor, *, int8: bool) -> list[int]:
+        """The words that the packed weights, their scales, the inputs' smoothing and the bias take."""
+        outputs, groups = -(-len(weight) // PANEL) * PANEL, -(-weight.shape[1] // GROUP)
+        if int8:
+            return [outputs * groups * GROUP // 4, outputs * groups, groups * GROUP, outputs]
+        return [outputs * weight.shape[1] // 2, 0, 0, outputs]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return native.linear(self.described, x)
@@ -82,18 +91,29 @@ def uses_native(dtype: torch.dtype, *, int8: bool) -> bool:
     return native.kernels is not None and dtype == torch.bfloat16 and (int8 or not torch.cpu._is_amx_tile_supported())
 
 
-def pack(model: Any, *, int8: bool) -> None:
-    """Replace a CPU model's linear layers one by one, giving up each one's old weights before the next is packed."""
+def pack(model: Any, contents: str, *, int8: bool) -> None:
+    """Replace a CPU model's linear layers one by one, giving up each one's old weights before the next is packed.
+
+    `contents` is a name for the checkpoint's files, by which weights that were packed before are found.
+    """
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
     # From the last to the first: the output layer is the largest, and is briefly held twice while little else is.
-    for name in reversed([name for name, module in model.named_modules() if type(module) in (nn.Linear, Conv1D)]):
+    names = [name for name, module in model.named_modules() if type(module) in (nn.Linear, Conv1D)][::-1]
+    sizes = {
+        name: sum(NativeLinear.sizes(weight, int8=int8))
+        for name in names
+        if uses_native((weight := _weight(model.get_submodule(name))).dtype, int8=int8) and weight.shape[1] % 2 == 0
+    }
+    # Transformers may arrange a checkpoint's weights as it reads them.
+    kept = KeptWeights((contents, int8, list(sizes), transformers.__version__), list(sizes.values()))
+    blocks = dict(zip(sizes, kept.read() or (), strict=False))
+    for name in names:
         module = model.get_submodule(name)
-        weight = module.weight.data.T if isinstance(module, Conv1D) else module.weight.data
-        bias = None if module.bias is None else module.bias.data.clone()
+        weight, bias = _weight(module), None if module.bias is None else module.bias.data.clone()
         tied = module is head and weight.data_ptr() == embedding.weight.data_ptr()
         packed: nn.Module
-        if uses_native(weight.dtype, int8=int8) and weight.shape[1] % 2 == 0:
-            packed = NativeLinear(weight, bias, int8=int8)
+        if name in sizes:
+            packed = NativeLinear(weight, bias, int8=int8, block=blocks.get(name))
             if tied and not int8:
                 packed.lend_to(embedding)
                 tied = False
@@ -104,6 +124,14 @@ def pack(model: Any, *, int8: bool) -> None:
         model.set_submodule(name, packed)
         if not tied:
             _give_up(weight)
+    if not blocks:
+        kept.write([model.get_submodule(name).block for name in sizes])
+
+
+def _weight(module: Any) -> torch.Tensor:
+    """[outputs, inputs]"""
+    weight: torch.Tensor = module.weight.data
+    return weight.T if isinstance(module, Conv1D) else weight
 
 
 def _smoothing(weight: torch.Tensor, size: int) -> torch.Tensor:

@@ -86,8 +86,10 @@ def make_plan(config: Any, options: ModelOptions) -> LoadPlan:
     return LoadPlan(config, device, dtype, int8, plain, capacity, most, model.num_parameters())
 
 
-def start(plan: LoadPlan, source: dict[str, Any], biases: Callable[[Sampling], Mapping[int, float]]) -> Engine:
-    """Load the weights that `source` names. `biases` gives what to add to the logits, by token."""
+def start(
+    plan: LoadPlan, source: dict[str, Any], contents: str, biases: Callable[[Sampling], Mapping[int, float]]
+) -> Engine:
+    """Load the weights that `source` locates and `contents` identifies. `biases` gives what to add to the logits."""
     model, report = architectures.auto_class(plan.config).from_pretrained(
         **source,
         config=plan.config,
@@ -102,7 +104,7 @@ def start(plan: LoadPlan, source: dict[str, Any], biases: Callable[[Sampling], M
     model.eval().requires_grad_(False).to(plan.device)
     vocabulary = plan.config.get_text_config().vocab_size
     if plan.device.type == "cpu" and not plan.plain:
-        linear.pack(model, int8=plan.int8)
+        linear.pack(model, contents, int8=plan.int8)
         fused.fuse(model)
 
     @lru_cache(maxsize=16)
