@@ -78,6 +78,8 @@ def is_marked(text: str) -> bool:
     """Whether a reply boxes or labels its answer, which a label before a sentence with a number in it does not."""
     with suppress(Abstains):
         if (stated := _marked(reply := _reply(text))) is not None:
+            if reply.removesuffix(".").endswith(f"answer is {stated}"):  # the commonest ending needs no second search
+                return True
             marks = iter(() if last_box(reply) else filter(None, (stated_value(mark.text) for mark in labelled(reply))))
             first = next(marks, "")
             return first == stated or not is_sentence(first) or stated in marks

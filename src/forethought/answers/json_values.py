@@ -73,7 +73,7 @@ def _fields(answer: str | None) -> dict[str, str] | None:
 
 def field_agreement(winner: str | None, answers: Sequence[str | None]) -> dict[str, float]:
     """For each field that any answer has, the share of all answers that have it, or lack it, as the winner does."""
-    wanted = _fields(winner)
+    wanted = _fields(winner) if winner and winner[0] in "{[" else None
     if wanted is None:
         return {}
     given = [fields for fields in map(_fields, answers) if fields is not None]
