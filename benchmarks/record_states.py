@@ -131,7 +131,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--output", type=Path, default=FOLDER)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--num-fewshot", type=int, default=4)
+    parser.add_argument("--num-fewshot", type=int, help="By default the prompt is the one that `solve` uses.")
     parser.add_argument("--data-dir")
     parser.add_argument("--store", type=Path)
     options = parser.parse_args()
