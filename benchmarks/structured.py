@@ -3,7 +3,8 @@
 Usage: python benchmarks/structured.py DATA/benchmarks [--output benchmarks/results/structured.json]
 
 Only the vote draws samples; the other two reuse them. Run it again to continue. Nothing is tuned. It prints a table in
-the form of those in docs/structured.md. With SmolLM2 it computes about 67,000 tokens, of which half are prompts.
+the form of those in docs/results/applications.md. With SmolLM2 it computes about 67,000 tokens, half of them
+prompts.
 """
 
 import argparse

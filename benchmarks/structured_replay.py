@@ -3,7 +3,7 @@
 Usage: python benchmarks/structured_replay.py DATA/recorded/structured
 
 For TriviaQA, the policy is chosen on the even rows and reported on the odd ones. It prints the tables of
-docs/structured.md.
+docs/results/applications.md.
 """
 
 import argparse

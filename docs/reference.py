@@ -5,7 +5,7 @@ from pathlib import Path
 
 from forethought.settings import declared
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent / "topics" / "settings.md"
 HEADING = "\n## Every setting\n"
 
 

@@ -28,7 +28,12 @@ SHELLS = {"sh", "bash", "shell", "console"}
 PROBLEMS = "question,answer\n" + "".join(f"What is {n} times 6?,{6 * n}\n" for n in range(4, 10))
 SIGNALS = {"entropy": 1.0, "kl_divergence": 5.0, "confidence": 0.5}
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 @cache
@@ -129,7 +134,7 @@ def stand_ins(tmp_path, monkeypatch):
     monkeypatch.setattr(loading, "_benchmark_task", benchmark_task)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=name_of)
 def test_examples_run(page, stand_ins):
     names = {}
     for block in runnable(page):

@@ -135,7 +135,7 @@ def test_the_command_and_the_manual_list_every_benchmark():
     listing = {task["name"]: task for task in json.loads(forethought("tasks", "--json").stdout)["tasks"]}
     assert listing.keys() == {*SIZES, "game24", "humaneval", "crosswords"}
     assert (listing["gsm8k"]["hub_id"], listing["gsm8k"]["files"]) == ("openai/gsm8k", ["gsm8k/test.jsonl"])
-    table, manual = forethought("tasks").stdout, (ROOT / "docs" / "tasks.md").read_text()
+    table, manual = forethought("tasks").stdout, (ROOT / "docs" / "topics" / "tasks.md").read_text()
     for name, task in listing.items():
         assert name in table
         assert all(f"`{text}`" in manual for text in (name, task["hub_id"] or name, task["files"][0]))

@@ -1,4 +1,4 @@
-"""Difficulty signals from logits: exact over the whole vocabulary, in nats. docs/adaptive.md defines each."""
+"""Difficulty signals from logits: exact over the whole vocabulary, in nats. docs/topics/signals.md defines each."""
 
 import math
 import re

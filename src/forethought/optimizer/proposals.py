@@ -50,7 +50,7 @@ def _sampled(sizes: Mapping[str, int], trials: Sequence[Trial], floor: float | N
 
     knobs: dict[str, BaseDistribution] = {knob: CategoricalDistribution(range(size)) for knob, size in sizes.items()}
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(seed=seed)  # random for 10 trials, which is harmless: see docs/optimizer.md
+    sampler = optuna.samplers.TPESampler(seed=seed)  # random for 10 trials, harmlessly: docs/results/optimizer.md
     study = optuna.create_study(directions=["maximize", "minimize", "minimize"], sampler=sampler)
     points = projections(trials)
     worst = Objectives(0, max(point.cost for point in points), max(point.latency for point in points))

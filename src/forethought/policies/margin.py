@@ -1,6 +1,6 @@
 """The default policy: stop once the leader's weighted margin is as wide as the question calls for.
 
-docs/policies.md gives the evidence for each term, and benchmarks/pools.py tunes and checks the constants.
+docs/topics/policies.md gives the reason for each term, and benchmarks/pools.py tunes and checks the constants.
 """
 
 import math
