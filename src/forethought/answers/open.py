@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from forethought.answers.extraction import Extraction, is_marked, read_reply
 from forethought.answers.forms import Words, read
@@ -18,12 +18,24 @@ from forethought.answers.texts import plain_words
 from forethought.answers.votes import labels
 
 SHORT_REPLY = 200  # characters
-_EDGE = 1500  # characters at each end of a request that are read
+EDGE = 1500  # characters at each end of a request that are read
 
-_NUMBER = re.compile(r"\d++(?:[.,]\d++)*+")
+NUMBER = re.compile(r"\d++(?:[.,]\d++)*+")
+QUESTION = re.compile(r"[?？؟¿՞፧\u037e]|(?<=[ά-ώ]) ?;")  # Greek's mark is typed as a semicolon
 _SUM = re.compile(r"\d ?[+*^×÷=] ?\(?[\da-z]|\d[a-z] ?[-+=]|\d [-x/] \d|\\[a-z]{3,}\{|\\[(\[]")
 _WORKING = re.compile(r"\d[^\n=]{0,30}?(?:[-+*/^×÷%]| x |\\[a-z]+)[^\n=]{0,30}?\d[^\n=]{0,30}= ?\W{0,3}\d")
 _FENCE = re.compile(r"\A```\w*\n|\n```\Z")
+
+
+def edges(asked: str) -> str:
+    return asked if len(asked) <= 2 * EDGE else f"{asked[:EDGE]} {asked[-EDGE:]}"
+
+
+@lru_cache(maxsize=16)  # the server asks about one request several times
+def numbers_of_sum(text: str) -> frozenset[str] | None:
+    """The numbers that a request's `edges` give, if it has a formula, or a question mark and two numbers."""
+    numbers = NUMBER.findall(text)
+    return frozenset(numbers) if (len(numbers) > 1 and QUESTION.search(text)) or _SUM.search(text) else None
 
 
 def _quoted(stated: str | None) -> str | None:
@@ -53,11 +65,8 @@ class Open(Maths):
     asked: str = field(default="", repr=False)
 
     @cached_property
-    def _numbers(self) -> set[str] | None:
-        """Those that the request gives, if it is a question about numbers."""
-        text = self.asked if len(self.asked) <= 2 * _EDGE else f"{self.asked[:_EDGE]} {self.asked[-_EDGE:]}"
-        numbers = _NUMBER.findall(text)
-        return set(numbers) if _SUM.search(text) or (len(numbers) > 1 and re.search("[?？؟]", text)) else None
+    def _numbers(self) -> frozenset[str] | None:
+        return numbers_of_sum(edges(self.asked))
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
         found, reply = read_reply(reply, truncated=truncated), reply.strip()
@@ -66,7 +75,7 @@ class Open(Maths):
         if as_json := _as_json(reply):
             return Extraction(as_json, stated=f"“{as_json}”")
         is_sum = self._numbers is not None
-        if ("=" in reply and is_sum) or (_WORKING.search(reply[-_EDGE:]) and "```" not in reply):
+        if ("=" in reply and is_sum) or (_WORKING.search(reply[-EDGE:]) and "```" not in reply):
             return found
         if _is_long(reply) and not is_sum:
             return Extraction(reply, stated=f"“{reply}”")
