@@ -97,6 +97,7 @@ class Probe:
     value: str | None
     confidence: float | None
     tokens: int  # that it generated
+    exits: bool = False  # whether the thinking was ended here
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,6 +54,7 @@ def test_deer_probes_before_each_wait_and_then_writes_a_reply():
     answer = solved(thinker(), strategy="deer")
     (branch,) = answer.branches
     assert [(probe.at, probe.value) for probe in branch.probes] == [(199, "9"), (399, "4")]
+    assert [probe.exits for probe in branch.probes] == [False, True]
     assert (answer.value, answer.reasoning) == ("4", "So the answer is 4.")
     assert branch.generated_tokens == answer.usage.generated_tokens == 399 + 2 * 3 + 5
 

@@ -55,7 +55,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, dumps(value)
 
 
-def _fields(answer: str | None) -> dict[str, str] | None:
+def fields_of(answer: str | None) -> dict[str, str] | None:
     """Each field of a JSON answer, by its path. None for any other answer."""
     try:
         value = loads(answer or "")
@@ -73,9 +73,9 @@ def _fields(answer: str | None) -> dict[str, str] | None:
 
 def field_agreement(winner: str | None, answers: Sequence[str | None]) -> dict[str, float]:
     """For each field that any answer has, the share of all answers that have it, or lack it, as the winner does."""
-    wanted = _fields(winner) if winner and winner[0] in "{[" else None
+    wanted = fields_of(winner) if winner and winner[0] in "{[" else None
     if wanted is None:
         return {}
-    given = [fields for fields in map(_fields, answers) if fields is not None]
+    given = [fields for fields in map(fields_of, answers) if fields is not None]
     paths = dict.fromkeys(path for fields in (wanted, *given) for path in fields)
     return {path: sum(fields.get(path) == wanted.get(path) for fields in given) / len(answers) for path in paths}

@@ -16,34 +16,12 @@ from forethought.cli.output import console, note, plain
 from forethought.cli.tree import print_tree
 from forethought.model import Chunk
 from forethought.records import Answer, Branch
+from forethought.report.reasons import STOPS
 from forethought.sampler import Observer, SampleSpan, Span, StepSpan
 
 BAR_WIDTH = 24
 SHOWN_ANSWERS = 6
 LINE = 200  # characters of a branch's answer
-
-_STOPS = {
-    "settled": "the vote is settled",
-    "plurality": "the leader has no majority, but is unlikely to be overturned",
-    "confident": "one sample is sure enough",
-    "gave_up": "more samples are unlikely to help",
-    "budget": "the token budget is spent",
-    "agreed": "the replies agree",
-    "policy": "the policy stopped it",
-    "max_branches": "the maximum is reached",
-    "allocated": "the allocated count is drawn",
-    "fixed": "the count is fixed",
-    "greedy": "greedy branches would all be the same",
-    "verified": "an answer passed the check",
-    "free text": "free text is not voted on",
-    "doubted": "the verifier doubts the answer",
-    "unsure": "the replies disagree",
-    "fallback": "the next rung gave no answer",
-    "finished": "every path that was kept has ended",
-    "exhausted": "nothing is left to try",
-    "max_steps": "its steps are used up",
-    "search_tokens": "its tokens are used up",
-}
 
 
 @dataclass(slots=True)
@@ -134,7 +112,7 @@ def print_answer(answer: Answer) -> None:
         "Rung": "".join(
             f"{r['name']} ({r['model']})" for r in answer.trace.get("rungs", ()) if r["name"] == answer.rung
         ),
-        "Branches": f"{answer.num_branches}{allocated}; {_STOPS.get(answer.stop_reason, answer.stop_reason)}",
+        "Branches": f"{answer.num_branches}{allocated}; {STOPS.get(answer.stop_reason, answer.stop_reason)}",
         "Diversity": "distinct answers {distinct_answers}, text distance {text_distance:.2f}".format(**diversity),
         "Signals": ", ".join(
             f"{name} {answer.signals[name]:.2f}"
@@ -147,7 +125,7 @@ def print_answer(answer: Answer) -> None:
     }
     if tree:
         counts = ", ".join(f"{count} {status}" for status, count in tree["counts"].items() if status != "open")
-        facts = {"Search": f"{tree['search']}: {counts}; {_STOPS[answer.stop_reason]}", "Tokens": facts["Tokens"]}
+        facts = {"Search": f"{tree['search']}: {counts}; {STOPS[answer.stop_reason]}", "Tokens": facts["Tokens"]}
     if "verified" in answer.trace:
         facts["Verified"] = "yes" if answer.trace["verified"] else "no"
     for name, fact in facts.items():

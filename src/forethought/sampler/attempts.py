@@ -12,6 +12,7 @@ from forethought.budget import Demand
 from forethought.errors import BackendError
 from forethought.model import Chunk, FailedAttempt, Request, Sample, Stream, Usage
 from forethought.sampler.costs import billed
+from forethought.sampler.spans import RoundSpan
 
 if TYPE_CHECKING:
     from forethought.sampler.sampler import Sampler
@@ -27,6 +28,7 @@ class Attempts:
     def __init__(
         self,
         sampler: "Sampler",
+        span: RoundSpan,
         prompt_key: str,
         deliver: Callable[[int, Sample], object],
         hear: Callable[[int, Chunk], bool] | None = None,
@@ -34,6 +36,7 @@ class Attempts:
         self.abandoned: list[Sample] = []  # cancelled before anything could be read from them
         self.lost: dict[int, Usage] = {}  # by the attempts at each sample that has not been delivered
         self._sampler, self._prompt_key, self._deliver, self._hear = sampler, prompt_key, deliver, hear
+        self._span = span
         self._waiting: dict[int, Request] = {}
         self._cut: set[int] = set()
         self._began = self._not_before = 0.0
@@ -141,13 +144,13 @@ class Attempts:
         usage = billed(samples, shared=self._sampler.info.caches_prompts)
         for index, outcome in outcomes.items():
             if isinstance(outcome, FailedAttempt):
-                self._sampler.spend(None, _wasted(outcome.usage))
+                self._sampler.spend(None, _wasted(outcome.usage), self._span)
                 outcome.on_refund = partial(self._refund, index)
-        self._sampler.spend(self._prompt_key, usage, sum(sample.generated_tokens > 0 for sample in samples))
+        self._sampler.spend(self._prompt_key, usage, self._span, sum(sample.generated_tokens > 0 for sample in samples))
 
     def _refund(self, index: int, tokens: int) -> None:
         less = _wasted(Usage(generated_tokens=-tokens))
-        self._sampler.spend(None, less)
+        self._sampler.spend(None, less, self._span)
         if index in self.lost:
             self.lost[index] += less
 

@@ -52,7 +52,7 @@ class SampleRound:
     async def run(self) -> None:
         sampler, span, observer = self._sampler, self._span, self._sampler.observer
         payment = sampler.payment_key(self._prompt_key, span.sampling)
-        attempts = Attempts(sampler, payment, self._keep, self._hear if self._cut or observer.live else None)
+        attempts = Attempts(sampler, span, payment, self._keep, self._hear if self._cut or observer.live else None)
         for each in (span, *span.samples):
             observer.started(each)
         try:
@@ -64,9 +64,9 @@ class SampleRound:
                 await self._reuse()
         finally:
             if samples := [*(one.sample for one in span.samples if one.sample), *attempts.abandoned]:
-                sampler.use(payment, charged(samples, len(span.samples), shared=sampler.info.caches_prompts))
+                sampler.use(payment, charged(samples, len(span.samples), shared=sampler.info.caches_prompts), span)
             if attempts.lost:
-                sampler.use(None, sum(attempts.lost.values(), Usage()))
+                sampler.use(None, sum(attempts.lost.values(), Usage()), span)
             for each in (*self._open.values(), span):
                 observer.ended(each)
             span.samples = ()  # they point back at it, and such a cycle would hold them until the collector ran

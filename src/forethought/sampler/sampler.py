@@ -233,16 +233,16 @@ class Sampler:
         self.observer.started(span)
         try:
             if (prefill := self.store.prefill(key) if self.store else None) is None:
-                prefill = await self._new_prefill(request, prompt_key)
+                prefill = await self._new_prefill(request, prompt_key, span)
                 prefill = self.store.put_prefill(key, prefill) if self.store else prefill
             span.prefill = prefill
         finally:
             self.observer.ended(span)
         self.keys.append(key)
-        self.use(prompt_key, Usage(prefill.prompt_tokens, prefill.generated_tokens))
+        self.use(prompt_key, Usage(prefill.prompt_tokens, prefill.generated_tokens), span)
         return prefill
 
-    async def _new_prefill(self, request: PrefillRequest, prompt_key: str) -> Prefill:
+    async def _new_prefill(self, request: PrefillRequest, prompt_key: str, span: RoundSpan) -> Prefill:
         if self.stored_only:
             raise NotStored
         steps = request.content_steps
@@ -253,12 +253,12 @@ class Sampler:
                 try:
                     prefill = await self.model.prefill(request)
                 except FailedAttempt as failure:
-                    self.spend(None, failure.usage)
-                    self.use(None, failure.usage)
+                    self.spend(None, failure.usage, span)
+                    self.use(None, failure.usage, span)
                     if (pause := failure.retry_in) is None:
                         raise failure.error from None
                 else:
-                    self.spend(prompt_key, Usage(prefill.prompt_tokens, prefill.generated_tokens))
+                    self.spend(prompt_key, Usage(prefill.prompt_tokens, prefill.generated_tokens), span)
                     return replace(prefill, seconds=prefill.seconds or time.monotonic() - began)
             await asyncio.sleep(pause)
             request = replace(request, failures=request.failures + 1)
@@ -273,21 +273,25 @@ class Sampler:
         """Whether the model's context leaves room to continue `prompt`, as far as is known."""
         return self.info.context_length is None or self.model.count(prompt) < self.info.context_length
 
-    def spend(self, prompt_key: str | None, usage: Usage, samples: int = 0) -> None:
+    def spend(self, prompt_key: str | None, usage: Usage, span: RoundSpan | None = None, samples: int = 0) -> None:
         """Count an attempt. Without a store, these are the strategy's own cost too."""
         usage = self._once(prompt_key, usage, self._paid)
         self.budget.charge(self.span.account, usage, samples)
         for step in self.steps:
             step.spent.add(self.span.account, usage)
-            if not self.store:
-                step.bill.add(self.span.account, usage)
+        if not self.store:
+            self._own(usage, span)
 
-    def use(self, prompt_key: str | None, usage: Usage) -> None:
+    def use(self, prompt_key: str | None, usage: Usage, span: RoundSpan | None = None) -> None:
         """Count samples towards the strategy's own cost, whoever bought them."""
         if self.store:
-            usage = self._once(prompt_key, usage, self._charged)
-            for step in self.steps:
-                step.bill.add(self.span.account, usage)
+            self._own(self._once(prompt_key, usage, self._charged), span)
+
+    def _own(self, usage: Usage, span: RoundSpan | None) -> None:
+        for step in self.steps:
+            step.bill.add(self.span.account, usage)
+        if span:
+            span.usage += usage
 
     def payment_key(self, prompt_key: str, sampling: Sampling) -> str:
         """What a prompt is paid for under. With its thinking switched, a model computes another one."""

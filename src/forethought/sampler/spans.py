@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from forethought.budget import Account, Bill
-from forethought.model import Chunk, Prefill, Prompt, Sample, Sampling
+from forethought.model import Chunk, Prefill, Prompt, Sample, Sampling, Usage
 from forethought.records import Branch
 
 
@@ -39,6 +39,7 @@ class RoundSpan(Span):
     sampling: Sampling
     samples: Sequence["SampleSpan"] = ()  # until it has ended
     prefill: Prefill | None = None  # once it has ended
+    usage: Usage = field(default_factory=Usage)  # its part of its step's own cost
 
 
 @dataclass(slots=True, eq=False)

@@ -164,6 +164,10 @@ class Execution:
         self._replies.append(reply)
         record.update(model=sampler.info.name, reply=str(reply), thinking=reply.thinking, value=reply.value)
         record.update(branches=reply.answer.num_branches, truncated=reply.is_cut_off, usage=asdict(sampler.usage))
+        answer = reply.answer
+        record.update(answer_distribution=dict(answer.distribution), stop_reason=answer.stop_reason)
+        record.update(programs=[asdict(program) for branch in answer.branches for program in branch.programs])
+        record.update({name: answer.trace[name] for name in ("tree",) if name in answer.trace})
         return reply
 
 

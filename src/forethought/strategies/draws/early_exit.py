@@ -62,6 +62,7 @@ class EarlyExit(Chain):
             probe, forced = await self.probe(sampler, question, sample)
             probes.append(probe)
             if self.rule.exits(probes):
+                probes[-1] = replace(probe, exits=True)
                 sample = await self.exit(sampler, question, index, sample, forced)
             else:
                 sample = await self.think_on(sampler, question, index, sample, probes)

@@ -59,6 +59,7 @@ class StateJudge:
             if verdicts := [self._known[ask] for ask in asks if ask in self._known]:
                 node.value = fmean(sum(WORTH[label] * share for label, share in v.items()) for v in verdicts)
                 node.hopeless = any(shares.get("impossible", 0) > 0.5 for shares in verdicts)
+                node.unread = not any(verdicts)
 
     def _judgement(self, state: Any) -> Judgement | Awaitable[Judgement]:
         return self._puzzle.judge(state)
@@ -117,6 +118,7 @@ class Votes(StateJudge):
         share_out(sum(sample.generated_tokens for sample in samples), nodes)
         for number, node in enumerate(nodes, 1):
             node.value = votes[number] / len(samples) if samples else None
+            node.unread = bool(samples) and not votes
 
 
 class VerifierJudge(StateJudge):

@@ -22,6 +22,7 @@ class Node:
     status: Status = "open"
     value: float | None = None  # once it is judged: from 0 to 1, unless the puzzle's code gave another number
     hopeless: bool = False  # the judge thinks it more impossible than not
+    unread: bool = False  # no reply of the judge held a verdict, which leaves it the value 0
     finished: bool = False
     tokens: int = 0  # generated in writing its step and in judging it
     note: str | None = None
@@ -55,6 +56,7 @@ def as_json(nodes: Sequence[Node], best: Node, show: Callable[[Any], str], **fac
                 "state": None if node.status == "dropped" else show(node.state),
                 "status": node.status,
                 "value": node.value,
+                "unread": node.unread,
                 "tokens": node.tokens,
                 "on_path": node in path,
                 "note": node.note,

@@ -1,0 +1,25 @@
+"""Why work stopped, in words, for each `stop_reason`."""
+
+STOPS = {
+    "settled": "the vote is settled",
+    "plurality": "the leader has no majority, but is unlikely to be overturned",
+    "confident": "one sample is sure enough",
+    "gave_up": "more samples are unlikely to help",
+    "budget": "the token budget is spent",
+    "agreed": "the replies agree",
+    "policy": "the policy stopped it",
+    "max_branches": "the maximum is reached",
+    "allocated": "the allocated count is drawn",
+    "fixed": "the count is fixed",
+    "greedy": "greedy branches would all be the same",
+    "verified": "an answer passed the check",
+    "free text": "free text is not voted on",
+    "free_form": "a plain reply is not voted on",
+    "doubted": "the verifier doubts the answer",
+    "unsure": "the replies disagree",
+    "fallback": "the next rung gave no answer",
+    "finished": "every path that was kept has ended",
+    "exhausted": "nothing is left to try",
+    "max_steps": "its steps are used up",
+    "search_tokens": "its tokens are used up",
+}
