@@ -53,7 +53,7 @@ def ours(model, precision, drafts=True, **options):
 
     async def generate(tokens, branches, count):
         backend.worker.engine.reset()
-        backend.checkpoint.encode = lambda prompt: tuple(tokens)
+        backend.checkpoint.encode = lambda *_: tuple(tokens)
         sampling = Sampling(count, TEMPERATURE, top_k=TOP_K, logit_bias=no_end)
         streams = backend.stream([Request(Prompt(()), sampling, seed) for seed in range(branches)])
         return sum([(await stream.result()).generated_tokens for stream in streams])
