@@ -75,6 +75,40 @@ def test_free_text_gets_one_reply_or_the_most_central():
     assert answer.confidence == 1 / answer.num_branches
 
 
+@pytest.mark.parametrize(("output", "half"), [(Booking, '{"name": "Al", "people": 1}'), ("central", '{"name": "Al"')])
+def test_a_reply_that_is_cut_off_never_wins_and_the_user_is_told(output, half):
+    cut, whole = Sample(half, "length", 5, 100), '{"name": "Al", "people": 12}'
+    answer = Reasoner(ScriptedModel([cut, cut, whole]), branches=3).solve("a", output=output)
+    assert (answer.value, answer.confidence) == (whole, 1 / 3)
+    assert "2 of 3 replies were cut off" in answer._repr_html_()
+    assert "Raise max_tokens" in Reasoner(ScriptedModel([cut]), branches=1).solve("a", output=output).no_answer_reason
+    assert "was cut off" in Reasoner(ScriptedModel([cut])).solve("a", output="prose").notes[0]
+
+
+def test_a_frame_joins_the_one_that_its_column_came_from(caplog):
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame({"shop": [*"xxy"], "day": [1, 2, 1], "text": [float("nan"), "b", "a"]}).set_index(
+        ["shop", "day"]
+    )
+    reasoner = Reasoner(ScriptedModel(last_said))
+    answers = reasoner.solve_all(table["text"], output=["a", "b"], progress=False)
+    answers.reverse()
+    assert table.join(answers.to_frame())["answer"].fillna("").tolist() == ["", "b", "a"]
+    assert "1 of 3 questions failed" in caplog.text and "not nan" in caplog.text
+    assert reasoner.solve_all([], progress=False).to_frame()["answer"].empty
+
+
+def test_the_first_item_too_fails_alone():
+    class Picky(ScriptedModel):
+        def render(self, prompt):
+            if prompt.messages[-1].content == "bad":
+                raise InputError("The template refuses it.")
+            return super().render(prompt)
+
+    answers = Reasoner(Picky(lambda _: "{}")).solve_all(["bad", "good"], output="json", progress=False)
+    assert [answer.error or answer.value for answer in answers] == ["The template refuses it.", "{}"]
+
+
 def test_solve_all_fills_the_batch_keeps_order_and_resumes(tmp_path, capsys):
     def script(request):
         return (

@@ -1,6 +1,7 @@
 """The Python front door: settings in, answers out."""
 
 import json
+import logging
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -28,6 +29,8 @@ from forethought.tasks.conversations import conversation
 
 CHOICE_LIMIT = 26
 
+logger = logging.getLogger("forethought")
+
 T = TypeVar("T")
 Asked = str | Sequence[Any] | Mapping[str, Any] | Question  # a question, messages, or a workflow's inputs by name
 
@@ -37,7 +40,8 @@ class Asking(TypedDict, total=False):
 
     key: Callable[[str], Any] | None  # replies agree where it gives equal values for them
     tools: Sequence[Mapping[str, Any]] | None  # in OpenAI's form
-    tool_choice: str  # "auto", "none", "required" or a tool's name
+    tool_choice: str | Mapping[str, Any]  # as in OpenAI's API, or a tool's name
+    parallel_tool_calls: bool  # false allows one call at the most
     tolerance: float | None  # numbers within this share of each other vote together
     tables: Any  # for programs to read: paths or data frames, which a dictionary may name
     files: Any
@@ -196,7 +200,8 @@ class Reasoner:
         """
         from tqdm import tqdm
 
-        if isinstance(questions, str | bytes | Mapping) or hasattr(questions, "columns"):
+        is_one = isinstance(questions, str | bytes | Mapping) or not isinstance(questions, Iterable)
+        if is_one or hasattr(questions, "columns"):
             raise InputError(
                 f"solve_all takes a list of questions or one column of a data frame, not a {type(questions).__name__}."
             )
@@ -207,14 +212,16 @@ class Reasoner:
                 asked.append(self._checked(ask(item)))
             except InputError as error:
                 asked.append(error)
-        first = next((each for each in asked if isinstance(each, Question)), None)
-        if first:  # what would refuse every item alike, such as a schema that the model cannot follow
-            for opening in self._solver.openings(first):
+        if any(isinstance(each, Question) for each in asked):
+            # What would refuse any question is raised now, such as a schema that the model cannot follow.
+            for opening in self._solver.openings(anything := ask("?")):
                 self._sampler().check(*opening)
             if not self._runtime.store:
-                self.load(first)
+                self.load(anything)
         with tqdm(total=len(items), unit="question", disable=not progress, mininterval=1) as bar:
             answers = self._runtime.loop.run(self._answer_all(asked, bar))
+        if errors := [answer.error for answer in answers if answer.error]:
+            logger.warning("%d of %d questions failed. The first: %s", len(errors), len(answers), errors[0])
         index = getattr(questions, "index", None)
         return Answers(answers, items, None if callable(index) else index)
 
@@ -309,7 +316,8 @@ def asker(choices: Sequence[str] = (), output: object = None, **more: Unpack[Ask
     if isinstance(choices, str) or len(choices) > CHOICE_LIMIT:
         raise InputError(f"The choices must be a list of at most {CHOICE_LIMIT} options. For more, use labels.")
     tools, choice = more.get("tools") or (), more.get("tool_choice", "auto")
-    kind = kind_of(output, tools=tools, tool_choice=choice, key=more.get("key"))
+    parallel = more.get("parallel_tool_calls", True)
+    kind = kind_of(output, tools=tools, tool_choice=choice, parallel=parallel, key=more.get("key"))
     if kind and len(choices):
         raise InputError("choices are answered by a letter, so they cannot go with output, tools or key. Keep one.")
     kind = kind_for([*map(str, choices)]) if len(choices) else kind
@@ -337,9 +345,9 @@ def _question(asked: Asked, kind: Kind | None) -> Question:
     if isinstance(asked, Mapping) and asked:
         text = json.dumps(dict(asked), default=str, ensure_ascii=False)
         return Question(text, kind or Open(text), inputs=dict(asked))
-    if isinstance(asked, list | tuple):
-        return conversation(asked, kind)
-    raise InputError(f"The question must be text or a list of messages, not {type(asked).__name__}.")
+    if isinstance(asked, list | tuple) or getattr(asked, "ndim", 0) == 1:  # pandas reads a list as an array
+        return conversation([*asked], kind)
+    raise InputError(f"The question must be text or a list of messages, not {asked!r:.80}.")
 
 
 def _within_limits(question: Question) -> Question:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from html import escape
 from itertools import islice, pairwise
 from string import ascii_uppercase
@@ -220,11 +220,12 @@ class Answer(Generic[Parsed]):
         """What a notebook shows."""
         facts = {
             "Answer": f"none. {self.no_answer_reason}" if self.value is None else self.value,
-            "Agreement": self.agreement,
+            "Agreement": self.agreement if self.branches else "",
             "Probability": "" if self.probability is None else f"{self.probability:.0%}",
             "Other answers": "\n".join(f"{n} × {text:.200}" for text, n in islice(self.distribution.items(), 1, 6)),
             "Fields in doubt": self.doubts,
             "Tokens": f"{self.usage.prompt_tokens:,} prompt, {self.usage.generated_tokens:,} generated",
+            "Notes": "\n".join(self.notes),
         }
         # The classes keep a notebook from setting what lies between two dollar signs as maths.
         cell = 'style="text-align: left; white-space: pre-wrap" class="tex2jax_ignore mathjax_ignore"'
@@ -269,9 +270,7 @@ class Answers(list[Answer[Parsed]]):
 
     def __init__(self, answers: Iterable[Answer[Parsed]], questions: Sequence[object], index: Any = None) -> None:
         super().__init__(answers)
-        # By the answer and not by its place, so that the list may be sorted.
-        places = range(len(self)) if index is None else index
-        self._origins = {id(a): origin for a, *origin in zip(self, places, questions, strict=True)}
+        self._asked, self._index = list(zip(self, questions, strict=True)), index
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each question, under the index of the column that it came from, with a column for each field."""
@@ -279,19 +278,21 @@ class Answers(list[Answer[Parsed]]):
             import pandas as pd
         except ImportError:
             raise InputError("A data frame needs pandas. Run `pip install pandas`.") from None
-        origins = [self._origins.get(id(answer), (None, None)) for answer in self]
-        rows = [_row(answer, question) for answer, (_, question) in zip(self, origins, strict=True)]
-        return pd.DataFrame(rows, index=pd.Index([place for place, _ in origins]))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        origins = [self._origins.get(id(answer), (None, None)) for answer in self]
-        return Answers, (list(self), [question for _, question in origins], [place for place, _ in origins])
+        # By the answer and not by its place, so that the list may be sorted or added to.
+        origins = {id(answer): (place, question) for place, (answer, question) in enumerate(self._asked)}
+        found = [origins.get(id(answer), (None, None)) for answer in self]
+        rows = [_row(answer, question) for answer, (_, question) in zip(self, found, strict=True)]
+        places = [place for place, _ in found]
+        index = None if None in places else places if self._index is None else self._index.take(places)
+        return pd.DataFrame(rows, index, None if rows else [*_row(Answer(None, "", {}, "", (), Usage()), None)])
 
 
 def _row(answer: Answer, question: object) -> dict[str, Any]:
     parsed: Any = answer.parsed
     usage = answer.usage
     values = dict(parsed) if isinstance(parsed, dict) or hasattr(type(parsed), "model_fields") else {}
+    if is_dataclass(parsed):
+        values = {each.name: getattr(parsed, each.name) for each in fields(parsed)}
     return {
         "question": question,
         "answer": answer.value,
@@ -303,6 +304,7 @@ def _row(answer: Answer, question: object) -> dict[str, Any]:
         "generated_tokens": usage.generated_tokens,
         "no_answer_reason": answer.no_answer_reason,
         "error": answer.error,
+        "notes": " ".join(answer.notes) or None,
         **{f"parsed.{name}": value for name, value in values.items()},
         **{f"agreement.{name}": share for name, share in answer.field_agreement.items()},
     }

@@ -1,12 +1,13 @@
 import asyncio
 import enum
 import json
+import uuid
 from typing import Literal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, SecretStr, create_model, field_validator
 
 from forethought import InputError
 from forethought.answers import Maths, extract, grade, kind_of
@@ -65,10 +66,38 @@ def test_a_types_own_validator_is_part_of_its_schema():
         @field_validator("n")
         @classmethod
         def even(cls, n):
-            assert n % 2 == 0
+            assert {0: True, 1: False}[n % 4]
             return n
 
-    assert votes(kind_of(Even), '{"n": 3}', '{"n": 4}') == [None, '{"n": 4}']
+    assert votes(kind_of(Even), '{"n": 1}', '{"n": 2}', '{"n": 4}') == [None, None, '{"n": 4}']
+
+
+def test_replies_that_give_equal_objects_agree():
+    class Order(BaseModel):
+        name: str = Field(alias="fullName")
+        count: int = 1
+        note: str | None = None
+        tags: set[int] = set()
+
+    short, long = '{"fullName": "Al", "tags": [8, 0]}', '{"fullName": "Al", "count": 1, "tags": [0, 8], "other": 2}'
+    first, second, third = votes(kind := kind_of(Order), short, long, '{"fullName": "Al", "count": 2, "tags": [0, 8]}')
+    assert first == second != third
+    assert field_agreement(first, [first, third]) == {"fullName": 1, "count": 0.5, "note": 1, "tags": 1}
+    assert right(kind, long, short)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"key": (SecretStr, ...)}, {"key": (str, ...), "id": (uuid.UUID, Field(default_factory=uuid.uuid4))}]
+)
+def test_a_type_that_cannot_write_its_value_back_keeps_the_replys_text(fields):
+    Login = create_model("Login", **fields)
+    assert votes(kind_of(Login), '{"key": "a"}', '{"key":"a"}') == ['{"key": "a"}'] * 2
+
+
+def test_an_invalid_reply_names_the_rule_that_it_breaks():
+    kind = kind_of({"properties": {"price": {"type": "number", "multipleOf": 0.01}}})
+    assert votes(kind, '{"price": 19.99}', r'{"name": "\ud83d"}') == ['{"price": 19.99}', None]
+    assert kind.read('{"price": 0.125}').abstained == 'invalid ($.price breaks "multipleOf": 0.01)'
 
 
 def test_each_field_has_its_own_agreement():
@@ -82,7 +111,7 @@ def test_each_field_has_its_own_agreement():
     [
         *[(reply, "card_lost") for reply in ("card_lost", '"card_lost"', "Card lost.", '{"label": "card_lost"}')],
         *[("Intent: **spam**", "spam"), ("not spam", "not spam"), ("C#", "C#"), ("c++.", "C++"), ("c", "C")],
-        *[("-1", "-1"), ("1.", "1"), ("It is hardly spam", None), ("- spam\n- C", None), ("eggs", None)],
+        *[("-1", "-1"), ("1.", "1"), ("It is hardly spam", None), ("- spam\n- C", None), ("C-.", None), ("eggs", None)],
     ],
 )
 def test_a_label_is_read_only_where_it_is_given(reply, label):
@@ -92,6 +121,7 @@ def test_a_label_is_read_only_where_it_is_given(reply, label):
 def test_labels_keep_their_types():
     Mood = enum.Enum("Mood", {"UP": "glad", "DOWN": "sad"})
     assert kind_of(Mood).parse("sad") is Mood.DOWN
+    assert kind_of(bool).parse(kind_of(bool).read("False.").value) is False
     assert kind_of(Literal[1, 2]).parse("2") == 2
     assert kind_of([f"label {n}" for n in range(5000)]).read("Label 4999").value == "label 4999"
 
@@ -103,15 +133,22 @@ def test_calls_agree_by_name_and_arguments_in_any_order():
     assert both == reverse != one
     assert kind.read_sample("Hello", ()).value == kind.read_sample(one, ()).value == "no call"
     for wrong in (ToolCall("time", "{}"), ToolCall("weather", "{}"), ToolCall("weather", '{"city"')):
-        assert kind.read_sample("", [oslo, wrong]).abstained == "invalid"
+        assert kind.read_sample("", [oslo, wrong]).abstained.startswith("invalid")
     assert kind_of(tools=[WEATHER], tool_choice="required").read_sample("Hello", ()).value is None
     assert kind_of(tools=[WEATHER], parallel=False).read_sample("", [oslo, lima]).value is None
     other = kind.read_sample("", [lima]).value
     assert field_agreement(one, [one, other, "no call", one]) == {"weather": 0.75, "weather.city": 0.5}
 
 
+def test_replies_that_call_nothing_agree_as_their_own_kind_does():
+    assert votes(kind_of("maths", tools=[WEATHER]), "The answer is 1/2", "The answer is 0.5") == ["0.5"] * 2
+    forbidden = kind_of(tools=[WEATHER], tool_choice="none")
+    assert (forbidden.votable(), forbidden.read_sample("Rain", ()).value) == (False, "Rain")
+    assert kind_of(tools=[WEATHER], tool_choice={"type": "function", "function": WEATHER}).choice == "weather"
+
+
 def test_short_text_ignores_case_and_punctuation_but_not_signs():
-    assert votes(kind_of("text"), "The Beatles.", "beatles", "Beatles!", "beatles") == ["beatles"] * 4
+    assert votes(kind_of("text"), "The Beatles.", "beatles", "Answer: Beatles!", "beatles") == ["beatles"] * 4
     assert len({*votes(kind_of("text"), "-3", "3", "3.5", "35", "02134", "2134", "C#", "C")}) == 8
     assert right(kind_of("text"), "U.S.A.", '["United States", "USA"]')
 
@@ -140,6 +177,9 @@ def test_a_key_says_which_replies_agree():
         ({"output": asyncio.Lock}, "no JSON Schema"),
         ({"tools": [WEATHER, WEATHER]}, "Two tools"),
         ({"tools": [WEATHER], "tool_choice": "wether"}, "Did you mean 'weather'"),
+        ({"tool_choice": "required"}, "no tools"),
+        ({"tools": [{"name": "f", "input_schema": ADDRESS}]}, "under 'input_schema'"),
+        ({"output": {"type": "json_schema", "json_schema": {"schema": ADDRESS}}}, "wrapped"),
         ({"key": "lower"}, "function"),
     ],
 )
@@ -160,6 +200,13 @@ def test_what_cannot_be_asked_for_is_refused(asked, cause):
         ("Extract the address.", ['{\n "city": "Oslo",\n "zip": 150\n}', '{\n "city": "Lima",\n "zip": 150\n}']),
         ("Write a function.", ["```\nx = 1 + 2\nreturn 0\n```", "```\nprint(y)\nreturn 0\n```"]),
         ("What is the postcode?", ["02134", "2134"]),
+        ("What is the postcode?", ["The answer is 02134.", "The answer is 2134."]),
+        (
+            "Order 12 had 3 bad cups. What now?",
+            ["We will gladly refund you in 5 days.", "We must ask you to wait 5 days."],
+        ),
+        ("Can you add 1 to 2 lists?", ["```\nx = 1\nreturn 7\n```", "```\ny = b * 2 == c\nreturn 7\n```"]),
+        ("Which 10 users are over 30?", [f"SELECT {c} FROM people WHERE active = 1 LIMIT 10;" for c in ("id", "name")]),
     ],
 )
 def test_replies_that_differ_do_not_agree_by_their_last_number(asked, replies):
@@ -171,6 +218,10 @@ def test_replies_that_differ_do_not_agree_by_their_last_number(asked, replies):
     ("asked", "replies"),
     [
         ("Tom has 6 bags of 7 nuts. How many nuts?", ["He has 42 nuts.", "So there are 42."]),
+        (
+            "Tom has 6 bags of 7 nuts. How many?",
+            [f"{verb} each bag.\nAll are alike.\nWe get 42." for verb in ("Open", "See")],
+        ),
         ("Multiply six by seven.", ["6 * 7 = 42, so that makes 42.", r"We get $\boxed{42}$", "42", "It is 42."]),
         ("Wie viele Nüsse hat Tom?", ["Die Antwort ist 42.", "42 Nüsse"]),
     ],

@@ -37,9 +37,15 @@ def test_labels_may_come_from_the_files_golds(folder):
         load_task("mail.csv", labels="spams,ham")
 
 
+def test_golds_that_differ_in_letter_case_are_one_label(folder):
+    (folder / "mail.csv").write_text("text,label\na,SPAM\nb,Spam\nc,ham\nd,Spam\n")
+    assert [problem.gold for problem in load_task("mail.csv", kind="label").problems] == ["Spam", "Spam", "ham", "Spam"]
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
+        ("pandas.csv", "question,answer\nq,\"{'zip': '02134', 'n': 2, 'ok': True, 'none': None, 's': '7'}\""),
         ("a.jsonl", '{"question": "q", "answer": {"zip": "02134", "n": 2, "ok": true, "none": null, "s": "7"}}'),
         ("a.yaml", '- question: q\n  answer: {zip: 02134, n: 2.0, ok: true, s: "7"}'),
         ("a.csv", 'question,answer\nq,"{""zip"": ""02134"", ""n"": 2, ""ok"": true, ""s"": ""7""}"'),

@@ -28,21 +28,24 @@ def kind_of(
     output: Any = None,
     *,
     tools: Sequence[Tool | Mapping[str, Any]] = (),
-    tool_choice: str = "auto",
+    tool_choice: str | Mapping[str, Any] = "auto",
     parallel: bool = True,
     key: Callable[[str], Any] | None = None,
 ) -> Kind | None:
     """The kind of answer that these ask for, or None if they ask for none.
 
-    `output` is a list of labels, a JSON Schema, a type that pydantic knows, or a name in `NAMED`. `tools` are in
-    OpenAI's form, and `tool_choice` is "auto", "none", "required" or a tool's name.
+    `output` is a list of labels, a JSON Schema, a type that pydantic knows, or a name in `NAMED`. `tools` and
+    `tool_choice` are in OpenAI's form, and the latter may also be a tool's name.
     """
     kind = None if output is None else _output(output)
+    choice = _function(tool_choice).get("name", "") if isinstance(tool_choice, Mapping) else tool_choice
     if tools:
         listed = _tools(tools)
-        if tool_choice not in (known := ["auto", "none", "required", *(tool.name for tool in listed)]):
-            raise InputError(f"tool_choice names no tool: {tool_choice!r}. {suggest(str(tool_choice), known)}")
-        kind = ToolCalls(listed, tool_choice, parallel, kind)
+        if choice not in (known := ["auto", "none", "required", *(tool.name for tool in listed)]):
+            raise InputError(f"tool_choice names no tool: {tool_choice!r}. {suggest(str(choice), known)}")
+        kind = ToolCalls(listed, choice, parallel, kind or (Prose() if choice == "none" else None))
+    elif choice not in ("auto", "none"):
+        raise InputError(f"tool_choice is {tool_choice!r:.80}, but there are no tools. Give some.")
     if key is None:
         return kind
     if not callable(key) or inspect.iscoroutinefunction(key):
@@ -63,10 +66,16 @@ def _output(output: Any) -> Kind:
         return Json(schema_text(dict(output)))
     if output is str:
         return Text()
-    if get_origin(output) is Literal:
-        return _labels(get_args(output))
+    if output is bool or get_origin(output) is Literal:
+        return _labels(get_args(output) or (True, False))
+    if hasattr(output, "__value__") and not get_origin(output):  # made by a `type` statement
+        return _typed(output)
+    if hasattr(output, "model_dump") and not isinstance(output, type) and not get_origin(output):
+        raise InputError(f"output must be the class {type(output).__name__}, and not one of its objects.")
     if hasattr(output, "tolist"):  # such as the values of a data frame's column
         return _labels(output.tolist())
+    if isinstance(output, list) and len(output) == 1 and isinstance(output[0], type):
+        raise InputError(f"A list holds labels. For a list of objects, give output=list[{output[0].__name__}].")
     if isinstance(output, Iterable) and get_origin(output) is None:  # an Enum too
         return _labels(sorted(output, key=str) if isinstance(output, set | frozenset) else [*output])
     if not (isinstance(output, type) or get_origin(output)):
@@ -82,7 +91,7 @@ def _typed(output: Any) -> Json:
         adapter = TypeAdapter(output)
         return Json(schema_text(adapter.json_schema()), adapter)
     except PydanticUserError as error:
-        cause = error.message.split(". ")[0].splitlines()[0]
+        cause = error.message.split(". ")[0].splitlines()[0].rstrip(".")
         raise InputError(f"{output!r} has no JSON Schema: {cause}. Use fields that JSON can hold.") from None
 
 
@@ -111,9 +120,17 @@ def _tools(tools: Sequence[Tool | Mapping[str, Any]]) -> tuple[Tool, ...]:
     return tuple(found.values())
 
 
-def _tool(given: Any, number: int) -> Tool:
+def _function(given: Any) -> Mapping[str, Any]:
     function = given.get("function", given) if isinstance(given, Mapping) else None
-    if not isinstance(function, Mapping) or not isinstance(name := function.get("name"), str) or not name:
-        raise InputError(f'Tool {number} has no name. Write each as {{"name": ..., "parameters": a JSON Schema}}.')
+    return function if isinstance(function, Mapping) else {}
+
+
+def _tool(given: Any, number: int) -> Tool:
+    function, form = _function(given), 'Write each as {"name": ..., "parameters": a JSON Schema}.'
+    if not isinstance(name := function.get("name"), str) or not name:
+        raise InputError(f"Tool {number} has no name. {form}")
+    for field, value in function.items():
+        if "parameters" not in function and isinstance(value, Mapping) and "properties" in value:
+            raise InputError(f"The tool {name!r} has its schema under {field!r}. {form}")
     parameters = schema_text(function.get("parameters") or {}, f"The schema of the tool {name!r}")
     return Tool(name, str(function.get("description") or ""), parameters, function.get("strict"))

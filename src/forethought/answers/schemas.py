@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any
 
@@ -28,11 +29,16 @@ def schema_text(schema: Any, what: str = "The schema") -> str:
     return text
 
 
-def fits(value: Any, schema: str) -> bool:
+def fault(value: Any, schema: str) -> str | None:
+    """The first rule of the schema that a value breaks, if any. Replies that break the same rule get the same words."""
     try:
-        return bool(_validator(schema).is_valid(value))
+        error = next(_validator(schema).iter_errors(value), None)
     except (TimeoutError, RecursionError):
-        return False
+        return "it takes too long to check"
+    if error is None:
+        return None
+    rule = json.dumps({error.validator: error.validator_value}, ensure_ascii=False)[1:-1]
+    return f"{error.json_path:.80} breaks {rule:.80}"
 
 
 @lru_cache(maxsize=512)
@@ -46,6 +52,8 @@ def _validator(text: str) -> Any:
     schema = json.loads(text)
     if not isinstance(schema, dict):
         raise ValueError('it must be a JSON object, such as {"type": "object", "properties": {...}}.')
+    if schema.get("type") == "json_schema" or ("schema" in schema and "type" not in schema):
+        raise ValueError('it is wrapped, as in OpenAI\'s response_format. Give only what is under "schema".')
     parts = list(_parts(schema))
     try:
         draft: Any = validators.validator_for(schema, Draft202012Validator)
@@ -71,7 +79,7 @@ def _validator(text: str) -> Any:
             raise ValueError(f"its pattern {target!r} is no regular expression ({error}). Correct it.") from None
         if part.get("enum") == []:
             raise ValueError("it has an empty enum, which no reply could fit. List the values.")
-    return _with_bounded_patterns(draft)(schema, registry=registry)
+    return _mended(draft)(schema, registry=registry)
 
 
 def _parts(node: Any, depth: int = 0, *, names: bool = False) -> Iterator[dict[str, Any]]:
@@ -90,8 +98,8 @@ def _parts(node: Any, depth: int = 0, *, names: bool = False) -> Iterator[dict[s
 
 
 @cache
-def _with_bounded_patterns(draft: Any) -> Any:
-    """Python's own `re` has no time limit, and lacks the Unicode classes that schemas use."""
+def _mended(draft: Any) -> Any:
+    """`re` has no time limit and no Unicode classes, and in floating point 19.99 is no multiple of 0.01."""
     import regex
     from jsonschema import ValidationError, validators
 
@@ -99,4 +107,8 @@ def _with_bounded_patterns(draft: Any) -> Any:
         if isinstance(value, str) and not regex.search(wanted, value, timeout=_PATTERN_SECONDS):
             yield ValidationError(f"does not match {wanted!r}")
 
-    return validators.extend(draft, {"pattern": pattern})
+    def multiple_of(validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+            yield ValidationError(f"is no multiple of {step}")
+
+    return validators.extend(draft, {"pattern": pattern, "multipleOf": multiple_of})

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
+from pydantic_core import ValidationError, to_jsonable_python
+
 from forethought.answers.abstention import EMPTY, HEDGED, TRUNCATED
 from forethought.answers.extraction import Extraction
 from forethought.answers.grading import Verdict
 from forethought.answers.json_values import dumps, found_in, is_calls, loads
 from forethought.answers.kinds import Kind
-from forethought.answers.schemas import fits
+from forethought.answers.schemas import fault
 from forethought.model import ANY_OBJECT, Prompt, Tool, ToolCall
 
 INVALID = "invalid"
@@ -26,9 +28,13 @@ def _answer(value: str) -> Extraction:
     return Extraction(value, stated=value)
 
 
+def _invalid(cause: object) -> Extraction:
+    return Extraction(None, f"{INVALID} ({cause!s:.200})")
+
+
 def _words(text: str) -> str:
-    """Signs that tell labels apart stay: those of C++, C#, -1 and <18."""
-    return " ".join(re.findall(r"[^\W_]+|-(?=\d)|[^\w\s\"'`*.,:;!?()\[\]{}\-。]", text.casefold()))
+    """Signs that tell labels apart stay: those of C++, C#, A-, -1 and <18."""
+    return " ".join(re.findall(r"[^\W_]+|-(?=\d)|(?<=\w)-(?!\s*\w)|[^\w\s\"'`*.,:;!?()\[\]{}\-。]", text.casefold()))
 
 
 @dataclass(frozen=True)
@@ -99,22 +105,48 @@ class Json(Kind):
         if truncated or not reply.strip():
             return Extraction(None, TRUNCATED if truncated else EMPTY)
         try:
-            text = dumps(value := found_in(reply))
+            text = _whole(dumps(value := found_in(reply)))
         except ValueError:
             return Extraction(None, NOT_JSON)
-        if fits(value, self.schema):
-            with suppress(ValueError):
-                self.parse(text)  # a type's own validators may refuse what its schema allows
-                return _answer(text)
-        return Extraction(None, INVALID)
+        if cause := fault(value, self.schema):
+            return _invalid(cause)
+        try:
+            return _answer(self._as_its_type_writes(text) if self.adapter else text)
+        except ValidationError as error:  # a type's own validators may refuse what its schema allows
+            return _invalid(error.errors()[0]["msg"])
+        except Exception as error:  # pydantic lets all but a validator's ValueError through
+            return _invalid(f"a validator raised {error!r}")
+
+    def _as_its_type_writes(self, text: str) -> str:
+        """Replies that give equal objects get one text, with defaults filled in and sets in order.
+
+        The reply's own text stays where that one would not give the object back, as with a secret or a random default.
+        """
+        parsed = self.parse(text)
+        with suppress(Exception):
+            fields = self.adapter.dump_python(parsed, by_alias=True, round_trip=True, warnings=False)
+            written = dumps(value := loads(json.dumps(fields, default=_plain)))
+            if written == text or (self.parse(written) == self.parse(text) and not fault(value, self.schema)):
+                return written
+        return text
 
     async def grade(self, stated: str | None, gold: str, *, tolerance: float = 0.0) -> Verdict:
+        gold = (self.adapter and self.read(gold).value) or gold
         with suppress(ValueError):
             return Verdict(_equal(found_in(stated or ""), found_in(gold), tolerance))
         return Verdict(False)
 
     def parse(self, value: str) -> Any:
         return self.adapter.validate_json(value) if self.adapter else json.loads(value)
+
+
+def _plain(value: Any) -> Any:
+    return sorted(value, key=repr) if isinstance(value, set | frozenset) else to_jsonable_python(value)
+
+
+def _whole(text: str) -> str:
+    """It raises a `ValueError` where an escape gave half of a character, which could not be printed or saved."""
+    return text.encode().decode()
 
 
 def _equal(value: Any, gold: Any, tolerance: float) -> bool:
@@ -156,6 +188,9 @@ class ToolCalls(Kind):
     name: ClassVar[str] = "tools"
     whole_reply = True
 
+    def votable(self, stated: Sequence[str | None] = ()) -> bool:
+        return self.choice != "none" or bool(self.otherwise and self.otherwise.votable(stated))
+
     def constrain(self, prompt: Prompt) -> Prompt:
         prompt = self.otherwise.constrain(prompt) if self.otherwise else prompt
         return replace(prompt, tools=self.tools, tool_choice=self.choice, parallel_calls=self.parallel)
@@ -172,16 +207,28 @@ class ToolCalls(Kind):
             if self.choice not in ("auto", "none"):
                 return Extraction(None, NO_CALL)
             return self.otherwise.read(text) if self.otherwise else _answer(NO_CALL)
-        with suppress(ValueError):
-            if all(map(self._allows, calls)) and (self.parallel or len(calls) == 1):
-                return _answer(calls_text(calls))
-        return Extraction(None, INVALID)
+        if len(calls) > 1 and not self.parallel:
+            return _invalid("more than one call")
+        try:
+            cause = next(filter(None, map(self._fault, calls)), None)
+            return _invalid(cause) if cause else _answer(_whole(calls_text(calls)))
+        except ValueError:
+            return _invalid("the arguments are not JSON")
 
-    def _allows(self, call: ToolCall) -> bool:
+    def _fault(self, call: ToolCall) -> str | None:
+        schema = next((tool.parameters for tool in self.tools if tool.name == call.name), None if self.tools else "{}")
+        if schema is None or self.choice not in ("auto", "required", call.name):
+            return f"{call.name!r:.80} is not on offer"
         arguments = loads(call.arguments.strip() or "{}")
-        schemas = [tool.parameters for tool in self.tools if tool.name == call.name] if self.tools else ["{}"]
-        chosen = self.choice in ("auto", "required", call.name)
-        return chosen and isinstance(arguments, dict) and any(fits(arguments, schema) for schema in schemas)
+        cause = fault(arguments, schema) if isinstance(arguments, dict) else "its arguments are no object"
+        return cause and f"{call.name}: {cause}"
+
+    async def group(self, stated: Sequence[str | None]) -> list[str | None]:
+        if not self.otherwise:
+            return list(stated)
+        calls = [text if _calls(text) else None for text in stated]
+        others = await self.otherwise.group([None if call else text for call, text in zip(calls, stated, strict=True)])
+        return [call or other for call, other in zip(calls, others, strict=True)]
 
     async def grade(self, stated: str | None, gold: str, *, tolerance: float = 0.0) -> Verdict:
         given, wanted = _listed(stated or ""), _listed(gold)
@@ -191,10 +238,15 @@ class ToolCalls(Kind):
 
     def parse(self, value: str) -> Any:
         """A list of calls, each with its `name` and `arguments`, or else the other kind of answer."""
-        with suppress(ValueError):
-            if (calls := json.loads(value)) and is_calls(calls):
-                return calls
-        return self.otherwise.parse(value) if self.otherwise else []
+        return _calls(value) or (self.otherwise.parse(value) if self.otherwise else [])
+
+
+def _calls(value: str | None) -> Any:
+    """The calls that an answer is. Unlike a gold, it lists them in one form only, so other JSON is none."""
+    with suppress(ValueError):
+        if is_calls(calls := loads(value or "")):
+            return calls
+    return []
 
 
 def _listed(text: str) -> Any:

@@ -18,6 +18,7 @@ from forethought.errors import InputError
 from forethought.model import ToolCall
 
 _ARTICLE = re.compile(r"\A(?:the|an?) (?=\w\w)")
+_LEAD = re.compile(r"(?i)\A\**(?:the answer is\b:?|answer\**:)\** *(?=\S)")
 # Marks that are part of a number or a name stay: those of -3, 3.5, 1/2 and C#.
 _KEPT = re.compile(r"(?<!\w)[-.](?=\d)|(?<=\d)[-.,/:](?=\d)|(?<=\w)[#%]")
 
@@ -52,6 +53,9 @@ class Text(Whole):
     def instruction(self, shown: str, *, sees_format: bool) -> str:
         return "Reply with the answer alone, in as few words as you can."
 
+    def read(self, reply: str, *, truncated: bool = False) -> Extraction:
+        return super().read(_LEAD.sub("", reply.strip()), truncated=truncated)
+
     async def group(self, stated: Sequence[str | None]) -> list[str | None]:
         counts = Counter(text for text in stated if text is not None)
         first: dict[str, str] = {}
@@ -78,8 +82,8 @@ class Prose(Whole):
         return self.central
 
     def read(self, reply: str, *, truncated: bool = False) -> Extraction:
-        """Half of an essay is still of use."""
-        return super().read(reply, truncated=truncated and not reply.strip())
+        """Half of an essay is still of use, unless it would compete with whole ones."""
+        return super().read(reply, truncated=truncated and (self.central or not reply.strip()))
 
     def consensus(self, votes: Mapping[str, int]) -> str | None:
         """Minimum Bayes risk (Eikema and Aziz, 2020), by the overlap of runs of characters, which suits any script."""
@@ -114,7 +118,8 @@ class Keyed(Wrapped):
 
     def _keyed(self, found: Extraction) -> Extraction:
         try:
-            if found.value is None or self._key(found.value) is not None:
+            # A key that == cannot compare, such as an array, fails here and not amid the count.
+            if found.value is None or ((key := self._key(found.value)) is not None and key == key):
                 return Extraction(found.value, found.abstained, found.value)
         except Exception as error:  # most often, the reply is not in the form that the key expects
             if isinstance(error, InputError) and not error.__cause__:  # it hung, and would hold up every reply

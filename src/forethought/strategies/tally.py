@@ -10,6 +10,7 @@ from forethought.model import Usage
 from forethought.records import Answer, Branch
 
 CUT = "cut"  # why a branch that the policy ended abstains
+SHOWN_REASONS = 4
 
 
 async def votes_of(branches: Sequence[Branch], kind: Kind) -> list[str | None]:
@@ -58,8 +59,19 @@ def with_value(answer: Answer) -> str:
     return "\n\n".join(filter(None, [text, value if "\n" in value else f"The answer is {value}."]))
 
 
+def cut_notes(answer: Answer) -> list[str]:
+    """Where the whole reply is the answer, the token limit leaves half of one, or tilts the vote to short ones."""
+    cut, winner = sum(branch.finish == "length" for branch in answer.branches), answer.winner
+    if not (cut and answer.distribution):
+        return []
+    if winner and winner.finish == "length":
+        return ["This reply was cut off at the token limit. Raise max_tokens."]
+    return [f"{cut} of {answer.num_branches} replies were cut off at the token limit, and lost. Raise max_tokens."]
+
+
 def _why_none(branches: Sequence[Branch]) -> str:
     reasons = Counter(branch.abstained for branch in branches)
-    summary = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+    summary = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(SHOWN_REASONS))
+    summary += ", and others" * (len(reasons) > SHOWN_REASONS)
     advice = " Raise max_tokens." if any(branch.finish == "length" for branch in branches) else ""
     return f"Every branch abstained: {summary}.{advice or ' Raise question_tokens.' * (CUT in reasons)}"

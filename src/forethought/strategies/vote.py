@@ -34,7 +34,7 @@ from forethought.strategies.draws.plain import draws_for
 from forethought.strategies.registry import PUZZLE_STRATEGIES, strategy_name
 from forethought.strategies.rounds import Rounds
 from forethought.strategies.strategy import Strategy
-from forethought.strategies.tally import answer_of, votes_of
+from forethought.strategies.tally import answer_of, cut_notes, votes_of
 from forethought.strategies.tree.attempts import ATTEMPTS
 from forethought.strategies.tree.options import TreeOptions
 from forethought.strategies.tree.puzzles import WORDS, task_of
@@ -203,6 +203,8 @@ class Vote(Strategy):
             allocated=prior.branches and min(max(prior.branches, policy.least), policy.most),
             trace=rounds.trace(),
         )
+        if rounds.kind.whole_reply:
+            answer = replace(answer, notes=[*answer.notes, *cut_notes(answer)])
         return self.calibrated(answer, poll) if self.calibrated else answer
 
     async def prefill(self, sampler: Sampler, question: Question, *details: str) -> Prefill:

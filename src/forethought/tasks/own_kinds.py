@@ -1,5 +1,8 @@
 """The rows of a user's file whose answers are labels, JSON, tool calls or text."""
 
+import ast
+import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,6 +11,7 @@ from forethought.answers import Kind
 from forethought.answers.json_values import dumps, loads
 from forethought.answers.kinds import Wrapped
 from forethought.answers.structured import NO_CALL, Json, Labels, ToolCalls, calls_in, calls_text
+from forethought.answers.texts import Text
 from forethought.errors import InputError, suggest
 from forethought.tasks.answer_spec import AnswerSpec
 from forethought.tasks.columns import Row, find_column, text_of
@@ -29,10 +33,29 @@ def listed(rows: Sequence[Row], *usual: str) -> list[list[Any]]:
 
 def _objects(cell: Any) -> list[Any]:
     with suppress(ValueError):
-        value = loads(cell) if isinstance(cell, str) else typed(cell)
+        value = loads(_as_json(cell)) if isinstance(cell, str) else typed(cell)
         if isinstance(value, list) and all(isinstance(item, dict) for item in value):
             return value
     return []
+
+
+def _as_json(text: str) -> str:
+    """pandas saves a list or a dictionary as Python writes it. Any other text stays as it is."""
+    with suppress(ValueError):
+        loads(text)
+        return text
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return dumps(ast.literal_eval(text)) if text.startswith(("[", "{")) else text
+    return text
+
+
+def _labels_among(cells: Sequence[Any]) -> list[str]:
+    """Golds that differ only in letter case are one label, which is spelt as most of them are."""
+    counts, labels = Counter(filter(None, map(text_of, cells))), dict[str, str]()
+    for text, _ in counts.most_common():
+        if (label := labels.setdefault(text.casefold(), text)) != text:
+            logging.getLogger("forethought").warning("%r counts as %r. To keep both, give --labels.", text, label)
+    return [*labels.values()]
 
 
 def kinds_and_golds(
@@ -40,7 +63,7 @@ def kinds_and_golds(
 ) -> Iterator[tuple[Kind, str]]:
     """Each row's kind of answer, and its gold in the form that the kind grades by."""
     cells = [row[column] if column else "" for row in rows]
-    labels = [*{text_of(cell) for cell in cells} - {""}] if spec.takes_labels_from_golds else []
+    labels = _labels_among(cells) if spec.takes_labels_from_golds else []
     # In a file about tools, a row without any is right to call none.
     shared = spec.answer_kind(golds=labels) or ToolCalls(())
     for number, (cell, own) in enumerate(zip(cells, tools, strict=True), 1):
@@ -57,6 +80,8 @@ def maths_golds(rows: list[Row], column: str | None, options: Sequence[Sequence[
         return [""] * len(rows)
     if spec.grader and not any(options) and not all(isinstance(row[column], str) for row in rows):
         return [cell_text(row[column]) for row in rows]
+    if not any(options) and all(isinstance(row[column], dict) for row in rows):
+        raise InputError(f"The answers under {column!r} are objects. To score them, add --kind json or --schema.")
     return read_golds(rows, column, options)
 
 
@@ -76,7 +101,7 @@ def _gold(cell: Any, kind: Kind) -> str:
         return label
     if isinstance(kind, ToolCalls):
         with suppress(ValueError):
-            return calls_text(calls) if (calls := calls_in(text)) else NO_CALL
+            return calls_text(calls) if (calls := calls_in(_as_json(text))) else NO_CALL
         if kind.otherwise:
             return _gold(cell, kind.otherwise)
         if text.casefold() not in (NO_CALL, "none"):
@@ -84,7 +109,7 @@ def _gold(cell: Any, kind: Kind) -> str:
         return NO_CALL
     if isinstance(kind, Json):
         try:
-            return dumps(loads(text))
+            return dumps(loads(_as_json(text)))
         except ValueError as error:
             raise InputError(f"The answer {text[:80]!r} is not JSON ({error}). Mend it.") from None
-    return text
+    return _as_json(text) if isinstance(kind, Text) else text
