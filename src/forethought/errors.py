@@ -12,6 +12,10 @@ class InputError(ForethoughtError, ValueError):
     """A question, setting or file that cannot be used. The command exits with status 2."""
 
 
+class PromptTooLong(InputError):
+    """A server has no room for a prompt."""
+
+
 class BackendError(ForethoughtError):
     """The model failed. A `fatal` failure (bad key, unknown model, no quota) would recur on every request."""
 
@@ -24,6 +28,12 @@ class Refused(BackendError):
     """A server will not take this request, and would refuse it again. Other requests are not affected."""
 
     said = ""  # the server's own words, without its address or any key
+
+
+class RateLimited(BackendError):
+    """A server still asks for a pause, after every attempt that is allowed."""
+
+    seconds = 1.0  # that it asks for
 
 
 class ModelSwapped(BackendError):

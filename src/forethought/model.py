@@ -35,8 +35,9 @@ class Message:
     images: tuple[str, ...] = ()  # URLs, which may be data URLs
     tool_calls: tuple[ToolCall, ...] = ()  # that an assistant made
     tool_call_id: str | None = None  # of the call that a tool's message answers
-    image_detail: str = ""  # "low" or "high", as in OpenAI's API
     name: str = ""  # of who wrote it
+    files: tuple[str, ...] = ()  # the type of each part that is neither text nor an image, such as "input_audio"
+    written: str = ""  # the whole message in OpenAI's form, as JSON, where the fields above do not hold all of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +154,7 @@ class Sample:
     reasoning_tokens: int = 0  # the part of `generated_tokens` that was thinking, hidden or not, where that is known
     served_by: str = ""  # the model that a server says wrote it
     fingerprint: str = ""  # the server's own name for its build and weights, which may drift
+    besides: str = ""  # what else a server's reply held for its client, such as `refusal`, as a JSON object
     lost_prompt_tokens: int = 0  # paid for by those attempts. The sampler fills in both
     asked: int = 0  # how many samples the sampler asked for in one go; 0 where that is not known
     logprobs: tuple[TokenLogprob, ...] = ()  # of the reply's tokens, if they were asked for

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 QUESTION_LIMIT = 1_000_000  # characters
+_UNLISTED = ("certainty", "besides")  # of a branch's fields, in an answer's JSON
 
 Parsed = TypeVar("Parsed", default=Any, covariant=True)
 
@@ -121,6 +122,7 @@ class Branch:
     score_tokens: int = 0  # that the verifier generated for it
     tool_calls: tuple[ToolCall, ...] = ()
     probes: tuple[Probe, ...] = ()
+    besides: str = ""  # as in its sample
 
     @property
     def reply(self) -> str:
@@ -260,7 +262,7 @@ class Answer(Generic[Parsed]):
             "signals_approximate": self.signals_approximate,
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
-            "branches": [{k: v for k, v in asdict(branch).items() if k != "certainty"} for branch in self.branches],
+            "branches": [{k: v for k, v in asdict(branch).items() if k not in _UNLISTED} for branch in self.branches],
             **self.trace,
         }
 

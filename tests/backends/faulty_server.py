@@ -118,7 +118,7 @@ class Handler(BaseHTTPRequestHandler):
             server.headers.append(self.headers)
             server.paths.append(self.path)
             fault = server.before(body)
-        self.prompt_tokens = sum(len(str(message["content"]).split()) + 3 for message in body["messages"])
+        self.prompt_tokens = sum(len(str(message["content"]).split()) + 3 for message in body.get("messages", ()))
         if self.prompt_tokens > CONTEXT:
             fault = refusal(400, f"This model's maximum context length is {CONTEXT} tokens.")
         elif fault in ("429", "500", "503"):

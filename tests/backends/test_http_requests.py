@@ -28,7 +28,7 @@ def refusing(*names):
 
 async def test_all_that_changes_a_reply_is_sent_and_tells_samples_apart(remote):
     model, server = remote()
-    seen = Message("user", "Look.", images=("data:,",), image_detail="low", name="ann")
+    seen = Message("user", "Look.", images=("data:,",), name="ann")
     tools = Prompt((seen,), tools=(Tool("add", strict=False),), tool_choice="add", parallel_calls=False)
     prompts = [tools, replace(tools, tool_choice="required"), replace(ASKED, format=ANY_OBJECT)]
     prompts.append(replace(ASKED, format=SCHEMA, format_fields='{"name": "mine", "strict": true}'))
@@ -42,7 +42,7 @@ async def test_all_that_changes_a_reply_is_sent_and_tells_samples_apart(remote):
     assert len(set(sampler.keys)) == len(asked)
     assert (named["tool_choice"]["function"], named["parallel_tool_calls"]) == ({"name": "add"}, False)
     assert (required["tool_choice"], required["tools"][0]["function"]["strict"]) == ("required", False)
-    assert (named["messages"][0]["name"], named["messages"][0]["content"][1]["image_url"]["detail"]) == ("ann", "low")
+    assert (named["messages"][0]["name"], named["messages"][0]["content"][1]["image_url"]["url"]) == ("ann", "data:,")
     assert any_object["response_format"] == {"type": "json_object"}
     assert own["response_format"]["json_schema"] == {"name": "mine", "strict": True, "schema": json.loads(SCHEMA)}
     added = [{name: body[name] for name in body.keys() - plain.keys()} for body in changed]

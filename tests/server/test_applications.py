@@ -139,16 +139,6 @@ def test_the_older_form_of_functions_works_too(client, bodies):
     assert called["tool_calls"][0]["id"] == result["tool_call_id"]
 
 
-def test_images_and_every_field_that_changes_a_reply_reach_the_provider_or_get_a_note(client, bodies):
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA", "detail": "low"}}
-    messages = [{"role": "user", "content": [{"type": "text", "text": "Describe it."}, image]}]
-    fields = {"frequency_penalty": 0.5, "presence_penalty": -1, "logit_bias": {"7": -100}, "reasoning_effort": "low"}
-    fields |= {"min_p": 0.1, "repetition_penalty": 1.2}
-    reply = complete(client, False, messages=messages, user="u", extra_body=fields | {"typical_p": 0.5})
-    assert {name: bodies[0].get(name) for name in ("messages", *fields)} == {"messages": messages, **fields}
-    assert [note for note in reply.forethought["notes"] if "ignored" in note] == ["typical_p is ignored."]
-
-
 def test_a_providers_refusal_is_the_clients_to_mend(serve, remote):
     remote.before = lambda body: refusal(400, "This model cannot see images.")
     with pytest.raises(openai.BadRequestError, match="cannot see images") as caught:

@@ -50,6 +50,8 @@ def strict():
         ({"store": "samples.sqlite"}, 400, "invalid_value"),
         ({"n": 5}, 400, "limit_exceeded"),
         ({"modalities": ["audio"]}, 400, "unsupported_parameter"),
+        ({"tools": [{"type": "custom", "custom": {"name": "sql"}}]}, 400, "unsupported_parameter"),
+        *(({name: "x"}, 400, "unsupported_parameter") for name in ("api_base", "models", "lora_path", "best_of")),
         ({"inputs": {"topic": "cats"}}, 400, "invalid_value"),
         ({"top_logprobs": 2}, 400, "invalid_value"),
         ({"tool_choice": "required"}, 400, "invalid_value"),
@@ -72,7 +74,7 @@ def test_a_bad_request_is_refused_before_a_token_is_spent(strict, fields, status
     assert (response.status, error["code"]) == (status, code)
     assert error.keys() == {"message", "type", "param", "code"}
     assert (trace := response.headers["x-forethought-trace"]) in error["message"]
-    assert strict.service.traces.get(trace)[0]["status"] == status
+    assert json.loads(strict.fetch("GET", f"/traces?id={trace}").text)["data"][0]["status"] == status
     assert len(strict.model.requests) == before
 
 
@@ -83,11 +85,28 @@ def test_the_limits_hold_for_a_request_that_asks_for_nothing(serve, model):
     assert [request.sampling.max_tokens for request in served.model.requests] == [9] * (1 if model == "plain" else 3)
 
 
-def test_a_request_that_outruns_its_budget_is_refused_and_the_next_is_served(serve):
-    served = serve(ScriptedModel(lambda _: "The answer is 42."), limits=Limits(request=300))
-    response = served.fetch("POST", PATH, ASKED | {"model": "vote-64"})
-    assert (response.status, json.loads(response.text)["error"]["code"]) == (400, "limit_exceeded")
-    assert served.ask("What is 6 times 7?", "vote-3").usage.total_tokens <= 300
+@pytest.mark.parametrize("model", ["vote-64", "tree"])
+def test_a_strategy_that_outgrows_the_limit_gives_way_to_one_call(serve, model):
+    served = serve(ScriptedModel(lambda _: "The answer is 42."), limits=Limits(request=100))
+    reply = served.ask("What is 6 times 7?", model)
+    assert (reply.choices[0].message.content, reply.forethought["stop_reason"]) == ("The answer is 42.", "free_form")
+    assert "more tokens than" in reply.forethought["notes"][-1]
+    with pytest.raises(openai.BadRequestError, match="limit of 100 tokens"):
+        served.ask("Word " * 100, model)
+
+
+def test_a_vote_that_runs_into_the_limit_counts_the_branches_that_it_has(serve, remote):
+    remote.script = lambda body, index: [json.dumps({"seed": body["seed"] + index})]
+    remote.most_choices = 1
+    served = serve(model="theirs", base_url=remote.url, limits=Limits(request=4000))
+    reply = served.ask("word " * 400, "vote-16", response_format={"type": "json_object"})
+    assert 1 < reply.forethought["num_branches"] == len(reply.forethought["answer_distribution"]) < 16
+    assert (reply.forethought["stop_reason"], reply.usage.total_tokens) == ("cap", remote.billed())
+    assert remote.billed() <= 4000
+
+
+def test_a_prompt_of_more_bytes_than_the_usual_limit_has_tokens_is_served(serve, remote):
+    assert serve(model="theirs", base_url=remote.url).ask("x" * 300_000).choices[0].finish_reason == "stop"
 
 
 def test_no_setting_outside_the_allow_list_can_be_given(strict):
@@ -200,7 +219,8 @@ def test_an_image_does_not_count_against_the_limit_for_text(serve):
     served = serve(ScriptedModel(lambda request: "A cat"), limits=Limits(body=500, images=3000))
     for size, status in [(2000, 200), (4000, 413)]:
         image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * size}}
-        assert served.fetch("POST", PATH, saying([image])).status == status
+        audio = {"type": "input_audio", "input_audio": {"data": "A" * size, "format": "wav"}}
+        assert [served.fetch("POST", PATH, saying([part])).status for part in (image, audio)] == [status] * 2
 
 
 def test_a_stream_with_nothing_to_say_is_kept_alive(serve, monkeypatch):

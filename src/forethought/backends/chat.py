@@ -210,8 +210,8 @@ class Checkpoint:
         return [self.decode([token]) for token in range(size)]
 
     def _render(self, prompt: Prompt, thinking: bool | None = None) -> str:
-        if any(message.images for message in prompt.messages):
-            raise InputError(f"{self.name} cannot read images on this backend. Use a server that can, with base_url.")
+        if unread := next((m.files[0] if m.files else "images" for m in prompt.messages if m.images or m.files), None):
+            raise InputError(f"{self.name} cannot read {unread} on this backend. Use a server that can, with base_url.")
         self.constraint(prompt)  # a schema that cannot be kept to is refused before any work on its prompt
         messages, tools = self._conversation(prompt)
         prefix: str = self._defuse(prompt.prefix)

@@ -23,9 +23,11 @@ def serve(
         int | None, typer.Option(min=1, help="The most that a client may ask for. Default: --max-branches, or 64.")
     ] = None,
     token_limit: Annotated[int, typer.Option(min=1, help="The most tokens in one sample, whatever is asked.")] = 32_768,
-    request_tokens: Annotated[int, typer.Option(min=1, help="The most tokens that one request may spend.")] = 262_144,
+    request_tokens: Annotated[
+        int | None, typer.Option(min=1, help="The most for a request. Default: 262,144 and a remote model's prompt.")
+    ] = None,
     queue_limit: Annotated[int, typer.Option(min=1, help="The most requests running or waiting.")] = 256,
-    body_limit: Annotated[int, typer.Option(min=1, help="The most bytes in a request, images apart.")] = 2**20,
+    body_limit: Annotated[int, typer.Option(min=1, help="The most bytes in a request, attachments apart.")] = 2**20,
     trace_limit: Annotated[int, typer.Option(min=1, help="MiB for traces. The oldest are dropped.")] = 64,
     as_json: Json = False,
     settings: dict[str, Any],

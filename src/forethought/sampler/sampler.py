@@ -11,6 +11,7 @@ from itertools import repeat
 from typing import Any, Self, TypeVar
 
 from forethought.budget import Account, Budget, Demand, Prices, prices_of
+from forethought.errors import BudgetSpent
 from forethought.model import FailedAttempt, Message, Model, Prefill, PrefillRequest, Prompt, Sample, Sampling, Usage
 from forethought.sampler import keys, pieces, servers
 from forethought.sampler.checks import check
@@ -131,6 +132,9 @@ class Sampler:
         try:
             await SampleRound(self, span, cut, arrived).run()
             return [await reading[index] for index in indices]
+        except BudgetSpent:  # those that were paid for are still read, since a vote may settle for them
+            await asyncio.gather(*reading.values(), return_exceptions=True)
+            raise
         finally:
             await cancel(reading.values())
 

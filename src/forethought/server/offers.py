@@ -6,7 +6,7 @@ A client's words only ever pick from a table. None of them is used as a path, a 
 import re
 import reprlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -30,10 +30,17 @@ from forethought.wire import Chat
 DEFAULT = "forethought"  # stands for the operator's strategy
 PLAIN = "plain"
 BRANCH_LIMIT = 64
+REQUEST_TOKENS = 262_144  # at a remote model, besides one reading of the prompt, whose length is only a bound
 
 _COUNTED_VOTE = re.compile(r"vote-([1-9][0-9]{0,8})")
 _COUNTS = ("branches", "min_branches", "max_branches")
 _WARMED = "At temperature 0 every branch would be the same, so they use the server's temperature and a fixed seed."
+# A gateway may take such a field for a model, an address, a secret, code to run or further samples to bill.
+_RESERVED = re.compile(
+    r"(\w*_)?(models?|ur[li]s?|base|host|endpoint|path|key|secret|password|credentials|headers|config|fallbacks"
+    r"|lora|processors?|preset|plugins)(_\w*)?|(api|aws|azure|vertex|litellm|kv)_\w*|chat_template|best_of|n_cmpl",
+    re.IGNORECASE,
+)
 _WORDED = {"draw", "allocator", "calibration"}
 
 Values = tuple[tuple[str, Any], ...]
@@ -41,13 +48,13 @@ Values = tuple[tuple[str, Any], ...]
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    body: int = 2**20  # bytes, without its images
+    body: int = 2**20  # bytes, without its images and files
     queue: int = 256  # requests in progress or waiting for the model
     tokens: int = 32_768  # in one branch
     branches: int | None = None  # `None` follows the operator's max_branches
-    request: int = 262_144  # prompt and generated tokens that one request may newly spend
+    request: int | None = None  # tokens that one request may newly spend. `None` is `REQUEST_TOKENS`
     traces: int = 2**26  # bytes
-    images: int = 20 * 2**20  # bytes of data URLs in a request
+    images: int = 20 * 2**20  # bytes of images, recordings and files in a request
 
 
 def offered(settings: Settings, extra: Sequence[str] = ()) -> dict[str, Settings]:
@@ -82,11 +89,14 @@ def _for_strategy(settings: Settings, strategy: str) -> Settings:
 class Offers:
     def __init__(self, table: dict[str, Settings], model: Model, limits: Limits, *, free_form: bool = True) -> None:
         self._model, self._limits = model, limits
+        self.remote = model.info.identity.get("backend") == "http"
+        if self.remote and not table[PLAIN][SamplingOptions].max_tokens:  # as long as if the client had asked it itself
+            table = table | {PLAIN: table[PLAIN].changed(max_tokens=limits.tokens)}
         self._table = {name: self._capped(offer) for name, offer in table.items()}
         self.default, own = next(iter(table.items()))
         self._own, self._free_form = own, free_form and task_of(own) is WORDS
         counts, exemplars = own[VoteOptions], own[PromptOptions].exemplars
-        self._branch_limit = limits.branches or max(counts.max_branches or BRANCH_LIMIT, counts.branches or 0)
+        self.branch_limit = limits.branches or max(counts.max_branches or BRANCH_LIMIT, counts.branches or 0)
         self._exemplars = load_exemplars(exemplars) if exemplars else None
         self._strategy, self._voting = lru_cache(maxsize=256)(self._build), lru_cache(maxsize=256)(self._find_voting)
         # By strategy and not by name, since a workflow's file may be called pal.yaml.
@@ -130,12 +140,13 @@ class Offers:
         if chat.strategy and not found:
             raise self._not_offered(chat.strategy, "strategy")
         name, implied = found or (self.default, {})
-        notes = _ignored(chat)
+        refuse_reserved(chat.further)
+        notes = [] if self.remote else [f"{name[:60]} is ignored." for name in chat.unknown[:20]]
         if not found and (chat.model or "").lower() != self._own.model.lower():
             notes.append(f"{reprlib.repr(chat.model)} is no strategy, so {name} ran on the server's own model.")
         values = self._within_limits(implied | chat.settings, notes)
-        if (chat.n or 1) > self._branch_limit:
-            raise Refusal(400, "limit_exceeded", f"n is above this server's limit of {self._branch_limit:,}.", "n")
+        if (chat.n or 1) > self.branch_limit:
+            raise Refusal(400, "limit_exceeded", f"n is above this server's limit of {self.branch_limit:,}.", "n")
         plain = self._strategy(PLAIN, tuple(item for item in values.items() if item[0] in SamplingOptions.names()))
         warmed = values.get("temperature") == 0 and self._explores(name, values)
         if warmed:
@@ -156,7 +167,8 @@ class Offers:
             route, strategy = route_text(chat.question, strategy, unworded, named=bool(found))
         told = self.notes if verbatim else ()  # to the operator, whose files they may name
         if_run = [note for note in strategy.notes if note not in told] + [_WARMED] * warmed
-        order = Order(name, chat, route, strategy, plain.draws[0], self._seed(chat), notes, if_run, verbatim)
+        seed, changes = self._seed(chat), chat.changes(remote=self.remote)
+        order = Order(name, chat, route, strategy, plain.draws[0], seed, notes, if_run, verbatim, changes)
         self._check_length(order)
         return order
 
@@ -192,7 +204,7 @@ class Offers:
         return build_strategy(settings, self._model.info, None if name == PLAIN else self._exemplars)
 
     def _within_limits(self, values: dict[str, Any], notes: list[str]) -> dict[str, Any]:
-        own, limits = self._own[SamplingOptions], dict.fromkeys(_COUNTS, self._branch_limit)
+        own, limits = self._own[SamplingOptions], dict.fromkeys(_COUNTS, self.branch_limit)
         for name, limit in (limits | {"max_tokens": self._limits.tokens}).items():
             if values.get(name, 0) > limit:
                 raise Refusal(400, "limit_exceeded", f"{name} is above this server's limit of {limit:,}.", name)
@@ -226,9 +238,9 @@ class Offers:
                 raise Refusal(400, "context_length_exceeded", message, "messages")
 
 
-def _ignored(chat: Chat) -> list[str]:
-    """A note on the fields that mean nothing here. One that names a setting is refused."""
-    for name, value in (chat.model_extra or {}).items():
-        if value is not None and (name in declared() or name == "config"):
-            raise Refusal(400, "unsupported_parameter", f"Only the server's operator can set {name}.", name)
-    return [f"{name[:60]} is ignored." for name in chat.unknown[:20]]
+def refuse_reserved(fields: Mapping[str, Any]) -> None:
+    """Refuse each field that only the operator may set, among those that a model's server would be sent."""
+    for name, value in fields.items():
+        is_setting = name in declared() and not (name == "thinking" and isinstance(value, dict))  # that is a provider's
+        if is_setting or _RESERVED.fullmatch(name):
+            raise Refusal(400, "unsupported_parameter", f"Only the server's operator can set {name[:60]}.", name[:60])

@@ -2,13 +2,14 @@
 
 import json
 import logging
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import Response
 
-from forethought.errors import ForethoughtError, InputError, Refused
+from forethought.errors import ForethoughtError, InputError, PromptTooLong, RateLimited, Refused
 from forethought.wire import Invalid
 
 logger = logging.getLogger("forethought")
@@ -42,6 +43,11 @@ def as_refusal(error: BaseException) -> Refusal:
         return error
     if isinstance(error, Invalid):
         return Refusal(400, error.code, str(error), error.param)
+    if isinstance(error, PromptTooLong):
+        return Refusal(400, "context_length_exceeded", str(error), "messages")
+    if isinstance(error, RateLimited):
+        wait = {"Retry-After": str(math.ceil(error.seconds))}
+        return Refusal(429, "rate_limit_exceeded", "The model's server asks for a pause. Try later.", headers=wait)
     if isinstance(error, InputError):
         return Refusal(400, "invalid_value", str(error))
     if isinstance(error, Refused) and error.said:
@@ -55,7 +61,7 @@ def log(refusal: Refusal, trace_id: str, step: str = "", cause: BaseException | 
     """A client's own mistake is logged without its message, which may quote the request."""
     now, where = datetime.now(UTC).isoformat(timespec="seconds"), f" in the step {step}" if step else ""
     line = f"{now} Request {trace_id} failed{where}: {refusal.status} {refusal.code}."
-    if isinstance(cause, ForethoughtError) and refusal.status >= 500:
+    if isinstance(cause, ForethoughtError) and refusal.status >= 429:
         line += f" {cause}"
     logger.log(
         logging.ERROR if refusal.status >= 500 else logging.WARNING,

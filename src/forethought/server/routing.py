@@ -1,10 +1,11 @@
 """Which work a request gets: the model's own reply, a strategy, or the first and then perhaps the second."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
-from forethought.model import Prompt, Sample, Sampling
+from forethought.errors import BudgetSpent, InputError
+from forethought.model import Prompt, Sample, Sampling, Usage
 from forethought.records import Answer, Branch, Question
 from forethought.sampler import Sampler
 from forethought.strategies import Strategy
@@ -22,6 +23,8 @@ Route = Literal["single", "strategy", "problem", "probe"]
 UNVOTED = "free_form"  # the reason why a single reply stops
 _PROBED = "A plain reply came first, to see if there is a short answer. It counts in usage, and does not vote."
 _UNSOLVED = "The strategy came to no short answer. Its tokens count in usage."
+_OUTGROWN = "The strategy needs more tokens than this server allows a request, so this is the model's own reply."
+_TOO_LONG = "Every branch was cut off, so this is one reply with more room. Their tokens count in usage."
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class Order:
     notes: Sequence[str]
     strategy_notes: Sequence[str]  # these hold only if the strategy is run
     verbatim: bool  # the text is a workflow's output, to which nothing may be added
+    changes: Mapping[str, Any]  # to every `Sampling`
 
     @property
     def openings(self) -> Sequence[tuple[Prompt, Sampling]]:
@@ -48,7 +52,7 @@ class Order:
     def sure_after(self) -> int | None:
         """The length from which the first sample is sure to be the reply, and so is streamed. None if it never is."""
         chat = self.chat
-        if not (chat.stream and chat.votable):
+        if not (chat.stream and (chat.n or 1) == 1 and not chat.logprobs):
             return None
         if self.route == "probe":
             return longest_answer(chat.question.text)
@@ -74,7 +78,7 @@ def why_single(chat: Chat, *, reads_prompts: bool) -> str | None:
     """What in a request's shape leaves nothing to vote on. A tree or a workflow reads only a question's text."""
     prompt, question = chat.prompt, chat.question
     if not chat.votable:
-        return "A vote has one choice, and no log-probabilities"
+        return "A vote has one choice, and no log-probabilities, audio or files"
     if prompt.messages[-1].role == "assistant":
         return "The last message is the assistant's own"
     if not chat.kind and (prompt.tools or question.after or not (question.text or question.inputs)):
@@ -101,29 +105,52 @@ def route_text(
 
 
 async def carry_out(order: Order, sampler: Sampler) -> Delivery:
-    question, strategy = order.chat.question, order.strategy
+    try:
+        delivery = await _deliver(order, sampler)
+    except InputError as error:
+        if order.verbatim and not isinstance(error.__cause__, InputError | None):
+            # The operator's own code raised it. That is no fault of the client's, and its words may hold secrets.
+            raise RuntimeError(error) from error
+        raise
+    return replace(delivery, answer=replace(delivery.answer, usage=sampler.usage))
+
+
+async def _deliver(order: Order, sampler: Sampler) -> Delivery:
+    notes = []
     if order.route in ("strategy", "problem"):
-        answer = await strategy(sampler, question)
-        if order.route == "strategy" or strategy.streams or not is_prose(answer.value or ""):
-            return _voted(order, answer)
+        try:
+            answer = await _run(order, sampler)
+        except BudgetSpent:
+            if order.verbatim:  # a model's reply cannot stand in for a workflow's output
+                raise
+            notes.append(_OUTGROWN)
+        else:
+            if order.route == "problem" and not order.strategy.streams and is_prose(answer.value or ""):
+                notes.append(_UNSOLVED)
+            elif _wants_room(order, answer):
+                notes.append(_TOO_LONG)
+            else:
+                return _voted(order, answer)
 
     async def keep(_: int, sample: Sample) -> Sample:
         return sample
 
     numbers = range(order.chat.n or 1)
-    samples = await sampler.branches(*order.plain.opening(question), numbers, keep, None, numbers)
-    branches = [replace(order.plain.unread(sample), prompt_tokens=sample.prompt_tokens) for sample in samples]
-    if order.route == "probe" and (answer_after := await _after_probe(order, sampler, branches[0])):
-        return _voted(order, answer_after)
-    answer = answer_of(
-        [replace(branch, abstained="free-form") for branch in branches],
-        [None] * len(branches),
-        sampler.usage,
-        UNVOTED,
-        no_answer_reason="This is the model's own reply, with no vote.",
-        notes=[_UNSOLVED] * (order.route == "problem"),
-    )
+    samples = await sampler.branches(*order.plain.opening(order.chat.question), numbers, keep, None, numbers)
+    branches = [order.plain.unread(sample) for sample in samples]
+    try:
+        if order.route == "probe" and (answer_after := await _after_probe(order, sampler, branches[0])):
+            return _voted(order, answer_after)
+    except BudgetSpent:
+        notes.append(_OUTGROWN)
+    answer = unvoted(branches, sampler.usage, notes)
     return Delivery(answer, [Written.of(sample) for sample in samples])
+
+
+def unvoted(branches: Sequence[Branch], usage: Usage, notes: Sequence[str]) -> Answer:
+    abstaining = [replace(branch, abstained="free-form") for branch in branches]
+    why = "This is the model's own reply, with no vote."
+    return answer_of(abstaining, [None] * len(branches), usage, UNVOTED, no_answer_reason=why, notes=notes)
 
 
 async def _after_probe(order: Order, sampler: Sampler, reply: Branch) -> Answer | None:
@@ -134,16 +161,30 @@ async def _after_probe(order: Order, sampler: Sampler, reply: Branch) -> Answer 
     if not has_answer(question.text, reply := answered(reply, question.kind)):
         return None
     if isinstance(strategy, Vote) and isinstance(strategy.draws[0], Plain):
-        return await strategy(sampler, question, drawn=[reply])
-    answer = await strategy(sampler, question)
+        return await _run(order, sampler, reply)
+    answer = await _run(order, sampler)
     return replace(answer, notes=[*answer.notes, _PROBED])
+
+
+async def _run(order: Order, sampler: Sampler, *drawn: Branch) -> Answer:
+    if isinstance(order.strategy, Vote):
+        return await order.strategy(sampler, order.chat.question, drawn=drawn, settles=True)
+    return await order.strategy(sampler, order.chat.question)
+
+
+def _wants_room(order: Order, answer: Answer) -> bool:
+    """Whether every branch was cut off by a limit that nobody chose, and that a single reply does not have."""
+    if not (order.chat.kind and order.strategy.draws):
+        return False
+    is_roomier = order.plain.sampling.max_tokens > order.strategy.draws[0].sampling.max_tokens
+    return is_roomier and all(Written.of(branch).cut_by == "length" for branch in answer.branches)
 
 
 def _voted(order: Order, answer: Answer) -> Delivery:
     choice, winner = written(answer, order.chat), answer.winner
     if order.verbatim:
         choice = replace(choice, text=answer.reasoning)
-    elif order.chat.kind or answer.withheld:
+    elif order.chat.kind or answer.withheld or "refusal" in choice.besides:
         pass
     elif answer.value is None:
         took_no_step = "tree" in answer.trace and not answer.reasoning

@@ -1,19 +1,22 @@
 """Carries orders out on one model, which all requests share."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from forethought.budget import Budget
-from forethought.errors import BudgetSpent, InputError
+from forethought.errors import BudgetSpent
 from forethought.runtime import Runtime
 from forethought.sampler import Observer, Sampler
 from forethought.server.metrics import Metrics
-from forethought.server.offers import Limits, Offers
+from forethought.server.offers import REQUEST_TOKENS, Limits, Offers
 from forethought.server.refusals import Refusal
-from forethought.server.routing import Delivery, Order, carry_out
+from forethought.server.routing import Order
 from forethought.server.traces import Traces
 
 TURNED_AWAY = 2**18  # bytes for the traces of requests that were not let in
+
+T = TypeVar("T")
 
 
 class Service:
@@ -22,7 +25,7 @@ class Service:
         self.metrics = Metrics()
         self.traces = Traces(runtime.settings.store, limits.traces)
         self.turned_away = Traces(None, TURNED_AWAY)  # apart, so that a stranger cannot push the others out
-        self._jobs: set[asyncio.Task[Delivery]] = set()
+        self._jobs: set[asyncio.Task[Any]] = set()
         self._admitted = 0
         self.metrics.in_progress.set_function(lambda: self._admitted)
 
@@ -37,16 +40,19 @@ class Service:
         self._admitted -= 1
 
     def sampler(self, order: Order, observer: Observer) -> Sampler:
-        # Half, so that a request on which a remote model stalls leaves room for any other.
-        at_once = max(self.runtime.model.info.concurrency // 2, 1)
-        budget = Budget(self.limits.request, within=self.runtime.budget, at_once=at_once)
-        limit, changes = self.limits.tokens, order.chat.changes
+        budget = self.budget(lambda: self.runtime.model.count(order.chat.prompt))
         return self.runtime.sampler(
-            seed=order.seed, observer=observer, budget=budget, token_limit=limit, changes=changes
+            seed=order.seed, observer=observer, budget=budget, token_limit=self.limits.tokens, changes=order.changes
         )
 
-    def start(self, order: Order, sampler: Sampler) -> asyncio.Task[Delivery]:
-        job = asyncio.create_task(self._work(order, sampler))
+    def budget(self, prompt_tokens: Callable[[], int]) -> Budget:
+        tokens = self.limits.request or REQUEST_TOKENS + (prompt_tokens() if self.offers.remote else 0)
+        # Half, so that a request on which a remote model stalls leaves room for any other.
+        return Budget(tokens, within=self.runtime.budget, at_once=max(self.runtime.model.info.concurrency // 2, 1))
+
+    def start(self, name: str, sampler: Sampler, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+        """`name` is the offer's."""
+        job = asyncio.create_task(self._work(name, sampler, work))
         self._jobs.add(job)
         job.add_done_callback(self._jobs.discard)
         return job
@@ -61,18 +67,13 @@ class Service:
         self.traces.close()
         self.turned_away.close()
 
-    async def _work(self, order: Order, sampler: Sampler) -> Delivery:
+    async def _work(self, name: str, sampler: Sampler, work: Callable[[], Awaitable[T]]) -> T:
         try:
             with sampler:
-                delivery = await carry_out(order, sampler)
+                return await work()
         except BudgetSpent:
-            message = f"This request needs more than the server's limit of {self.limits.request:,} tokens for one."
-            raise Refusal(400, "limit_exceeded", f"{message} Ask for fewer branches, or a shorter reply.") from None
-        except InputError as error:
-            if order.verbatim and not isinstance(error.__cause__, InputError | None):
-                # The operator's own code raised it. That is no fault of the client's, and its words may hold secrets.
-                raise RuntimeError(error) from error
-            raise
+            most = self.limits.request or REQUEST_TOKENS
+            message = f"This request needs more than the server's limit of {most:,} tokens for one."
+            raise Refusal(400, "limit_exceeded", f"{message} Shorten it, or ask for less.") from None
         finally:
-            self.metrics.spend(order.name, sampler.spent)
-        return replace(delivery, answer=replace(delivery.answer, usage=sampler.usage))
+            self.metrics.spend(name, sampler.spent)

@@ -62,8 +62,10 @@ class Rounds:
                 cuts = cut if cut and cut.reaches(sampling.max_tokens) else None
                 await sampler.branches(prompt, sampling, [number // turns for number in own], read, cuts, own)
 
-        await together(launch(turn, draw) for turn, draw in enumerate(self._draws))
-        self.branches += [ended[number] for number in numbers]
+        try:
+            await together(launch(turn, draw) for turn, draw in enumerate(self._draws))
+        finally:
+            self.branches += [ended[number] for number in numbers if number in ended]
         if self._verifier and len(self._scores) >= TRIES:
             self._verifier.require_a_score()
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forethought.errors import InputError, suggest
+from forethought.errors import BudgetSpent, InputError, suggest
 from forethought.model import ModelInfo, Prefill, PrefillRequest, Prompt
 from forethought.policies import Allocator, Fixed, More, Policy, Poll, Prior, Stop
 from forethought.policies.allocation import (
@@ -43,6 +43,7 @@ VOTES = ("vote", "adaptive")
 VOTE_BRANCHES = 8
 CONTENT_STEPS = 4
 FREE_TEXT = "free text"  # why a vote ends whose replies cannot be compared
+CAPPED = "cap"  # why one ends that settles for fewer branches than its policy wants
 
 
 class Vote(Strategy):
@@ -157,11 +158,18 @@ class Vote(Strategy):
         return [effects, super().identity(settings.without(known))]
 
     async def __call__(
-        self, sampler: Sampler, question: Question, prefill: Prefill | None = None, *, drawn: Sequence[Branch] = ()
+        self,
+        sampler: Sampler,
+        question: Question,
+        prefill: Prefill | None = None,
+        *,
+        drawn: Sequence[Branch] = (),
+        settles: bool = False,
     ) -> Answer:
         """Ask the policy for a round, draw it and count it, until the policy stops.
 
-        `drawn` are its first branches, where the caller has them already.
+        `drawn` are its first branches, where the caller has them already. If it `settles`, it ends with the branches
+        that it has when the sampler's budget is spent.
         """
         if self.verifier and self.verifier.scorer.kind and self.draws[0].in_words and not question.kind.whole_reply:
             question = replace(question, kind=self.verifier.scorer.kind)
@@ -175,7 +183,7 @@ class Vote(Strategy):
         if not (self.verifier or rounds.kind.votable()):
             policy = Fixed(most=1, tokens=policy.tokens, reason=FREE_TEXT)
         await rounds.adopt(drawn)
-        branches, votes = rounds.branches, list[str | None]()
+        branches, votes, spent = rounds.branches, list[str | None](), False
         while True:
             earlier, votes = votes, await votes_of(branches, rounds.kind) if branches else []
             if not earlier or votes[: len(earlier)] != earlier:  # a new answer has regrouped the old ones
@@ -186,11 +194,17 @@ class Vote(Strategy):
             step = policy.step(poll)
             if branches and not (self.verifier or rounds.kind.votable([branch.stated for branch in branches])):
                 step = Stop(FREE_TEXT)
+            elif spent and isinstance(step, More):
+                step = Stop(CAPPED)
             elif policy.tokens and isinstance(step, More):
                 step = rounds.afford(step)
             if isinstance(step, Stop):
                 break
-            await rounds.draw(step.count, step.cut)
+            try:
+                await rounds.draw(step.count, step.cut)
+            except BudgetSpent:
+                if not (spent := bool(settles and branches)):
+                    raise
         blended = None if isinstance(policy, SCORED) else draws[0].consensus(question, poll.votes)
         answer = answer_of(
             branches,

@@ -1,6 +1,6 @@
 """OpenAI's two APIs, Chat Completions and Responses: reading a request, and writing its reply."""
 
-from forethought.wire.chat import Chat, Invalid, read_chat
+from forethought.wire.chat import Chat, Foreign, Invalid, read_chat
 from forethought.wire.chat_writer import ChatWriter
 from forethought.wire.responses import read_responses
 from forethought.wire.responses_writer import ResponsesWriter
@@ -9,6 +9,7 @@ from forethought.wire.writer import Outcome, Writer, Written, written
 
 __all__ = [
     "Chat",
+    "Foreign",
     "Invalid",
     "Outcome",
     "Writer",

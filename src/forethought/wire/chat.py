@@ -1,6 +1,7 @@
 """A Chat Completions request, and all that a client may set in it."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,20 +21,26 @@ MESSAGE_LIMIT = 2048
 STOP_LIMIT, STOP_LENGTH = 16, 256
 
 # Fields that are settings of the same name. No other setting is open to clients.
-SETTINGS = (
-    *("temperature", "top_p", "top_k", "max_tokens", "stop", "thinking_tokens"),
-    *("branches", "min_branches", "max_branches", "draw", "num_fewshot", "force_answer"),
-)
+_OUR_SETTINGS = ("thinking_tokens", "branches", "min_branches", "max_branches", "draw", "num_fewshot", "force_answer")
+SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "stop", *_OUR_SETTINGS)
+OURS = ("strategy", "free_form", "inputs", *_OUR_SETTINGS)  # which no other server knows
 # Fields of `Sampling` that are no settings, with the values that ask for nothing.
 _PENALTIES = {"frequency_penalty": 0, "presence_penalty": 0, "repetition_penalty": 1, "min_p": 0}
-_FOR_A_SERVER = ("reasoning_effort", "verbosity")
-# Fields that ask for what no strategy gives, likewise.
-_UNSUPPORTED = {"modalities": ["text"], "audio": None, "web_search_options": None}
-# Fields that make no difference to what a reply says. Any other that is unknown gets a note.
+# Fields of other servers that are known to change a reply. A model in this process refuses them.
+_FOR_A_SERVER = re.compile(
+    r"reasoning(_effort)?|thinking|verbosity|chat_template_kwargs|(guided|structured|mirostat|dry|xtc|dynatemp)\w*"
+    r"|grammar|json_schema|regex|ebnf|typical_p|top_a|tfs_z|top_n_sigma|(repeat|length)_penalty|use_beam_search"
+    r"|(min|truncate_prompt)_tokens|(stop|allowed)_token_ids|bad_words|ignore_eos|include_stop_str_in_output|echo"
+    r"|continue_final_message|documents"
+)
+# Fields that ask for more than text and calls of functions, with the values that ask for nothing.
+_FOREIGN = {"modalities": ["text"], "audio": None, "web_search_options": None}
+# Fields that make no difference to what a reply says.
 _WITHOUT_EFFECT = {
-    *("user", "metadata", "safety_identifier", "service_tier", "prediction"),
-    *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", *_UNSUPPORTED),
+    *("user", "metadata", "safety_identifier", "prediction"),
+    *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", *_FOREIGN),
 }
+_OPEN_ENDED = re.compile(r"(tools|tool_calls|input)\.\d+\.type\Z")  # where providers add types of their own
 
 Count = Annotated[int, Field(ge=1)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -49,6 +56,13 @@ class Invalid(InputError):
     def __init__(self, message: str, param: str | None = None, code: str = "invalid_value") -> None:
         super().__init__(message)
         self.param, self.code = param, code
+
+
+class Foreign(Invalid):
+    """A request that only a provider can make sense of, such as one with its built-in tools."""
+
+    def __init__(self, param: str) -> None:
+        super().__init__(f"This value of {param} needs a remote model. Leave it out.", param, "unsupported_parameter")
 
 
 class _StreamOptions(Fields):
@@ -81,8 +95,6 @@ class Chat(Fields):
     logit_bias: Bias | None = None
     logprobs: bool | None = None
     top_logprobs: Annotated[int, Field(ge=0, le=20)] | None = None
-    reasoning_effort: Word | None = None
-    verbosity: Word | None = None
 
     # vLLM's
     top_k: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
@@ -102,6 +114,7 @@ class Chat(Fields):
     force_answer: bool | None = None
 
     _echo: dict[str, Any] | None = PrivateAttr(None)
+    _input: Sequence[dict[str, Any]] = PrivateAttr(())  # there, the items of the whole conversation
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -123,31 +136,32 @@ class Chat(Fields):
         values["stop"] = tuple(filter(None, self.stop or ())) or None
         return {name: value for name, value in values.items() if value is not None}
 
-    @property
-    def changes(self) -> dict[str, Any]:
-        """The fields of `Sampling` that it sets, beside those that are settings."""
+    def changes(self, *, remote: bool) -> dict[str, Any]:
+        """The fields of `Sampling` that it sets, beside the settings. A `remote` model gets all that we do not know."""
         values = {name: getattr(self, name) for name, usual in _PENALTIES.items() if getattr(self, name) != usual}
         if self.logit_bias:
             values["logit_bias"] = tuple(sorted((int(token), bias) for token, bias in self.logit_bias.items()))
         if self.logprobs:
             values["logprobs"] = self.top_logprobs or 0
-        if extra := {name: getattr(self, name) for name in _FOR_A_SERVER if getattr(self, name)}:
+        if extra := {name: value for name, value in self.further.items() if remote or name not in self.unknown}:
             values["extra"] = json.dumps(extra)
         return {name: value for name, value in values.items() if value is not None}
 
     @property
+    def further(self) -> dict[str, Any]:
+        """The fields that only another server can honour."""
+        given = (self.model_extra or {}).items()
+        return {name: value for name, value in given if value is not None and name not in _WITHOUT_EFFECT}
+
+    @property
     def unknown(self) -> list[str]:
-        """The fields that might have changed another server's reply, and mean nothing here."""
-        return [
-            name
-            for name, value in (self.model_extra or {}).items()
-            if value is not None and name not in _WITHOUT_EFFECT
-        ]
+        """Those of them that may not be meant for a model at all."""
+        return [name for name in self.further if not _FOR_A_SERVER.fullmatch(name)]
 
     @property
     def votable(self) -> bool:
         """Several choices, and the probabilities of tokens, are the model's own and never a vote's."""
-        return (self.n or 1) == 1 and not self.logprobs
+        return (self.n or 1) == 1 and not self.logprobs and not any(turn.files for turn in self.prompt.messages)
 
     @cached_property
     def prompt(self) -> Prompt:
@@ -157,8 +171,9 @@ class Chat(Fields):
         tools = tuple(function.tool for function in functions if choice.allows(function))
         if not tools and choice.chosen not in ("auto", "none"):
             raise Invalid("tool_choice asks for a call, but there are no tools. Give `tools`.", "tool_choice")
+        untouched = bool(tools or (form and form.type != "text"))
         return Prompt(
-            tuple(turn.message(place) for place, turn in enumerate(self.messages)),
+            tuple(turn.message(place, untouched=untouched) for place, turn in enumerate(self.messages)),
             tools=tools,
             format=form.text if form else None,
             format_fields=form.besides if form else "",
@@ -207,18 +222,20 @@ def validated(form: type[Body], body: bytes | dict[str, Any]) -> Body:
             return form.model_validate(body)
         return form.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        param = ".".join(map(str, first["loc"]))[:200] or None
+        first = error.errors()[0]
+        param = ".".join(map(str, first["loc"])).replace(".content.parts", ".content")[:200] or None
+        if first["type"] == "literal_error" and isinstance(first["input"], str) and _OPEN_ENDED.search(param or ""):
+            raise Foreign(param or "") from None
         problem = first["msg"].removeprefix("Value error, ")
         raise Invalid(f"{param or 'The body'} cannot be used. {problem}.", param) from None
 
 
 def checked(chat: Chat) -> Chat:
-    for name, usual in _UNSUPPORTED.items():
+    for name, usual in _FOREIGN.items():
         if (chat.model_extra or {}).get(name) not in (None, usual):
-            raise Invalid(f"This value of {name} is not supported. Leave it out.", name, "unsupported_parameter")
+            raise Foreign(name)
     if chat.top_logprobs and not chat.logprobs:
         raise Invalid("top_logprobs needs logprobs. Set that to true.", "top_logprobs")
-    if not (chat.inputs or any(m.content.strip() or m.images or m.tool_calls for m in chat.prompt.messages)):
+    if not (chat.inputs or any(m.content.strip() or m.images or m.files or m.tool_calls for m in chat.prompt.messages)):
         raise Invalid("The messages are empty. Give one some text.", "messages")
     return chat

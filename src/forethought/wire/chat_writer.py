@@ -42,14 +42,17 @@ class ChatWriter(Writer):
         return events + "data: [DONE]\n\n"
 
     def _choice(self, index: int, choice: Written) -> Json:
-        message: Json = {"role": "assistant", "content": choice.text, "refusal": None}
-        finish = "length" if choice.finish == "length" else "stop"
+        besides, finish = dict(choice.besides), choice.cut_by or "stop"
+        signatures, _ = besides.pop("extra_content", {}), besides.pop("finish_reason", None)
+        message: Json = {"role": "assistant", "content": None if "refusal" in besides else choice.text, "refusal": None}
+        message |= besides
         if choice.thinking:
             message["reasoning_content"] = choice.thinking
         if calls := self.calls(choice, index):
             listed = [
                 {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-                for call in calls
+                | ({"extra_content": signatures[str(place)]} if str(place) in signatures else {})
+                for place, call in enumerate(calls)
             ]
             field = "function_call" if self.chat.functions else "tool_calls"
             message[field] = listed[0]["function"] if self.chat.functions else listed

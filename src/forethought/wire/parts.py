@@ -1,12 +1,16 @@
 """The parts of a Chat Completions request: its messages, tools and format."""
 
 import json
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from forethought.answers.schemas import schema_text
 from forethought.model import ANY_OBJECT, Message, Tool, ToolCall
+
+# A client that sends a reply back may leave these in it. They mean nothing to a model.
+_OF_A_REPLY = ("parsed", "annotations")
 
 
 class Fields(BaseModel):
@@ -19,7 +23,7 @@ class _Image(Fields):
 
 
 class _Part(Fields):
-    type: Literal["text", "image_url", "refusal"] = "text"
+    type: Literal["text", "refusal", "image_url", "input_audio", "file", "audio_url", "video_url"] = "text"
     text: str = ""
     refusal: str = ""
     image_url: _Image | None = None
@@ -29,18 +33,29 @@ class _Part(Fields):
     def _bare_address(cls, image: object) -> object:
         return {"url": image} if isinstance(image, str) else image
 
-    @field_validator("type", mode="before")
-    @classmethod
-    def _text_or_image(cls, kind: object) -> object:
-        if kind in ("input_audio", "file", "input_file"):
-            raise ValueError("Audio and files are not supported. Send text or an image")
-        return kind
-
     @model_validator(mode="after")
     def _complete(self) -> "_Part":
-        if getattr(self, self.type) is None or self.type not in self.model_fields_set:
+        if self.type not in self.model_fields_set or getattr(self, self.type) in (None, {}):
             raise ValueError(f"This part must have {self.type}")
         return self
+
+    @property
+    def is_text(self) -> bool:
+        return self.type in ("text", "refusal")
+
+    @property
+    def written(self) -> dict[str, Any]:
+        fields = {"type": self.type, **(self.model_extra or {})}
+        if self.is_text:
+            return fields | {"type": "text", "text": self.text or self.refusal}
+        return fields | ({"image_url": self.image_url.model_dump(exclude_none=True)} if self.image_url else {})
+
+
+# Told apart beforehand, so that an error is about the form that was meant.
+_Content = Annotated[
+    Annotated[list[_Part], Tag("parts")] | Annotated[str | None, Tag("text")],
+    Discriminator(lambda content: "parts" if isinstance(content, list) else "text"),
+]
 
 
 class _Called(Fields):
@@ -50,22 +65,25 @@ class _Called(Fields):
 
 class _Call(Fields):
     id: str = ""
+    type: Literal["function"] | None = None
     function: _Called
+    extra_content: dict[str, Any] | None = None  # Gemini's signature of the thinking that led to it
+
+    @property
+    def written(self) -> dict[str, Any]:
+        function = {"name": self.function.name, "arguments": self.function.arguments}
+        signed = {"extra_content": self.extra_content} if self.extra_content else {}
+        return {"id": self.id, "type": "function", "function": function, **signed}
 
 
 class Turn(Fields):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: list[_Part] = []
+    content: _Content = None
     name: str | None = None
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
     tool_call_id: str | None = None
     function_call: _Called | None = None  # with the role "function", the API's older form of a call and its result
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _as_parts(cls, content: object) -> object:
-        return [{"text": content}] if isinstance(content, str) else content or []
 
     @model_validator(mode="after")
     def _answers_a_call(self) -> "Turn":
@@ -73,22 +91,36 @@ class Turn(Fields):
             raise ValueError("A tool's message must have the tool_call_id of the call that it answers")
         return self
 
-    def message(self, place: int) -> Message:
-        """The older form of a call has no id, so it gets that of its `place`, and its result follows it."""
-        text = "\n".join(part.text or part.refusal for part in self.content if not part.image_url) or self.refusal or ""
-        images = [part.image_url for part in self.content if part.image_url]
+    def message(self, place: int, *, untouched: bool) -> Message:
+        """The older form of a call has no id, so it gets that of its `place`, and its result follows it.
+
+        Unless it is to stay `untouched`, a message of nothing but text takes the form that every server knows.
+        """
+        parts = self.content if isinstance(self.content, list) else []
+        text = self.content if isinstance(self.content, str) else ""
         calls = [(call.function, call.id) for call in self.tool_calls or ()]
         if self.function_call:
             calls.append((self.function_call, f"call_{place}"))
-        return Message(
+        message = Message(
             "system" if self.role == "developer" else "tool" if self.role == "function" else self.role,
-            text,
-            tuple(image.url for image in images),
+            text or "\n".join(part.text or part.refusal for part in parts if part.is_text) or self.refusal or "",
+            tuple(part.image_url.url for part in parts if part.image_url),
             tuple(ToolCall(called.name, called.arguments, call_id) for called, call_id in calls),
             f"call_{place - 1}" if self.role == "function" else self.tool_call_id,
-            image_detail=next((image.detail for image in images if image.detail), ""),
             name=self.name or "",
+            files=tuple(part.type for part in parts if not (part.is_text or part.image_url)),
         )
+        more = {name: value for name, value in (self.model_extra or {}).items() if value and name not in _OF_A_REPLY}
+        says_more = more or any(part.model_extra or not part.is_text for part in parts)
+        says_more = says_more or any(call.extra_content for call in self.tool_calls or ())
+        if self.function_call or self.role == "function":
+            return message
+        if not (says_more or (untouched and (parts or self.role == "developer"))):
+            return message
+        fields = {"name": self.name, "tool_call_id": self.tool_call_id}
+        written = {"role": self.role, "content": [part.written for part in parts] or self.content, **more}
+        written |= {"tool_calls": [call.written for call in self.tool_calls]} if self.tool_calls else {}
+        return replace(message, written=json.dumps(written | {name: value for name, value in fields.items() if value}))
 
 
 class Function(Fields):
@@ -151,6 +183,7 @@ class _Schema(Fields):
 class Format(Fields):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: _Schema | None = None
+    value: dict[str, Any] | None = Field(None, alias="schema")  # where llama-server and Fireworks take one
 
     @model_validator(mode="after")
     def _complete(self) -> "Format":
@@ -163,10 +196,8 @@ class Format(Fields):
         """The schema that a reply must fit."""
         if self.type == "text":
             return None
-        given = self.json_schema if self.type == "json_schema" else None
-        if not (given and given.value):
-            return ANY_OBJECT
-        return json.dumps(given.value, ensure_ascii=False)
+        schema = (self.json_schema if self.json_schema and self.type == "json_schema" else self).value
+        return json.dumps(schema, ensure_ascii=False) if schema else ANY_OBJECT
 
     @property
     def besides(self) -> str:

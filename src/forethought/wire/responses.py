@@ -5,18 +5,19 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from forethought.wire.chat import Chat, Invalid, checked, validated
+from forethought.wire.chat import Chat, Foreign, Invalid, checked, validated
 from forethought.wire.parts import Fields
 from forethought.wire.writer import Json
 
 _LOGPROBS = "message.output_text.logprobs"
-_UNSUPPORTED = ("background", "conversation", "prompt")  # each needs what only OpenAI's own servers keep
+_FOREIGN = ("conversation", "prompt", "context_management")  # each needs what only a provider keeps
 _OWN_NAMES = {
     "messages": "input",
     "tools": "tools",
     "response_format": "text.format",
     "max_completion_tokens": "max_output_tokens",
 }
+_OF_A_FILE = ("filename", "file_data", "file_id")
 _REPEATED = ("temperature", "top_p", "metadata", "top_logprobs", "user")
 
 
@@ -55,7 +56,8 @@ class _Responses(Fields):
     reasoning: _Reasoning | None = None
     max_output_tokens: int | None = None
     include: list[str] | None = None
-    truncation: Literal["auto", "disabled"] | None = None
+    max_tool_calls: int | None = None  # of built-in tools alone
+    truncation: Literal["auto", "disabled"] | None = None  # an input that is too long is refused, whichever it is
 
     @field_validator("input", mode="before")
     @classmethod
@@ -67,22 +69,25 @@ def read_responses(body: bytes, recall: Callable[[str], list[Json] | None] = lam
     """`recall` gives the conversation that ended in the response with this id, as `conversation` wrote it."""
     request = validated(_Responses, body)
     fields, text, choice = dict(request.model_extra or {}), request.text or _Text(), request.tool_choice
-    for name in _UNSUPPORTED:
+    if fields.pop("background", None):
+        raise Invalid("background is not supported. Wait for the reply.", "background", "unsupported_parameter")
+    for name in _FOREIGN:
         if fields.pop(name, None):
-            raise Invalid(f"{name} is not supported. Send the whole input, and wait.", name, "unsupported_parameter")
+            raise Foreign(name)
     if (fields.pop("n", None) or 1) != 1:
         raise Invalid("A response has one output. Leave out n, or ask for a chat completion.", "n")
     earlier = recall(request.previous_response_id) if request.previous_response_id else []
     if earlier is None:
         message = "That response is not kept here. Send the whole conversation as input."
         raise Invalid(message, "previous_response_id", "previous_response_not_found")
+    items = [*validated(_Responses, {"input": earlier}).input, *request.input] if earlier else request.input
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
         listed = [{"function": tool} for tool in tools] if isinstance(tools := choice.get("tools"), list) else None
         choice = {"allowed_tools": {"mode": choice.get("mode"), "tools": listed}}
     system = [{"role": "system", "content": request.instructions}] if request.instructions else []
     logprobs = _LOGPROBS in (request.include or ())
     translated = {
-        "messages": [*system, *earlier, *_messages(request.input)],
+        "messages": [*system, *_messages(items)],
         "tools": [{"function": tool.model_extra} for tool in request.tools or ()],
         "tool_choice": choice,
         "response_format": text.format and {"type": text.format.get("type"), "json_schema": text.format},
@@ -91,7 +96,6 @@ def read_responses(body: bytes, recall: Callable[[str], list[Json] | None] = lam
         "max_completion_tokens": request.max_output_tokens,
         "logprobs": logprobs,
         "top_logprobs": fields.get("top_logprobs") if logprobs else None,
-        "truncation": request.truncation if request.truncation == "auto" else None,  # for the note that it gets
     }
     try:
         chat = validated(Chat, fields | translated)
@@ -105,14 +109,17 @@ def read_responses(body: bytes, recall: Callable[[str], list[Json] | None] = lam
         "parallel_tool_calls": chat.parallel_tool_calls is not False,
         "text": {"format": text.format or {"type": "text"}},
     }
+    chat._input = [item.model_dump(exclude_unset=True) for item in items]
     return checked(chat)
 
 
 def conversation(chat: Chat, response: Json) -> list[Json]:
-    """The messages that a later request goes on from. As with OpenAI, the instructions are not among them."""
-    asked = chat.messages[bool((chat.echo or {}).get("instructions")) :]
-    output = [_Item.model_validate(item) for item in response["output"]]
-    return [*(turn.model_dump(exclude_unset=True) for turn in asked), *_messages(output)]
+    """The items that a later request goes on from. As with OpenAI, the instructions are not among them.
+
+    Our own ids and thinking are left out, since a provider that is later sent these would not know them.
+    """
+    output = (item for item in response["output"] if item["type"] != "reasoning")
+    return [*chat._input, *({name: value for name, value in item.items() if name != "id"} for item in output)]
 
 
 def _messages(items: list[_Item]) -> list[Json]:
@@ -132,12 +139,19 @@ def _messages(items: list[_Item]) -> list[Json]:
 
 
 def _content(content: str | list[Json] | None) -> Any:
-    return [_part(part) for part in content] if isinstance(content, list) else content
+    if not isinstance(content, list):
+        return content
+    parts = [_part(part) for part in content]
+    is_text = all(part.get("type") == "text" and isinstance(part.get("text"), str) for part in parts)
+    return "\n".join(part["text"] for part in parts) if is_text else parts
 
 
 def _part(part: Json) -> Json:
-    if part.get("type") == "input_image":
+    kind = part.get("type")
+    if (kind == "input_image" and part.get("file_id")) or part.get("file_url"):  # a chat request has no such part
+        raise Foreign("input")
+    if kind == "input_image":
         return {"type": "image_url", "image_url": {"url": part.get("image_url"), "detail": part.get("detail")}}
-    if part.get("type") in ("input_text", "output_text"):
-        return {"text": part.get("text")}
-    return part
+    if kind == "input_file":
+        return {"type": "file", "file": {name: part[name] for name in _OF_A_FILE if part.get(name)}}
+    return {"type": "text", "text": part.get("text")} if kind in ("input_text", "output_text") else part

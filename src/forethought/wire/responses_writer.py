@@ -16,12 +16,12 @@ class ResponsesWriter(Writer):
 
     def whole(self, outcome: Outcome) -> Json:
         [choice] = outcome.choices
-        cut = choice.finish == "length"
+        cut = "max_output_tokens" if choice.cut_by == "length" else choice.cut_by
         return self._response(
             "incomplete" if cut else "completed",
             output=self._items(choice),
             usage=_usage(outcome.usage),
-            incomplete_details={"reason": "max_output_tokens"} if cut else None,
+            incomplete_details={"reason": cut} if cut else None,
             **outcome.extras,
         )
 
@@ -52,7 +52,11 @@ class ResponsesWriter(Writer):
                 events += self._event(f"{name}.done", **at, name=item["name"], arguments=arguments)
             else:
                 [part] = item["content"]
-                done = {"text": part["text"], "logprobs": part.get("logprobs", [])}
+                if part["type"] == "refusal":
+                    done = {"refusal": part["refusal"]}
+                    events += self._event("response.refusal.delta", **at, content_index=0, delta=part["refusal"])
+                else:
+                    done = {"text": part["text"], "logprobs": part.get("logprobs", [])}
                 events += self._event(f"response.{part['type']}.done", **at, content_index=0, **done)
                 events += self._event("response.content_part.done", **at, content_index=0, part=part)
             events += self._event("response.output_item.done", output_index=at["output_index"], item=item)
@@ -67,7 +71,7 @@ class ResponsesWriter(Writer):
         empty = item | {"status": "in_progress"} | empty
         events = self._event("response.output_item.added", output_index=place, item=empty)
         for part in item.get("content", ()):
-            blank = part | {"text": ""}
+            blank = part | {"refusal" if "refusal" in part else "text": ""}
             events += self._event("response.content_part.added", **self._at(item), content_index=0, part=blank)
         return events
 
@@ -86,6 +90,8 @@ class ResponsesWriter(Writer):
 
     def _message(self, choice: Written) -> Json:
         part: Json = {"type": "output_text", "text": choice.text, "annotations": [], "logprobs": logprobs_of(choice)}
+        if "refusal" in choice.besides:
+            part = {"type": "refusal", "refusal": choice.besides["refusal"]}
         status = "incomplete" if choice.finish == "length" else "completed"
         return {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "status": status, "content": [part]}
 

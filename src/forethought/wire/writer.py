@@ -25,11 +25,19 @@ class Written:
     tool_calls: tuple[ToolCall, ...] = ()
     finish: Finish = "stop"
     logprobs: tuple[TokenLogprob, ...] = ()
+    besides: Mapping[str, Any] = field(default_factory=dict)  # as in a sample
 
     @classmethod
     def of(cls, source: Sample | Branch) -> Self:
         logprobs = source.logprobs if isinstance(source, Sample) else ()
-        return cls(source.text, source.thinking, source.tool_calls, source.finish, logprobs)
+        besides = json.loads(source.besides) if source.besides else {}
+        text = "" if "refusal" in besides else source.text
+        return cls(text, source.thinking, source.tool_calls, source.finish, logprobs, besides)
+
+    @property
+    def cut_by(self) -> str | None:
+        """Why it is incomplete: "length" or "content_filter"."""
+        return self.besides.get("finish_reason", "length") if self.finish == "length" else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +53,7 @@ def written(answer: Answer, chat: Chat) -> Written:
     if value is None or value not in answer.votes:
         return Written.of(answer.branches[0]) if answer.branches else Written("")
     winner = replace(Written.of(answer.branches[answer.votes.index(value)]), finish="stop")
-    if chat.prompt.format is not None and not winner.tool_calls:
+    if chat.prompt.format is not None and winner.text and not winner.tool_calls:
         try:
             json.loads(winner.text)
         except ValueError:  # a model that is not held to the schema may put a fence or words round its JSON

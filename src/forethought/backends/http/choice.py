@@ -14,6 +14,7 @@ from forethought.thinking import Splitter
 _NATURAL_END = re.compile("stop|eos|end|tool|function", re.IGNORECASE)
 _CUT_SHORT = re.compile("length|max|limit|exceed|filter|safety|recitation|repetition|incomplete", re.IGNORECASE)
 _UNKNOWN_LOGPROB = -9999
+_LISTS = ("annotations", "reasoning_details")  # of a message, which only a client reads
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class IncomingChoice:
         self._thoughts: list[str] = []  # that came in a field of their own
         self._splitter = Splitter()
         self._calls: list[ToolCall] = []
+        self._besides: dict[str, Any] = {}
         self._places: dict[object, int] = {}  # of those calls, by the server's index
         self._stops = Stops(reading.sampling) if reading.sampling.stop or reading.sampling.stop_regex else None
         self._reply, self._stopped = "", False  # kept only to look for stops
@@ -55,7 +57,12 @@ class IncomingChoice:
         delta = choice.get("delta") or choice.get("message") or {}
         thought, content = _parts(delta.get("content"))
         thought += delta.get("reasoning_content") or delta.get("reasoning") or ""
-        content += delta.get("refusal") or ""
+        if refusal := delta.get("refusal"):
+            content += refusal
+            self._besides["refusal"] = self._besides.get("refusal", "") + refusal
+        for name in _LISTS:
+            if isinstance(listed := delta.get(name), list) and listed:
+                self._besides.setdefault(name, []).extend(listed)
         calls = delta.get("tool_calls") or ()
         given = choice.get("logprobs") or {}
         values = [token.get("logprob") for part in ("reasoning_content", "content") for token in given.get(part) or ()]
@@ -74,6 +81,8 @@ class IncomingChoice:
                 self._write(thought, content, len(values) or 1)
         if reason := choice.get("finish_reason"):
             self.reason = self.reason or str(reason)
+            if self.reason == "content_filter":
+                self._besides["finish_reason"] = self.reason
         return wanted and bool(piece or reason)
 
     def _measure(self, piece: str, listed: int, wanted: bool) -> None:
@@ -92,6 +101,8 @@ class IncomingChoice:
         if whole or place is None or (name and (part.get("id") or self._calls[place].id) != self._calls[place].id):
             place = self._places[part.get("index")] = len(self._calls)
             self._calls.append(ToolCall("", "", str(part.get("id") or "")))
+        if signature := part.get("extra_content"):  # Gemini wants it back with the call's result
+            self._besides.setdefault("extra_content", {})[str(place)] = signature
         call = self._calls[place]
         self._calls[place] = replace(call, name=call.name or name, arguments=call.arguments + _arguments(part))
 
@@ -116,7 +127,7 @@ class IncomingChoice:
         if self._stops and (end := self._stops.find(self._reply, seen, final=final)) is not None:
             self._reply, self._stopped, text = self._reply[:end], True, self._reply[seen:end]
         if (tokens or text or thought or inline) and not self.aborted:
-            self._stream.put(Chunk(text, tokens, thinking=thought + inline))
+            self._stream.put(Chunk("" if "refusal" in self._besides else text, tokens, thinking=thought + inline))
 
     @property
     def least(self) -> int:
@@ -171,6 +182,7 @@ class IncomingChoice:
             estimated=not counted,
             thinking=self.thinking,
             tool_calls=tuple(self._calls),
+            besides=json.dumps(self._besides) if self._besides else "",
             logprobs=() if self.reading.sampling.logprobs is None else self._reply_logprobs(text),
             offsets=tuple(accumulate(map(len, pieces))) if exact else (),
         )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from forethought.backends.http.failures import Failure
-from forethought.backends.http.prompts import Body, formats, prompt_fields
+from forethought.backends.http.prompts import Body, as_written, formats, prompt_fields
 from forethought.backends.http.reasoning import budgets, switches
 from forethought.model import Request, Sampling
 
@@ -29,6 +29,7 @@ _MENTIONS = {
     "budget": r"thinking\w*|budget_tokens|reasoning(_effort)?",
     "thinking": "chat_template_kwargs|reasoning_effort|thinking|reasoning",
     "format": r"response[_ ]?(format|schema)|(json_)?schema|json[_ ](object|mode)|structured outputs?|grammar",
+    "written": r"messages|roles?|developer|(reasoning_|extra_)?content|cache_control",
 }
 _LENGTH = re.compile(r"max_?(completion_|output_?|new_)?tokens", re.IGNORECASE)
 _OUT_OF_RANGE = re.compile(r"range|between|less than|at most|maximum|must be in|<=", re.IGNORECASE)
@@ -82,6 +83,7 @@ class Dialect:
             "generation_config": [{"generation_config": '{"do_sample": true}'}] if lessons.get("greedy") else [],
             "thinking": [] if self.switch is None else switches(self._provider, self.switch, limit),
             "budget": [] if self._budget is None else budgets(self._provider, self._budget, limit),
+            "written": as_written(requests[0].prompt),
             "format": formats(requests[0].prompt),
         }
         features = {name: left[0] for name, every in forms.items() if (left := every[lessons.get(name, 0) :])}
@@ -124,9 +126,11 @@ class Dialect:
     def _plainer(self, sent: dict[str, Body], choices: int) -> Lessons:
         """For a refusal with no cause: go without what changes no sample, and then without all that is optional."""
         if self.accepted:  # so only the number of choices is new, or else the fault is the prompt's
-            return {"n": self.accepted} if choices > self.accepted else {}
+            return {"n": self.accepted} if choices > self.accepted else dict.fromkeys(sent.keys() & {"written"}, 1)
         if "n" in sent or "logprobs" in sent:
             return {"n": 1, "logprobs": _GIVEN_UP}
+        if "written" in sent:
+            return {"written": 1}
         optional = sent.keys() - {"length", "temperature", "format", *(["top_p"] if self._sampling.top_p < 1 else [])}
         return {name: 0 if name == "stop" else _GIVEN_UP for name in optional}
 
@@ -137,6 +141,8 @@ class Dialect:
             yield "refuses a seed, so samples are drawn without one and repeat only from the store."
         if "thinking" in dropped:
             yield "refuses the switch for thinking, so the model thinks as the server sees fit."
+        if "written" in dropped:
+            yield "refuses the messages as they were written, so each is sent with only its role, parts and calls."
         if "budget" in dropped:
             yield UNBOUNDED
         if lessons.get("format"):

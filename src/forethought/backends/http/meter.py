@@ -10,7 +10,7 @@ from forethought.backends.http.choice import IncomingChoice
 from forethought.backends.http.response import Response
 from forethought.model import FailedAttempt, Prompt, Sampling, Usage
 
-_IMAGE_TOKENS = 16_384
+IMAGE_TOKENS = 16_384  # a file or a recording is taken for as many, since its size does not tell
 _TOOL_INSTRUCTIONS = 512  # tokens that a server may add to explain tools or a format
 _UNSEEN_TOKENS = 32  # of a choice: tags, a stop string, the end of the text, and what was on its way
 _PROMPTS_KEPT = 4096
@@ -92,8 +92,9 @@ def apportion(total: int, weights: Sequence[int]) -> list[int]:
 def _measure(prompt: Prompt) -> tuple[bytes, int]:
     """A prompt's text, whose brackets stand for a template's marks, and the most tokens that the rest of it can be."""
     turns = [(turn.role, turn.content, *map(repr, turn.tool_calls), turn.tool_call_id) for turn in prompt.messages]
+    turns += [(turn.written,) for turn in prompt.messages if turn.written and turn.role == "assistant"]  # its thinking
     text = json.dumps([*map(repr, prompt.tools), prompt.format, *prompt.labels, *turns], ensure_ascii=False).encode(
         errors="replace"
     )
-    images = sum(len(turn.images) for turn in prompt.messages)
-    return text, images * _IMAGE_TOKENS + _TOOL_INSTRUCTIONS * bool(prompt.tools or prompt.format or prompt.labels)
+    images = sum(len(turn.images) + len(turn.files) for turn in prompt.messages)
+    return text, images * IMAGE_TOKENS + _TOOL_INSTRUCTIONS * bool(prompt.tools or prompt.format or prompt.labels)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -80,9 +80,21 @@ class HttpModel:
             alike.setdefault((pending.request.prompt, pending.request.sampling), []).append(pending)
         for (prompt, sampling), group in alike.items():
             size = sum(len(message.content) for message in prompt.messages) // 1024
-            sort = replace(prompt, messages=()), any(message.images for message in prompt.messages), size.bit_length()
+            forms = frozenset((bool(turn.images), turn.files, bool(turn.written)) for turn in prompt.messages)
+            sort = replace(prompt, messages=()), forms, size.bit_length()
             self._launch(group, self._dialects(sampling, sort))
         return [pending.stream for pending in every]
+
+    async def relay(self, route: str, body: Body) -> AsyncGenerator[Body]:
+        """One call that no `Request` can express, sent as it is. Gives each event of its reply, or else the whole."""
+        try:
+            async with self._slots, aclosing(self._transport.relay(route, body | {"model": self.info.name})) as events:
+                async for event in events:
+                    yield event
+        except Failure as failure:
+            if failure.status in (404, 405):  # it lacks this API, or something that the request refers to
+                failure.kind = "refused"
+            raise self._retries.explain(failure, Request(Prompt(()), self.info.sampling), accepted=True) from None
 
     async def prefill(self, request: PrefillRequest) -> Prefill:
         raise InputError(f"{self._endpoint.url} gives no prefill signals. Use the local or the vllm backend.")
@@ -186,6 +198,8 @@ class HttpModel:
         begun, usage = reply.begun, reply.usage
         empty = any(not (choice.most or choice.aborted or choice.reason == "length") for choice in begun)
         if (usage and not usage.generated_tokens) or (empty and not usage):
+            if any(choice.reason == "content_filter" for choice in begun):
+                return Failure("filtered", "its filter stopped the reply")
             return Failure("passing", "the reply was empty")
         if begun and len(begun) < len(reply.choices) and (reply.done or usage):
             dialect.lessons["n"] = min(dialect.lessons["n"], len(begun))

@@ -23,6 +23,13 @@ def prompt_fields(prompt: Prompt) -> Body:
     return fields
 
 
+def as_written(prompt: Prompt) -> list[Body]:
+    """The messages with all that their author put in them, where that is more than `prompt_fields` gives."""
+    if not any(message.written for message in prompt.messages):
+        return []
+    return [{"messages": [_written(message) or _message(message) for message in prompt.messages]}]
+
+
 def formats(prompt: Prompt) -> list[Body]:
     """The ways to ask for the prompt's labels or format, in the order in which they are tried.
 
@@ -67,10 +74,11 @@ def _json_schema(schema: Body, fields: Body) -> Body:
 
 def _message(message: Message) -> Body:
     fields: Body = {"role": message.role, "content": message.content}
-    if message.images:
-        fields["content"] = [{"type": "text", "text": message.content}] if message.content else []
-        detail = {"detail": message.image_detail} if message.image_detail else {}
-        fields["content"] += [{"type": "image_url", "image_url": {"url": url} | detail} for url in message.images]
+    if message.images or message.files:
+        parts = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+        if message.written:
+            parts = [part for part in json.loads(message.written)["content"] if "text" not in part]
+        fields["content"] = [{"type": "text", "text": message.content}] * bool(message.content) + parts
     if message.tool_calls:
         fields["content"] = fields["content"] or None
         fields["tool_calls"] = [
@@ -82,6 +90,15 @@ def _message(message: Message) -> Body:
     if message.name:
         fields["name"] = message.name
     return fields
+
+
+def _written(message: Message) -> Body | None:
+    """None if its text has since been reworded."""
+    fields: Body = json.loads(message.written or "{}")
+    text = fields.get("content") or ""
+    if isinstance(text, list):
+        text = "\n".join(part["text"] for part in text if "text" in part)
+    return fields if text == message.content else None
 
 
 def _function(tool: Tool) -> Body:

@@ -9,7 +9,7 @@ from forethought.backends.http.failures import Failure, read_failure
 from forethought.model import Prompt, Usage
 
 _BROKEN = ("error", "abort", "aborted", "server_interrupted", "insufficient_system_resource")
-_MOST_IDLE_BYTES = 2**26  # a body may hold this much that brings no choice nearer to its end
+MOST_IDLE_BYTES = 2**26  # a body may hold this much that brings no choice nearer to its end
 
 
 class Response:
@@ -32,7 +32,7 @@ class Response:
     def feed(self, data: bytes) -> bool:
         """Returns whether this was progress. Keep-alives and empty deltas are not: they could go on for ever."""
         self._idle_bytes += len(data)
-        if self._idle_bytes > _MOST_IDLE_BYTES:
+        if self._idle_bytes > MOST_IDLE_BYTES:
             raise Failure("passing", "the reply goes on without saying anything")
         self._unfinished_line += data
         if b"\n" in data:
@@ -120,14 +120,14 @@ class Response:
                     self._idle_bytes = 0
                 if choice.most > before:
                     self._usage = None  # it was a running count
-        if usage := event.get("usage") and _read_usage(event["usage"], self.generating):
+        if usage := event.get("usage") and read_usage(event["usage"], self.generating):
             self._usage = usage
             # llama-server follows each choice with a count of that choice alone.
             if not choices and self._last and self._last.reason:
                 self._last.usage = usage
 
 
-def _read_usage(usage: dict[str, Any], generated_any: bool) -> Usage | None:
+def read_usage(usage: dict[str, Any], generated_any: bool) -> Usage | None:
     """`None` for a count that cannot be right."""
 
     def count(name: str, part: str | None = None) -> int:

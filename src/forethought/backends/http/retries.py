@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from forethought.backends.http.failures import Failure
 from forethought.endpoints import Endpoint
-from forethought.errors import BackendError, ForethoughtError, InputError, Refused
+from forethought.errors import BackendError, ForethoughtError, PromptTooLong, RateLimited, Refused
 from forethought.model import Request
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0  # seconds between attempts, where the server names none
@@ -45,10 +45,12 @@ class Retries:
         url, said, kind = self._endpoint.url, self._quote(failure), failure.kind
         tried = f"after {request.failures + 1} attempt{'s' * (request.failures > 0)}"
         if kind in ("context", "size"):
-            return InputError(f"The prompt is too long for {self._model}: {said}. Shorten it, or use fewer exemplars.")
+            return PromptTooLong(
+                f"The prompt is too long for {self._model}: {said}. Shorten it, or use fewer exemplars."
+            )
         if failure.passes and (failure.retry_after or 0) > LONGEST_RETRY_AFTER:
             message = f"{url} asks for a pause of {failure.retry_after:,.0f} s: {said}. Try later."
-            return BackendError(message, fatal=True)
+            return _limited(message, failure, fatal=True)
         if kind == "denied" and not accepted:
             self._denied.add(hash(request.prompt))
             message = f"{url} refused access: {said}. If that is not about this prompt: {self._endpoint.key_advice}"
@@ -63,12 +65,20 @@ class Retries:
             "silent": f"{url} timed out {tried}: {said}. If the model is only slow, raise --timeout.",
             "passing": f"{url} still fails {tried}: {said}. Try later, or raise --retries.",
         }.get(kind, f"{url} failed: {said}.")
+        if kind == "passing" and failure.status == 429:
+            return _limited(message, failure, fatal=False)
         return BackendError(message, fatal=kind in ("key", "quota", "down") or (kind == "model" and not accepted))
 
     def _quote(self, failure: Failure) -> str:
         """The server's words, on one short line and without secrets."""
         words = re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", self._endpoint.scrub(failure.message))
         return words[:400].strip(" .") + (f" (HTTP {failure.status})" if failure.status else "")
+
+
+def _limited(message: str, failure: Failure, *, fatal: bool) -> RateLimited:
+    error = RateLimited(message, fatal=fatal)
+    error.seconds = failure.retry_after or error.seconds
+    return error
 
 
 def _refused(message: str, said: str) -> Refused:

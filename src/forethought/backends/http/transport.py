@@ -1,6 +1,7 @@
 """One attempt over the wire, through the openai SDK."""
 
 import asyncio
+import json
 import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -10,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from forethought.backends.http.failures import Failure, read_failure
 from forethought.backends.http.prompts import Body
-from forethought.backends.http.response import Response
+from forethought.backends.http.response import MOST_IDLE_BYTES, Response
 from forethought.endpoints import Endpoint
+from forethought.model import Prompt
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
+
+CHAT = "chat/completions"
 
 _CONNECT_SECONDS = 10.0
 _USAGE_SECONDS = 5.0  # to wait for the usage, which comes after the last choice has ended
@@ -55,16 +59,10 @@ class Transport:
 
     async def exchange(self, body: Body, reply: Response) -> Failure | None:
         """Send `body`, and read into `reply` until it is over. Returns what kept a wanted choice from its end."""
-        import openai
-
-        # As `extra_body` the fields skip the SDK's slow walk over their types.
-        sending = self.client.chat.completions.with_streaming_response.create(
-            model=body["model"], messages=[], extra_body=body
-        )
         try:
             async with asyncio.timeout(self._timeout) as deadline:
                 reply.on_abort = partial(self._shorten, deadline, reply)
-                async with sending as response, aclosing(_parts(response.iter_bytes())) as parts:
+                async with aclosing(self._send(CHAT, body, reply.prompt)) as parts:
                     async for data in parts:
                         if reply.feed(data):
                             self._extend(deadline, reply)
@@ -73,13 +71,49 @@ class Transport:
             return Failure("silent", f"it sent no token for {self._timeout:g} seconds") if reply.wanted else None
         except Failure as failure:
             return failure if reply.wanted or not reply.generating else None
+        return None
+
+    async def relay(self, route: str, body: Body) -> AsyncGenerator[Body]:
+        """Each event of the reply, or else the whole of it. Raises `Failure`."""
+        unread, nothing = bytearray(), Prompt(())
+        async with aclosing(self._send(route, body, nothing)) as parts:
+            while True:
+                try:
+                    async with asyncio.timeout(self._timeout):
+                        data = await anext(parts, None)
+                except TimeoutError:
+                    raise Failure("silent", f"it sent nothing for {self._timeout:g} seconds") from None
+                unread += b"\n" if data is None else data
+                if len(unread) > MOST_IDLE_BYTES:
+                    raise Failure("passing", "the reply goes on without saying anything")
+                if body.get("stream") and (data is None or b"\n" in data):
+                    *lines, unread = unread.split(b"\n")
+                    texts = [line[5:] for line in lines if line.startswith(b"data:") and b"{" in line]
+                else:
+                    texts = [unread] * (data is None)
+                for text in texts:
+                    yield _event(text, nothing)
+                if data is None:
+                    return
+
+    async def _send(self, route: str, body: Body, prompt: Prompt) -> AsyncGenerator[bytes]:
+        """The reply's bytes as they come. Raises `Failure`."""
+        import openai
+
+        # As `extra_body` the fields skip the SDK's slow walk over their types.
+        api: Any = self.client.chat.completions if route == CHAT else self.client.responses
+        required = {"model": "", "messages": []} if route == CHAT else {}
+        sending = api.with_streaming_response.create(**required, extra_body=body)
+        try:
+            async with sending as response, aclosing(_parts(response.iter_bytes())) as parts:
+                async for data in parts:
+                    yield data
         except openai.APIStatusError as error:
-            return read_failure(error.body, reply.prompt, error.status_code, error.response.headers)
+            raise read_failure(error.body, prompt, error.status_code, error.response.headers) from None
         except openai.APIConnectionError as error:
             cause = error.__cause__ or error
             down = type(cause).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
-            return Failure("down" if down else "passing", str(cause) or str(error))
-        return None
+            raise Failure("down" if down else "passing", str(cause) or str(error)) from None
 
     def _extend(self, deadline: asyncio.Timeout, reply: Response) -> None:
         self._generated_at = now = asyncio.get_running_loop().time()
@@ -96,6 +130,17 @@ class Transport:
     async def aclose(self) -> None:
         if client := self.__dict__.pop("client", None):
             await client.close()
+
+
+def _event(text: bytearray, prompt: Prompt) -> Body:
+    try:
+        event: Body = json.loads(text)
+        failed = event.get("error") or (event.get("response") or {}).get("error") or event.get("type") == "error"
+    except (ValueError, AttributeError, RecursionError):
+        raise Failure("passing", f"this is no reply: {text.decode(errors='replace')}") from None
+    if failed:
+        raise read_failure(event.get("response") or event, prompt)
+    return event
 
 
 async def _parts(body: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:

@@ -91,6 +91,7 @@ class Draw(ABC):
             certainty=certainty(sample.confidence.top20),
             thinking=sample.thinking,
             tool_calls=sample.tool_calls,
+            besides=sample.besides,
         )
 
     def kind_of(self, question: Question) -> Kind:

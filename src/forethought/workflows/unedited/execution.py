@@ -167,7 +167,7 @@ class ProgramExecution(Execution):
             self._keep(reply, sampler, record)
         if choices[0].tool_calls:
             record["tool_calls"] = [asdict(one) for one in choices[0].tool_calls]
-        if prompt.messages[-1].role != "user" or prompt.messages[-1].images:
+        if prompt.messages[-1].role != "user" or prompt.messages[-1].images or prompt.messages[-1].files:
             record["follows"] = "more than its prompt"  # so it makes no demonstration
         self.answered.append(AnsweredCall(call, name, own, sampler, earlier))
         return wire.Outcome(choices, sampler.usage)

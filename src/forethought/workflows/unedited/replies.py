@@ -1,6 +1,5 @@
 """One call of an unedited program, answered under a step's setup, in the form that the program asked for."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -58,7 +57,7 @@ async def answered_call(
         prompt = _followed_by(prompt, f"{NOTES[setup.reasoning]}\n{notes.text.strip()}")
     prompt = _after(setup.demonstrations, prompt)
     question = Question.of(prompt, chat.question.kind)
-    with sampler.child(name="reply", changes=_changes(chat)) as own:
+    with sampler.child(name="reply", changes=chat.changes(remote=True)) as own:
         if "strategy" in setup.settings and chat.votable:
             answer = await build_strategy(settings, own.info)(own, question)
             choices = [wire.written(answer, chat)]
@@ -68,16 +67,6 @@ async def answered_call(
             branch = replace(await plain.read(own, question, index, samples[0]), kind="step")
             answer, choices = answer_of([branch], [branch.value], own.usage), [*map(wire.Written.of, samples)]
     return reply_of(answer, choices[0].text.strip(), question.kind), choices
-
-
-def _changes(chat: wire.Chat) -> dict[str, Any]:
-    """A server also gets the fields of a chat request that only it may know."""
-    changes, more = chat.changes, chat.model_extra or {}
-    if chat.echo is None and chat.unknown:
-        changes["extra"] = json.dumps(
-            json.loads(changes.get("extra", "{}")) | {name: more[name] for name in chat.unknown}
-        )
-    return changes
 
 
 def _followed_by(prompt: Prompt, text: str) -> Prompt:
