@@ -15,16 +15,18 @@ _RIVALS = 64  # the commonest groups, which a further answer may join
 class Graded(Wrapped):
     """Numbers within `tolerance` of each other are one answer, in the vote too.
 
-    A `grader` has the last word on what is right. It plays no part in the vote, since it may know the gold answers.
+    A `grader` has the last word on what is right. It may know the gold answers, so it has a part in the vote only
+    if it `groups`. It is then given two answers, and never the gold.
     """
 
     tolerance: float = 0.0
     grader: Callable[[str, str], Awaitable[bool]] | None = None
+    groups: bool = False
 
     async def group(self, stated: Sequence[str | None]) -> list[str | None]:
         """Commonest first, each answer joins the first group whose every member is near it, so no group can drift."""
         votes = await self.inner.group(stated)
-        if not self.tolerance or self.options:
+        if not (self.tolerance or self.groups) or self.options:
             return votes
         counts = Counter(vote for vote in votes if vote is not None)
         # The longest statement has the unit, if any has.
@@ -42,11 +44,18 @@ class Graded(Wrapped):
 
     async def _is_near(self, text: str, members: list[str]) -> bool:
         for pair in (pair for member in members for pair in ((text, member), (member, text))):
-            if not (await self.inner.grade(*pair, tolerance=self.tolerance)).correct:
+            if self.groups:
+                verdict = await self.grade(pair[0], self._as_given(pair[1]))
+            else:
+                verdict = await self.inner.grade(*pair, tolerance=self.tolerance)
+            if not verdict.correct:
                 return False
         return True
 
     async def grade(self, stated: str | None, gold: str, *, tolerance: float = 0.0) -> Verdict:
         if self.grader is None or stated is None:
             return await self.inner.grade(stated, gold, tolerance=max(tolerance, self.tolerance))
-        return Verdict(await self.grader(bare(stated) if isinstance(self.inner, Maths) else stated, gold))
+        return Verdict(await self.grader(self._as_given(stated), gold))
+
+    def _as_given(self, stated: str) -> str:
+        return bare(stated) if isinstance(self.inner, Maths) else stated

@@ -162,7 +162,8 @@ async def _graded(problem: Recorded, spec: AnswerSpec, named: Kind | None, forei
     if (named and named.whole_reply) or (foreign and foreign.are_replies):
         stated = [text and kind.read(text).stated for text in stated]
     # A run's own key or puzzle made its groups, and those are not here to make them again.
-    regroup = foreign or named or (kind.name != Whole.name and (spec.tolerance or original.user_graded))
+    loosely = spec.tolerance or spec.grader_groups or original.user_graded
+    regroup = foreign or named or (kind.name != Whole.name and loosely)
     again, right = await regraded(stated, problem.gold, kind, spec, None if regroup else votes)
     if not (foreign or named or spec.grader or original.user_graded):  # a tolerance adds to a benchmark's own rule
         kept = [v for v in dict.fromkeys(again) if v and problem.is_right(votes[standing_for(v, again, stated)])]

@@ -59,6 +59,11 @@ class AnswerSpec:
     def says_how_to_grade(self) -> bool:
         return self.tolerance is not None or self.grader is not None
 
+    @property
+    def grader_groups(self) -> bool:
+        """Whether the grader says, with `groups = True`, that it is an equality that holds between any two answers."""
+        return bool(self._grader and self._grader.declares("groups"))
+
     def answer_kind(self, tools: Sequence[Any] = (), golds: Sequence[str] = ()) -> Kind | None:
         """The kind that is asked for, if any, given a question's own `tools` and the `golds` of its file."""
         if self.takes_labels_from_golds and not golds:
@@ -69,7 +74,7 @@ class AnswerSpec:
     def graded(self, kind: Kind) -> Kind:
         if not (self.tolerance or self._grader):
             return kind
-        return Graded(kind, self.tolerance or 0.0, self._judge if self._grader else None)
+        return Graded(kind, self.tolerance or 0.0, self._judge if self._grader else None, self.grader_groups)
 
     def try_on(self, gold: str) -> None:
         """Call the grader and the key once, so that a broken one is found before a token is spent."""

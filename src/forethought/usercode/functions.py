@@ -44,6 +44,10 @@ class UserFunction(Generic[T]):
         """The same, while the event loop goes on."""
         return self._checked(await acall(self.who, self.function, *args, seconds=self.seconds))
 
+    def declares(self, trait: str) -> bool:
+        """Whether the user set `function.trait = True`."""
+        return getattr(_inner(self.function), trait, None) is True
+
     def _blocking(self, *args: Any) -> Any:
         result = self.function(*args)
         return asyncio.run(result) if inspect.iscoroutine(result) else result
@@ -163,7 +167,7 @@ def _identity(function: Any) -> str:
     if isinstance(function, partial):
         return f"{_identity(function.func)} {function.args} {function.keywords}"
     if (code := _code(function)) is None:
-        return repr(function)
+        return repr([function, *_members(function)] if isinstance(function, type) else function)
     file, owner = Path(code.co_filename), getattr(function, "__self__", function)
     held: list[object] = [with_imports(file, file.read_bytes()) if file.is_file() else None, _instructions(code)]
     if inspect.isfunction(function):
@@ -171,6 +175,14 @@ def _identity(function: Any) -> str:
         plain = {name: value for name, value in outside.globals.items() if isinstance(value, int | float | str | tuple)}
         held += [function.__defaults__, function.__kwdefaults__, outside.nonlocals, sorted(plain.items())]
     return repr([*held, owner if isinstance(owner, type) else getattr(owner, "__dict__", owner)])
+
+
+def _members(kind: type) -> list[object]:
+    """The methods and plain values of a class, and of its bases but for ours."""
+    bases = [base for base in kind.__mro__[:-1] if not base.__module__.startswith("forethought.")]
+    members = [(name, member) for base in bases for name, member in vars(base).items()]
+    plain = [(name, member) for name, member in members if isinstance(member, int | float | str | tuple)]
+    return [*plain, *(_identity(member) for _, member in members if inspect.isfunction(member))]
 
 
 def _instructions(code: CodeType) -> list[object]:
