@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from forethought.errors import BackendError, ForethoughtError, InputError
     from forethought.evaluation import evaluate
     from forethought.evaluation.alternatives import compare
+    from forethought.evaluation.catalogue import list_tasks
+    from forethought.evaluation.grade import grade
     from forethought.evaluation.runs import compare_runs, delete_runs, export_run, list_runs, report_runs, show_run
     from forethought.evaluation.signals import signals
     from forethought.evaluation.sweep import sweep
     from forethought.optimizer import optimize
+    from forethought.optimizer.changes import inspect_point
     from forethought.optimizer.deployment import deploy
     from forethought.policies import Ballot, More, Policy, Poll, Stop
     from forethought.reasoner import Reasoner
@@ -46,7 +49,10 @@ __all__ = [
     "deploy",
     "evaluate",
     "export_run",
+    "grade",
+    "inspect_point",
     "list_runs",
+    "list_tasks",
     "optimize",
     "probe",
     "reliability",
@@ -73,6 +79,9 @@ _HOMES = {
     "compare": "evaluation.alternatives",
     "deploy": "optimizer.deployment",
     "evaluate": "evaluation",
+    "grade": "evaluation.grade",
+    "inspect_point": "optimizer.changes",
+    "list_tasks": "evaluation.catalogue",
     "replay": "replays.command",
     "signals": "evaluation.signals",
     "sweep": "evaluation.sweep",

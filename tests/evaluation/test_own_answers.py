@@ -1,10 +1,12 @@
+import asyncio
 import json
+from itertools import permutations
 
 import pytest
 
 import forethought
 from forethought import InputError
-from forethought.cli.grade import grade
+from forethought.answers import Maths
 from forethought.model import Sample, ToolCall
 from forethought.replays.pools import read_pool
 from forethought.tasks import AnswerSpec, load_task
@@ -85,6 +87,23 @@ def test_a_tolerance_or_a_grader_makes_another_run_from_the_same_samples(folder)
         assert found == [0, 1, 1]
 
 
+def test_a_grader_that_says_so_groups_the_vote_in_any_order_and_is_not_shown_the_gold_for_it():
+    def same(answer, gold):
+        asked.append({answer, gold})
+        return any(abs(float(answer) * scale / float(gold) - 1) < 0.001 for scale in (0.01, 1, 100))
+
+    asked, replies = [], [f"The answer is {n}." for n in ("7", "7", "100.01", "100.02", "1.0001")]
+    plain = run("sums.csv", replies, grader=same)
+    same.groups = True
+    grouped = run("sums.csv", [], branches=5, grader=same)
+    assert (plain.accuracy, grouped.accuracy, grouped.reused_samples) == (0, 1, 5)
+    assert forethought.replay(plain.run_id, store="s.db", branches=5, shuffles=0, grader=same).accuracy == 1
+    kind, asked[:] = AnswerSpec(grader=same).graded(Maths()), []
+    for order in permutations(["7", "100.01", "100.02", "1.0001"]):
+        assert sorted(asyncio.run(kind.group(order))) == ["1.0001"] * 3 + ["7"]
+    assert not any("100" in pair for pair in asked)
+
+
 def test_a_pool_graded_loosely_can_be_graded_strictly_again():
     run("sums.csv", ["The answer is 100.3."], tolerance=0.01, output="pool.jsonl")
     for spec, right in (
@@ -111,9 +130,8 @@ def test_a_grader_that_fails_later_names_its_arguments_and_loses_no_sample():
     assert run("sums.csv", [], branches=1, grader=lambda answer, gold: answer == gold).reused_samples == 1
 
 
-def test_grade_takes_a_kind_and_a_grader(folder, capsys):
+def test_grade_takes_a_kind_and_a_grader(folder):
     file = lines(folder / "replies.jsonl", {"response": "<think>x</think>the U.K.", "gold": ["Britain", "UK"]})
     (folder / "mine.py").write_text("import json\ndef grader(answer, gold):\n    return answer in json.loads(gold)\n")
     for how, correct in (({"kind": "text"}, 1), ({"kind": "text", "grader": "mine.py"}, 0)):
-        grade(file, as_json=True, **how)
-        assert json.loads(capsys.readouterr().out)["summary"]["correct"] == correct
+        assert forethought.grade(file, **how).summary.correct == correct

@@ -1,6 +1,5 @@
 """Saved points: their format, and what one from a stranger may do."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -70,7 +69,7 @@ def test_code_runs_only_with_consent_and_inspecting_runs_none():
     path = point(workflow="flow.py")
     with pytest.raises(InputError, match=r"would run the Python file .*flow.py.*--trust-workflow"):
         Reasoner(sums.model(), strategy=path)
-    assert [need["trusted"] for need in inspect_point(Path(path))["needs"]] == [False]
+    assert [need["trusted"] for need in inspect_point(path).needs] == [False]
     assert not Path("ran").exists()
     with Reasoner(sums.model(), strategy=path, trust_workflow=True) as reasoner:
         assert reasoner.solve("What is 3 + 1?").value == "4"
@@ -168,9 +167,9 @@ def test_a_wrong_point_is_named(values, message):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_point_may_be_saved_again_by_a_windows_editor(encoding):
     path = Path(point(steps={"solve": {"demonstrations": [{"prompt": "é\nà", "reply": 2}]}}))
-    clean = json.dumps(inspect_point(path))
+    clean = inspect_point(path).to_dict()
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
-    assert json.dumps(inspect_point(path)) == clean
+    assert inspect_point(path).to_dict() == clean
 
 
 def test_aliases_cannot_make_a_small_point_a_huge_one():

@@ -1,18 +1,13 @@
 """`forethought grade`: score replies that were made elsewhere."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from forethought.cli.answers import GraderSpec, KeySpec, KindName, LabelList, SchemaFile, Tolerance, ToolsFile
 from forethought.cli.options import Json
 from forethought.cli.output import console, plain, print_json
-from forethought.errors import InputError
-
-if TYPE_CHECKING:
-    from forethought.answers import Kind
-    from forethought.tasks import AnswerSpec
 
 _SHOWN = 60  # characters of a cell in the table
 
@@ -33,69 +28,14 @@ def grade(
     as_json: Json = False,
 ) -> None:
     """Find the answer in each reply of a file, and compare it with the gold one."""
-    import asyncio
+    options = {name: value for name, value in locals().items() if name != "as_json"}
+    from forethought.evaluation.grade import grade as grade_file
 
-    from forethought.tasks import AnswerSpec
-
-    spec = AnswerSpec(kind=kind, labels=labels, schema=schema, tools=tools, key=key, tolerance=tolerance, grader=grader)
-    rows = _read(file, response_column, gold_column, choices_column, spec)
-    with asyncio.Runner() as runner:
-        results = [runner.run(_result(response, spec.graded(each), gold)) for response, each, gold in rows]
-    correct = sum(result["correct"] for result in results)
-    summary = {
-        "total": len(results),
-        "correct": correct,
-        "accuracy": correct / len(results),
-        "abstained": sum(bool(result["abstained"]) and not result["timed_out"] for result in results),
-        "timed_out": sum(result["timed_out"] for result in results),
-    }
+    grades = grade_file(**options).to_dict()
     if as_json:
-        print_json({"results": results, "summary": summary})
+        print_json(grades)
     else:
-        _print_table(results, summary)
-
-
-def _read(
-    file: Path, response_column: str | None, gold_column: str | None, choices_column: str | None, spec: "AnswerSpec"
-) -> list[tuple[str, "Kind", str]]:
-    """Each row's reply, kind of answer and gold."""
-    from forethought import tasks
-    from forethought.records import kind_for
-    from forethought.tasks import own_kinds
-
-    rows = tasks.read_table(file, (response_column, gold_column, choices_column))
-    response = tasks.require_column(rows, tasks.RESPONSE, response_column, "--response-column")
-    others = [{name: cell for name, cell in rows[0].items() if name != response}]
-    gold = tasks.require_column(others, (*tasks.GOLD, *own_kinds.GOLD), gold_column, "--gold-column")
-    tools = own_kinds.listed(rows, "tools", "functions")
-    if is_own_kind := spec.names_a_kind or any(tools):
-        answers = [*own_kinds.kinds_and_golds(rows, gold, tools, spec)]
-    else:
-        choices = tasks.find_column(rows, tasks.CHOICES, choices_column)
-        options = [tasks.read_choices(row[choices]) if choices else () for row in rows]
-        answers = [*zip(map(kind_for, options), own_kinds.maths_golds(rows, gold, options, spec), strict=True)]
-    for number, (row, (_, wanted)) in enumerate(zip(rows, answers, strict=True), 1):
-        if isinstance(row[response], list) and not is_own_kind:
-            raise InputError(f"Data row {number} of {file} has a list under {response!r}. Give each reply its own row.")
-        if not wanted:
-            raise InputError(f"Data row {number} of {file} has nothing under {gold!r}. Fill it in, or remove the row.")
-    as_text = own_kinds.cell_text if is_own_kind else tasks.text_of
-    return [(as_text(row[response]), *answer) for row, answer in zip(rows, answers, strict=True)]
-
-
-async def _result(response: str, kind: "Kind", gold: str) -> dict[str, Any]:
-    from forethought import thinking
-
-    reply = thinking.split(response)[1]
-    found = kind.read(reply, truncated=not reply and thinking.unclosed(response))
-    verdict = await kind.grade(found.stated, gold)
-    return {
-        "answer": found.value,
-        "gold": gold,
-        "correct": verdict.correct,
-        "timed_out": verdict.timed_out or found.timed_out,
-        "abstained": found.abstained,
-    }
+        _print_table(**grades)
 
 
 def _print_table(results: list[dict[str, Any]], summary: dict[str, Any]) -> None:

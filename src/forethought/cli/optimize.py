@@ -117,7 +117,7 @@ def inspect(
     """Show what a saved workflow changed at each step, and what using it would run or reach. It runs nothing."""
     from forethought.optimizer.changes import inspect_point
 
-    found = inspect_point(point.expanduser())
+    found = inspect_point(point).to_dict()
     if as_json:
         print_json(found)
         return

@@ -8,6 +8,8 @@ from typing import Any
 
 from forethought.endpoints import public_url
 from forethought.errors import InputError
+from forethought.files import Location
+from forethought.report.typed import Typed
 from forethought.settings import consent, layered
 from forethought.workflows.saved import OF_A_MODEL, SavedWorkflow, Setup, public, read_saved
 
@@ -69,20 +71,31 @@ def _brief(what: str, value: str) -> str:
     return {"model": model, "strategy": value, "reasoning": f"{value} first"}.get(what, f"{value} {what}")
 
 
-def inspect_point(path: Path) -> dict[str, Any]:
+class Inspection(Typed):
+    workflow: str
+    changes: str
+    cost_unit: str | None
+    measured: dict[str, dict[str, Any]]  # by split
+    settings: dict[str, Any]
+    steps: list[dict[str, Any]]
+    mismatches: list[str]
+    needs: list[dict[str, Any]]
+
+
+def inspect_point(file: Location) -> Inspection:
     """All that a saved point holds, and what using it would do. No code is run, and nothing is sent."""
-    point = read_saved(path)
+    point = read_saved(path := Path(file).expanduser())
     try:
         needs = point.needs(path)
     except InputError:
         needs = [f"run the Python file {point.workflow!r}, which is missing", *point.servers(point.settings)]
-    return {
-        "workflow": f"{point.workflow}:{point.program.function}" if point.program else point.workflow,
-        "changes": in_brief(point),
-        "cost_unit": point.cost_unit,
-        "measured": {split: figures.model_dump() for split, figures in point.measured.items()},
-        "settings": public(point.settings),
-        "steps": steps_of(point),
-        "mismatches": point.mismatches(path),
-        "needs": [{"action": need, "trusted": consent.is_granted(need)} for need in needs],
-    }
+    return Inspection(
+        workflow=f"{point.workflow}:{point.program.function}" if point.program else point.workflow,
+        changes=in_brief(point),
+        cost_unit=point.cost_unit,
+        measured={split: figures.model_dump() for split, figures in point.measured.items()},
+        settings=public(point.settings),
+        steps=steps_of(point),
+        mismatches=point.mismatches(path),
+        needs=[{"action": need, "trusted": consent.is_granted(need)} for need in needs],
+    )
