@@ -18,14 +18,14 @@ def doubling(request):
 
 
 class Doubting(ScriptedModel):
-    """Its entropies rise with the number in the question. It gives only the details that are asked for."""
+    """Its entropies rise with the number in the question. As the engine does, it gives logits only on request."""
 
     def __init__(self, script=doubling):
         super().__init__(script, {"entropy_next": 1.0}, gives_hidden=True)
 
     async def prefill(self, request):
         self.prefills.append(request)
-        entropies, logits = (0.5, asked(request) / 10) * request.entropies, (0.0, asked(request) % 3) * request.logits
+        entropies, logits = (0.5, asked(request) / 10), (0.0, asked(request) % 3) * request.logits
         return Prefill(self.signals, 5, entropies=entropies, logits=logits)
 
 

@@ -75,3 +75,29 @@ def test_several_tasks_are_read_at_once_and_entropies_serve_a_signal_written_lat
     assert sorted(row["signals"]["peak"] for row in found.results) == [0.5] * 4 + [1, 2]
     with pytest.raises(InputError, match="logits, which was not recorded"):
         forethought.calibrate("first", signal=top, store=store)
+
+
+def test_a_detail_that_was_not_asked_for_is_an_error_and_not_an_empty_sum(tmp_path, store):
+    def total(prefill):
+        return sum(prefill.logits)
+
+    def helped(question, prefill):
+        return total(prefill)
+
+    sums = write_sums(tmp_path / "sums.jsonl", 3)
+    with pytest.raises(InputError, match=r"test_own_signals.py, line .*reads_logits = True"):
+        forethought.signals(sums, Doubting(), signal=helped, store=store)
+    helped.reads_logits = True
+    table = forethought.signals(sums, Doubting(), signal=helped, store=store)
+    assert sorted(row.signals["helped"] for row in table.results) == [0, 1, 2]
+
+
+def test_signals_from_separate_runs_are_calibrated_together_unless_their_prompt_is_another(tmp_path, store):
+    sums = write_sums(tmp_path / "sums.jsonl", 6)
+    for signal in (top, peak):
+        forethought.signals(sums, Doubting(), signal=signal, store=store)
+    vote = forethought.evaluate(sums, Doubting(), branches=2, store=store)
+    found = forethought.calibrate(vote.run_id, features="top,peak", folds=2, store=store)
+    assert sorted(row["signals"]["top"] for row in found.results) == [0, 0, 1, 1, 2, 2]
+    other = forethought.evaluate(sums, Doubting(), branches=2, draw="direct", store=store)
+    assert "are not used: the vote has" in forethought.calibrate(other.run_id, folds=2, store=store).notes[0]

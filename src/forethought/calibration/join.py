@@ -6,6 +6,7 @@ from pathlib import Path
 
 from forethought.calibration.examples import identity
 from forethought.errors import InputError
+from forethought.model import Prefill
 from forethought.policies.features import Signals
 from forethought.policies.fitted import Subject
 from forethought.replays.pools import Pool, Recorded, from_run, graded_by, read_pool, subject_of, worst_status
@@ -64,17 +65,26 @@ class Finder:
             raise InputError(f"{source} is of an adaptive run. Calibrate on a fixed vote: `eval --branches 16`.")
         for text in pool.notes():
             self.note(text)
-        if (dump := self._dump(pool)) is None:
+        if not (dumps := self._dumps(pool)):
             return pool
-        dumped = from_run(dump, self.store.results(dump.id)).problems
-        prefills = {identity(p): p.prefill for p in reversed(dumped) if not p.failed}
+        dump, prefills, used = dumps[0], self._prefills(dumps[0]), [dumps[0].id]
+        for other in dumps[1:]:  # which may hold other signals of the user's
+            known, theirs = {name for each in prefills.values() for name in each.signals}, self._prefills(other)
+            for key in prefills.keys() & theirs.keys():
+                if added := {name: value for name, value in theirs[key].signals.items() if name not in known}:
+                    prefills[key] = replace(prefills[key], signals={**prefills[key].signals, **added})
+                    used += [other.id] * (other.id not in used)
         shared = [p for p in pool.problems if p.failed or identity(p) in prefills]
         problems = tuple(p if p.failed else replace(p, prefill=prefills[identity(p)]) for p in shared)
         if not problems:
             raise InputError(f"{source} and the signals of run {dump.id} share no problem. Name others with --signals.")
         if lost := len(pool.problems) - len(problems):
             self.note(f"{lost:,} problems of {source} are not in the signals of run {dump.id}, and are left out.")
-        return replace(pool, problems=problems, subject=subject_of(dump), runs=(*pool.runs, dump.id))
+        return replace(pool, problems=problems, subject=subject_of(dump), runs=(*pool.runs, *used))
+
+    def _prefills(self, dump: StoredRun) -> dict[str, Prefill]:
+        problems = from_run(dump, self.store.results(dump.id)).problems
+        return {identity(problem): problem.prefill for problem in reversed(problems) if not problem.failed}
 
     def _pool(self, run: StoredRun) -> Pool:
         return replace(graded_by(self.spec, from_run(run, self.store.results(run.id))), name=run.task)
@@ -116,7 +126,8 @@ class Finder:
         exact = [run for run in votes if _width(run) == self.branches]
         return self._pool(exact[0] if exact else max(votes, key=lambda run: run.done * _width(run)))
 
-    def _dump(self, pool: Pool) -> StoredRun | None:
+    def _dumps(self, pool: Pool) -> list[StoredRun]:
+        """The run of `signals` for this pool, and then those that differ from it only in the user's own signals."""
         # Signals may be read under other decoding settings than the vote's, or from the bare analysis prompt.
         thinking = {name: value for name, value in pool.subject.settings.items() if name == "thinking"}
         wording = pool.subject.model_copy(update={"settings": thinking})
@@ -124,11 +135,18 @@ class Finder:
         if others := [run for run in named if run.strategy != SIGNALS]:
             raise InputError(f"Run {others[0].id} is {others[0].strategy}. Give --signals a run of `signals`.")
         if named:
-            dump = next((run for run in named if pool.runs and run.task == pool.name), named[0])
-            refuse_unlike(pool.name, wording, f"run {dump.id}", subject_of(dump))
-            return dump
-        dumps = [run for run in self.store.runs() if (run.strategy, run.task) == (SIGNALS, pool.name) and run.done]
-        return next((run for run in dumps if pool.runs and not wording.conflict(subject_of(run))), None)
+            dumps = [run for run in named if pool.runs and run.task == pool.name] or named[:1]
+            refuse_unlike(pool.name, wording, f"run {dumps[0].id}", subject_of(dumps[0]))
+        else:
+            stored = self.store.runs() if pool.runs else []
+            found = [run for run in stored if (run.strategy, run.task) == (SIGNALS, pool.name) and run.done]
+            dumps = [run for run in found if not wording.conflict(subject_of(run))]
+            if found and not dumps:
+                self.note(
+                    f"The signals of run {found[0].id} are not used: the vote has "
+                    f"{wording.conflict(subject_of(found[0]))} as that run has. Run `signals` with the vote's settings."
+                )
+        return [run for run in dumps if subject_of(run) == subject_of(dumps[0])]
 
 
 def refuse_unlike(name: str, subject: Subject, other_name: str, other: Subject) -> None:

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prefill
 from forethought.policies.ballots import Allocator, Prior
-from forethought.policies.features import Signals, details_for, load_signals
+from forethought.policies.features import Signals, details_for, for_user, load_signals
 from forethought.policies.fitted import Fitted, Subject, question_id, read_fitted
 from forethought.settings import Options, Settings, setting
 from forethought.settings.declaring import Positive, Share, Text
@@ -80,7 +80,7 @@ class CustomAllocator(Allocator):
 
     def prior(self, question: str, prefill: Prefill) -> Prior:
         who = f"The allocator {self.name}"
-        match given := call(who, self.function, question, prefill):
+        match given := call(who, self.function, question, for_user(prefill)):
             case Integral() as count if int(count) >= 1:
                 return Prior(branches=int(count))
             case (Integral() as count, Real() as success) if int(count) >= 1 and 0 <= float(success) <= 1:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Any, NoReturn
 
 from forethought.errors import InputError
 from forethought.model import Prefill
@@ -62,12 +63,34 @@ def details_for(*plugins: object) -> set[str]:
     return {name for name in DETAILS if any(reads(code, name) for code in codes)}
 
 
+def for_user(prefill: Prefill) -> Prefill:
+    """With an error in place of each detail that it lacks, since a sum over nothing would pass for a value."""
+    lacking: dict[str, Any] = {name: _Lacking(name) for name in DETAILS if not getattr(prefill, name)}
+    return replace(prefill, **lacking)
+
+
+@dataclass(frozen=True)
+class _Lacking:
+    name: str
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getitem__(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(
+            f"prefill.{self.name} was not recorded. On the local backend it is, for a function that has "
+            f"`.{self.name}` in its own code, or after `your_function.reads_{self.name} = True`."
+        )
+
+    __iter__ = __len__ = __array__ = __getitem__
+
+
 def with_signals(question: str, prefill: Prefill, signals: Signals) -> Prefill:
     """A recording keeps a signal's value, but not always what the value was computed from."""
     added = {}
     for name, signal in signals.items():
         if not (lacking := [detail for detail in details_for(signal) if not getattr(prefill, detail)]):
-            added[name] = signal(question, prefill)
+            added[name] = signal(question, for_user(prefill))
         elif name not in prefill.signals:
             raise UserCodeError(
                 f"{signal.who} reads prefill.{min(lacking)}, which was not recorded. "
