@@ -45,5 +45,5 @@ class Ladder(forethought.Puzzle):
 
 if __name__ == "__main__":
     for strategy in ("cot", "vote", "tree"):
-        run = forethought.evaluate(DATA / "ladders.csv", task=f"{__file__}:Ladder", strategy=strategy, max_tokens=150)
+        run = forethought.evaluate(DATA / "ladders.csv", task=Ladder, strategy=strategy, max_tokens=150)
         print(f"{strategy}: {run.accuracy:.0%} solved")

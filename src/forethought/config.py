@@ -11,6 +11,7 @@ from forethought.settings import ModelOptions, Settings, StrategyOptions, declar
 from forethought.settings.files import entries_in, over_file
 from forethought.settings.groups import is_code, is_path
 from forethought.settings.values import SERVER
+from forethought.usercode import spec_of
 from forethought.workflows.saved import OF_A_MODEL, as_json, portable, read_saved
 
 
@@ -20,6 +21,8 @@ def resolve(values: Mapping[str, Any], *, any_strategy: bool = False) -> Setting
     With `any_strategy`, the caller will choose the strategy, so the file may hold keys for others.
     """
     given = {name: value for name, value in values.items() if value is not None or name not in declared()}
+    if isinstance(given.get("task"), type):
+        given["task"] = spec_of(given["task"])
     path = given.pop("config", None)
     settings = over_file(Path(path).expanduser(), given) if path else Settings(**given)
     if any_strategy:

@@ -1,10 +1,11 @@
 """A user's puzzle, named as FILE.py:Class, can do whatever a built-in one can."""
 
 import re
+import runpy
 
 import pytest
 
-from forethought import Reasoner, evaluate
+from forethought import Reasoner, evaluate, sweep
 from forethought.errors import InputError
 from tests.support import ROOT, ScriptedModel
 from tests.tree.support import play_24
@@ -75,6 +76,22 @@ def test_an_edited_puzzle_makes_another_run_and_may_grade_for_itself(tmp_path):
         for body in ("pass", "def grade(self, answer, gold): return answer.count('->') <= int(gold)")
     ]
     assert [run.accuracy for run in runs] == [1, 0] and runs[0].run_id != runs[1].run_id
+
+
+def test_a_class_from_python_is_swept_and_plotted_without_gold_answers_and_is_known_by_its_code(tmp_path):
+    (problems := tmp_path / "p.csv").write_text("question\ncold warm\n")
+    ladder, plot = runpy.run_path(str(EXAMPLE))["Ladder"], tmp_path / "plot.svg"
+    runs = sweep(problems, climber("cord"), task=ladder, strategies="cot,tree", plot=plot).runs
+    assert [each.run.accuracy for each in runs] == [0, 1] and "baseline: cot" in plot.read_text()
+    assert evaluate(problems, climber(""), task=ladder, strategy="tree").run_id == runs[1].run.id
+    ladder.check = lambda self, state: False
+    assert evaluate(problems, climber(""), task=ladder, strategy="tree").run_id != runs[1].run.id
+
+
+def test_an_error_that_rejects_a_step_is_told_once_in_case_it_is_a_slip(tmp_path, caplog):
+    with Reasoner(climber(""), task=variant(tmp_path, "def apply(self, state, step): return state[7]")) as reasoner:
+        assert reasoner.solve("cold warm").value is None
+    assert caplog.text.count("apply failed at mine.py, line 4: IndexError") == 1
 
 
 def test_a_built_in_puzzle_is_an_ordinary_one(tmp_path):

@@ -70,12 +70,12 @@ def sweep(
     table, picture = _outputs(output, plot)
     if not (loaded := [batch.load(task) for task in listed(tasks)]):
         raise InputError("There is nothing to sweep. Give a benchmark's name or a file.")
-    if plot and all(problem.gold is None for task in loaded for problem in task.problems):
-        raise InputError("No problem has a gold answer, so there is no accuracy to plot. Drop --plot.")
     check_settings(base, [on_task(cell, task) for task in loaded for cell in cells])
     with batch.lab(base) as lab:
         prepared = (lab.prepare(task, cell) for task, cell in product(loaded, cells))
         experiments = list({experiment.key: experiment for experiment in prepared}.values())
+        if plot and all(problem.gold is None for each in experiments for problem in each.problems):
+            raise InputError("No problem has a gold answer, so there is no accuracy to plot. Drop --plot.")
         check_outputs()
         if batch.dry_run:
             return Sweep(estimate=asdict(lab.estimate(experiments)))
@@ -83,7 +83,7 @@ def sweep(
     if table:
         _write(table, runs)
     if picture:
-        picture.write(_drawn(runs, picture.path.suffix.lower()[1:]))
+        picture.write(_drawn(runs, picture.path.suffix.lower()[1:], batch.label))
     return Sweep.model_validate({"runs": runs})
 
 
@@ -179,7 +179,7 @@ def _write(table: Output, runs: Sequence[Data]) -> None:
         csv.writer(file).writerows([rows[0], *(map(inert, row.values()) for row in rows)])
 
 
-def _drawn(runs: Sequence[Data], form: str) -> bytes:
+def _drawn(runs: Sequence[Data], form: str, label: str | None) -> bytes:
     """A curve for each strategy and policy. A panel is of one task and seed, since runs are paired within those."""
     from forethought.report.tradeoff import draw_sweep
 
@@ -189,15 +189,20 @@ def _drawn(runs: Sequence[Data], form: str) -> bytes:
     turned = {spec: (name, setting) for name, group in groups.items() for spec, setting in group.items()}
     seeded = len({each["run"]["seed"] for each in graded}) > 1
     panels: dict[str, dict[str, list[Data]]] = {}
+    baseline = ""
     for each in graded:
         run, config = each["run"], each["config"]
         name, setting = turned.get(config.get("policy"), (config["strategy"], ""))
         if len({other["config"].get("max_branches") for other in graded if _alike(other, each)}) > 1:
             name, setting = f"{name} {setting}".strip(), f"branches={config['max_branches']}"
+        elif name == "vote":
+            name = f"vote of {config['max_branches']}"
+        name = f"{label}: {name}" if label else name
+        baseline = baseline or f"baseline: {name} {setting}".strip()
         title = f"{run['task']}: {run['done']:,} problems" + f", seed {run['seed']}" * seeded
         point = each["metrics"] | {"setting": setting, "versus": each["versus_first"]}
         panels.setdefault(title, {}).setdefault(name, []).append(point)
-    return draw_sweep(panels, form, f"baseline: {graded[0]['name']}")
+    return draw_sweep(panels, form, baseline)
 
 
 def _alike(one: Data, other: Data) -> bool:

@@ -1,5 +1,6 @@
 """A user's puzzle, whose every fault is told with its own file and line."""
 
+import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -14,6 +15,8 @@ _TRAITS = ("goal", "kind", "search", "beam", "proposals", "propose_by", "max_dep
 _ASK = "text or an Ask"
 _STATE = "a state that can be hashed, such as a string or a tuple"
 _JUDGEMENT = "a finite number, or a question for the model"
+
+_told: set[tuple[type, str, type]] = set()  # each puzzle, method and error that was warned of
 
 
 def guarded(puzzle: Puzzle[Any]) -> Puzzle[Any]:
@@ -116,7 +119,13 @@ class Guarded(Puzzle[Any]):
         try:
             return self._call(name, _STATE, suits, *args)
         except InputError as error:
-            raise error.__cause__ if isinstance(error.__cause__, REJECTIONS) else error from None
+            if not isinstance(cause := error.__cause__, REJECTIONS):
+                raise
+            # Other than a ValueError, it may as well be a slip, which would pass for a model that solves nothing.
+            if not isinstance(cause, ValueError) and (sort := (type(self._puzzle), name, type(cause))) not in _told:
+                _told.add(sort)
+                logging.getLogger(__name__).warning("%s. Such an error rejects the model's step.", error)
+            raise cause from None
 
     def _checked(self, name: str, returns: str, suits: Callable[[Any], bool], result: Any) -> Any:
         with suppress(TypeError, ValueError):
