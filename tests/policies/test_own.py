@@ -91,6 +91,29 @@ def test_options_reach_a_function_a_class_and_a_partial_alike(pool, mine):
     assert len({each.mean_branches for each in found.policies}) == 1
 
 
+def test_a_dial_is_turned_from_its_default_and_objects_alike_are_numbered(pool, tmp_path):
+    class Lead:
+        dial = ("k", [1, 2, 3])
+
+        def __init__(self, k=2):
+            self.k = k
+
+        def decide(self, poll):
+            return max(self.k - (poll.top_two[0] - poll.top_two[1]), 0)  # a float
+
+    found = forethought.replay(pool, policy=[Lead, Lead(1), Lead(3)], shuffles=1, plot=tmp_path / "plot.pdf")
+    names = [[point.name for point in curve] for curve in found.frontiers.values()]
+    assert names[:3] == [[f"Lead #1 k={k}" for k in (1, 2, 3)], ["Lead #2"], ["Lead #3"]]
+    assert found.policies[2].mean_branches == found.frontiers["Lead #1"][2].mean_branches > 3
+    assert (tmp_path / "plot.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_truth_value_is_not_taken_for_a_count(sums):
+    with pytest.raises(InputError, match=r"returned False\. It should return how many more"):
+        forethought.evaluate(sums, model := doubler(), policy=lambda poll: poll.top_two[0] >= 3)
+    assert model.requests == []
+
+
 def test_a_policy_sees_the_same_question_text_and_limit_live_and_in_replay(sums, pool, monkeypatch):
     class Watcher:
         def decide(self, poll):
@@ -115,7 +138,7 @@ def test_a_sweep_turns_the_dial_beside_a_plain_vote_and_buys_each_sample_once(su
     rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
     assert [row["name"] for row in rows] == ["vote-4", *(f"adaptive-1..4, mine.py:lead:k={k}" for k in (1, 2))]
     assert float(rows[1]["difference_low"]) == swept.runs[1].versus_first.interval[0]
-    assert "mine.py:lead (k)" in plot.read_text()
+    assert all(text in plot.read_text() for text in ("mine.py:lead (k)", "baseline: vote of 4"))
 
 
 def test_a_mistyped_option_is_refused_before_any_sample(sums, mine):

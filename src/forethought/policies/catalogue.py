@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model
 from forethought.errors import InputError, suggest
 from forethought.policies.allocation import THRESHOLDS, CustomAllocator, SignalOptions
 from forethought.policies.ballots import Allocator
-from forethought.policies.custom import CustomPolicy, load_policy
+from forethought.policies.custom import load_policy
 from forethought.policies.deepconf import DeepConf, DeepConfOnline
 from forethought.policies.margin import Margin
 from forethought.policies.policy import Policy
@@ -104,7 +104,7 @@ def policy_for(settings: Settings, allocator: Allocator | None = None, default: 
     name, _, typed = spec.partition(":")
     if (kind := POLICIES.get(name.strip().lower())) is None:
         if is_plugin(spec):
-            return CustomPolicy(**limits, spec=spec, own=load_policy(spec))
+            return load_policy(spec, **limits)
         raise InputError(f"Unknown policy {name!r}. {suggest(name, POLICIES)}")
     own = {field.name for field in fields(kind)}
     if "threshold" in own:

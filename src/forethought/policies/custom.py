@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from numbers import Integral
+from inspect import signature
+from numbers import Real
 from typing import Any
 
 from forethought.errors import InputError
@@ -33,7 +34,8 @@ class CustomPolicy(Policy):
     name = "custom"
 
     spec: str
-    own: Any = field(repr=False)
+    code: Any = field(repr=False)  # the function, class or object that `spec` names
+    own: Any = field(repr=False)  # the same, with its options
 
     def __post_init__(self) -> None:
         if isinstance(self.own, Policy):  # its limits follow these, which a vote or a replay may narrow
@@ -42,6 +44,8 @@ class CustomPolicy(Policy):
         declaring = self.own.func if isinstance(self.own, partial) else self.own
         for trait in _TRAITS:
             object.__setattr__(self, trait, getattr(declaring, trait, getattr(Policy, trait)))
+        if hasattr(self.code, "decide") and not isinstance(self.code, type):  # it takes no options
+            object.__setattr__(self, "dial", None)
         match self.dial:
             case None | (str(), [_, *_]):
                 pass
@@ -49,6 +53,12 @@ class CustomPolicy(Policy):
                 raise InputError(
                     f"{self._who} has the dial {self.dial!r}. Give an option and its values: ('k', [1, 2, 4])."
                 )
+
+    def option(self, name: str) -> object:
+        """As it was typed, or else its default."""
+        parameters = signature(self.code).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+        return (defaults | split_options(self.spec)[1]).get(name)
 
     @cached_property
     def _who(self) -> str:
@@ -73,8 +83,9 @@ class CustomPolicy(Policy):
         if isinstance(step := call(self._who, decide, poll), Stop):
             return step
         count, cut = (step.count, step.cut) if isinstance(step, More) else (step, None)
-        if isinstance(count, Integral) and int(count) >= 0:
-            return More(int(count), cut) if count else Stop("policy")
+        # The weights in a poll are floats, so 2.0 is a count. True is none: it may as well mean "stop" as "go on".
+        if isinstance(count, Real) and not isinstance(count, bool) and float(count).is_integer() and float(count) >= 0:
+            return More(int(float(count)), cut) if count else Stop("policy")
         raise wrong_result(self._who, decide, step, "how many more branches to draw, or 0 to stop")
 
     def weigh(self, ballot: Ballot) -> float:
@@ -95,9 +106,10 @@ class CustomPolicy(Policy):
         return value
 
 
-def load_policy(spec: str) -> object:
+def load_policy(spec: str, **limits: Any) -> CustomPolicy:
     """The options in `spec` are keyword arguments: of a class when it is made, and of a function at each call."""
-    own: Any = load_object(spec, "policy")
+    own: Any
+    own = code = load_object(spec, "policy")
     who, options = f"The policy {short_name(spec)}", split_options(spec)[1]
     if isinstance(own, type):
         make = partial(own, most=1, **options) if issubclass(own, Policy) else partial(own, **options)
@@ -110,4 +122,4 @@ def load_policy(spec: str) -> object:
     if not callable(decide := getattr(own, "decide", own)):
         raise InputError(f"{who} should be a function, or a class with a `decide` method.")
     check_signature(who, decide, ["poll"])
-    return own
+    return CustomPolicy(**limits, spec=spec, code=code, own=own)

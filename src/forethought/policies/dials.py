@@ -38,9 +38,12 @@ def families(specs: Iterable[str]) -> dict[str, dict[str, str]]:
 
 
 def names_of(specs: Sequence[str]) -> dict[str, str]:
-    """Short names for tables and legends, unless two would then be the same."""
+    """Short names for tables and legends, numbered in their order where two would be the same."""
     short = [short_name(spec) for spec in specs]
-    return {spec: name if short.count(name) == 1 else spec for spec, name in zip(specs, short, strict=True)}
+    return {
+        spec: name if short.count(name) == 1 else f"{name} #{short[: place + 1].count(name)}"
+        for place, (spec, name) in enumerate(zip(specs, short, strict=True))
+    }
 
 
 def _setting(spec: str, common: str) -> str:

@@ -53,6 +53,10 @@ class Policy(ABC):
         step = self.step(Poll(Prior(), {}, most=self.most))
         return step.count if isinstance(step, More) else 1
 
+    def option(self, name: str) -> object:
+        """The value of one of its options, such as its dial."""
+        return getattr(self, name, None)
+
     @abstractmethod
     def decide(self, poll: Poll) -> More | Stop: ...
 

@@ -129,7 +129,7 @@ class Comparison:
             first = next(iter(specs))
             points = [self._point(spec, self._given[spec], family, setting) for spec, setting in specs.items()]
             if len(specs) == 1 and (dial := self._given[first].dial):
-                value = getattr(self._given[first], dial[0], split_options(first)[1].get(dial[0]))
+                value = self._given[first].option(dial[0])
                 given = self._point(first, self._given[first], family, "" if value is None else f"{dial[0]}={value}")
                 others = [point for point in self._turned(self._settings, first, family) if point["dial"] != value]
                 points = sorted([given | {"chosen": True}, *others], key=lambda point: point["mean_branches"])

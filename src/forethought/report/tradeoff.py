@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from forethought.errors import InputError
@@ -63,18 +63,21 @@ def _draw(panels: Sequence[tuple[str, Curves, str]], form: str, baseline: str, *
                 handles[baseline] = axes.axhline(level, color=GREY, linestyle=":", linewidth=1)
             cost_axis(axes, [point[cost] for point in points])
             axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(
+                FuncFormatter(lambda value, _: f"{100 * value:z.4g}%" if value < 1.0001 else "")
+            )
             axes.margins(y=0.08)
             axes.set(xlabel=_COSTS[cost], ylabel="Accuracy" if place % 2 else "", title=wrap(title, 52))
         labels = sorted(handles, key=lambda name: name == baseline)
         columns = max(1, 66 * across // (min(max(map(len, labels)), 56) + 16))
-        about = "Bars: paired 95% intervals against the dotted line." if baseline in labels else None
+        about = ["Bars: paired 95% intervals against the dotted line."] * (baseline in labels)
+        about += ["Rings: the settings that were given."] * any(p.get("chosen") for p in points)
         legend = figure.legend(
             [handles[name] for name in labels],
             [wrap(_with_dial(name, panels[0][1].get(name, ())), 56) for name in labels],
             loc="outside lower center",
             ncols=columns,
-            title=about,
+            title=" ".join(about) or None,
         )
         figure.set_size_inches(across * WIDTH, down * (HEIGHT + 0.3) + legend.get_window_extent().height / figure.dpi)
         figure.draw_without_rendering()
