@@ -3,7 +3,7 @@
 import pytest
 
 from forethought import Workflow
-from forethought.optimizer.bench import Measure
+from forethought.optimizer.bench import ScoredExample
 from forethought.optimizer.frontier import is_weak
 from forethought.optimizer.journal import Trial
 from forethought.optimizer.proposals import opening
@@ -17,7 +17,7 @@ def space_with(*strategies):
 
 
 def trial(genome, scores, cost=1):
-    measures = [Measure(score=score, cost=cost, latency=cost, tokens=cost) for score in scores]
+    measures = [ScoredExample(score=score, cost=cost, latency=cost, tokens=cost) for score in scores]
     return Trial(number=0, genome=genome, status="complete", measures=measures)
 
 

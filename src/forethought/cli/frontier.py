@@ -14,7 +14,7 @@ from rich.text import Text
 from forethought.cli.output import console, note, plain
 from forethought.cli.tables import print_table
 from forethought.optimizer.optimization import Follower
-from forethought.optimizer.outputs import Outputs
+from forethought.optimizer.outputs import SearchFolder
 from forethought.report import frontier_text as text
 
 
@@ -45,7 +45,7 @@ class LiveFrontier(Follower):
     def found(self, steps: Sequence[Mapping[str, Any]]) -> None:
         self._console.print(_grid(text.steps_table(steps)), crop=False)
 
-    def update(self, outputs: Outputs) -> None:
+    def update(self, outputs: SearchFolder) -> None:
         summary = outputs.summary()
         if self._console.is_terminal:
             self._live.update(Group(_grid(text.table(summary)), self._spinner))

@@ -19,7 +19,7 @@ from forethought.sampler import Sampler, confirm, rehearse, together
 from forethought.sampler.timing import Pace, Timeline
 from forethought.settings import Settings
 from forethought.workflows.definition import Workflow
-from forethought.workflows.execution import Outcome
+from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.saved import Setup
 from forethought.workflows.steps import StepRunner, runners_of
 from forethought.workflows.unedited.execution import AnsweredCall, ProgramExecution, execution_of
@@ -31,7 +31,7 @@ NOTHING = Amount()
 
 
 @dataclass(frozen=True, slots=True)
-class Measure:
+class ScoredExample:
     """One example's outcome. Every figure is what it would be if no sample were stored."""
 
     score: float | None  # `None` where the evaluator failed
@@ -45,8 +45,8 @@ class Measure:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    measure: Measure
-    output: Outcome | None
+    measure: ScoredExample
+    output: WorkflowResult | None
     calls: Sequence[Mapping[str, Any]]
     feedback: str = ""
 
@@ -108,8 +108,10 @@ class Bench:
 
     def marks(self, outputs: Sequence[tuple[Example, str]]) -> list[float | None]:
         """The evaluator's scores for texts that no workflow wrote."""
-        budget, blank = self.meter.budget("judge", NOTHING), Measure(0, 0, 0, 0)
-        scoring = (self._score(example, Attempt(blank, Outcome(text, ()), ()), budget) for example, text in outputs)
+        budget, blank = self.meter.budget("judge", NOTHING), ScoredExample(0, 0, 0, 0)
+        scoring = (
+            self._score(example, Attempt(blank, WorkflowResult(text, ()), ()), budget) for example, text in outputs
+        )
         return [attempt.measure.score for attempt in self.wait(together(scoring))]
 
     def run(
@@ -185,7 +187,7 @@ class Bench:
                 output = await execution.run(example.inputs)
             except (InputError, Refused) as failure:
                 error = str(failure)
-        measure = Measure(
+        measure = ScoredExample(
             score=0.0,
             cost=sum(cost(self.unit, step, self.sizes) for step in steps),
             latency=timeline.latest,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forethought.optimizer.bench import Measure
+from forethought.optimizer.bench import ScoredExample
 from forethought.optimizer.journal import Trial
 
 SAME_LATENCY = 1.1  # timing is noisy, so being less than this much faster earns no place on the frontier
@@ -22,16 +22,16 @@ class Objectives(NamedTuple):
     latency: float
 
 
-def scores(measures: Sequence[Measure]) -> list[float]:
+def scores(measures: Sequence[ScoredExample]) -> list[float]:
     """An output that could not be scored counts as 0, or a version could gain by writing what no judge can read."""
     return [measure.score or 0.0 for measure in measures]
 
 
-def unscored(measures: Sequence[Measure]) -> int:
+def unscored(measures: Sequence[ScoredExample]) -> int:
     return sum(measure.score is None for measure in measures)
 
 
-def means(measures: Sequence[Measure]) -> Objectives:
+def means(measures: Sequence[ScoredExample]) -> Objectives:
     return Objectives(fmean(scores(measures)), fmean(m.cost for m in measures), fmean(m.latency for m in measures))
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from forethought.errors import InputError
 from forethought.files import explained, guarded
-from forethought.optimizer.bench import Measure
+from forethought.optimizer.bench import ScoredExample
 from forethought.optimizer.fingerprint import Fingerprint
 from forethought.workflows.saved import Demonstration, read_saved
 
@@ -24,7 +24,7 @@ class Trial(BaseModel):
     number: int  # 0 is the workflow as it was written
     genome: dict[str, int]
     status: Literal["complete", "dropped", "failed"]
-    measures: list[Measure]  # on the first validation examples, or on all if it is complete
+    measures: list[ScoredExample]  # on the first validation examples, or on all if it is complete
 
 
 class Journal(BaseModel):
@@ -38,7 +38,7 @@ class Journal(BaseModel):
     trials: list[Trial] = []
     # Why the search ended. From then on test is scored, so no trial may be added.
     ended: Literal["trials", "space", "cap"] | None = None
-    tests: dict[str, list[Measure]] = {}  # by a trial's number or a control's name
+    tests: dict[str, list[ScoredExample]] = {}  # by a trial's number or a control's name
     spent: dict[str, bool | int | float | None] = {}  # newly, by every command so far. Money may be unknown
     made: list[str] = []  # the `stamp` of each file that a search has written in this folder
 

@@ -22,7 +22,7 @@ from forethought.optimizer.fingerprint import fingerprint
 from forethought.optimizer.journal import REPORT, open_journal
 from forethought.optimizer.meter import Amount, Meter, cost_unit, require_prices
 from forethought.optimizer.notes import notes
-from forethought.optimizer.outputs import Outputs
+from forethought.optimizer.outputs import SearchFolder
 from forethought.optimizer.plan import Data, Location, Scoring
 from forethought.optimizer.reflection import Reflector
 from forethought.optimizer.search import Search
@@ -69,7 +69,7 @@ class Follower:
         for step in steps:
             self.note("Step {name} ({place}) calls {model}, and has {share:.0%} of the cost.".format(**step))
 
-    def update(self, outputs: Outputs) -> None:
+    def update(self, outputs: SearchFolder) -> None:
         pass
 
 
@@ -166,7 +166,7 @@ def optimize(
         search.reflector = Reflector(writer, flow, bench) if writer else None
         for text in dict.fromkeys(text for _, info in infos for text in info.notes):
             follower.note(text)
-        return _conduct(search, plain, Outputs(search, loaded, folder, steps), folder, follower)
+        return _conduct(search, plain, SearchFolder(search, loaded, folder, steps), folder, follower)
 
 
 def _capped_at_first(name: str, meter: Meter, follower: Follower) -> Optimization:
@@ -178,7 +178,7 @@ def _capped_at_first(name: str, meter: Meter, follower: Follower) -> Optimizatio
 
 
 def _conduct(
-    search: Search, controls: Mapping[str, Workflow], outputs: Outputs, folder: Path, follower: Follower
+    search: Search, controls: Mapping[str, Workflow], outputs: SearchFolder, folder: Path, follower: Follower
 ) -> Optimization:
     journal, meter, status = search.journal, search.bench.meter, "finished"
     before = dict(journal.spent)

@@ -19,7 +19,7 @@ from forethought.workflows.loading import Loaded
 from forethought.workflows.saved import SavedWorkflow
 
 
-class Outputs:
+class SearchFolder:
     """Making one checks that the search will replace no file but its own."""
 
     def __init__(self, search: Search, loaded: Loaded, folder: Path, steps: Sequence[Mapping[str, Any]] = ()) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from forethought.optimizer.bench import Measure
+from forethought.optimizer.bench import ScoredExample
 from forethought.optimizer.frontier import means, scores, unscored
 from forethought.report.statistics import mean_interval, tango, wilson
 from forethought.settings import Settings, Trait, consent, layered, named
@@ -17,7 +17,7 @@ from forethought.workflows.saved import OF_A_MODEL, Figures, SavedWorkflow, Setu
 from forethought.workflows.unedited.program import Program
 
 
-def figures(measures: Sequence[Measure], binary: bool, top: float | None) -> dict[str, Any]:
+def figures(measures: Sequence[ScoredExample], binary: bool, top: float | None) -> dict[str, Any]:
     """Means with 95% intervals: Wilson's where every score is 0 or 1, and otherwise Student's, cut to the scale."""
     point, scored = means(measures), scores(measures)
     interval = wilson(sum(scored), len(scored)) if binary else mean_interval(scored)
@@ -37,7 +37,7 @@ def figures(measures: Sequence[Measure], binary: bool, top: float | None) -> dic
     }
 
 
-def versus(measures: Sequence[Measure], original: Sequence[Measure], binary: bool) -> dict[str, Any]:
+def versus(measures: Sequence[ScoredExample], original: Sequence[ScoredExample], binary: bool) -> dict[str, Any]:
     """Paired by example. A difference whose interval holds 0 is within noise."""
     gains = [a - b for a, b in zip(scores(measures), scores(original), strict=True)]
     interval = tango(gains.count(1), gains.count(-1), len(gains)) if binary else mean_interval(gains)
@@ -58,7 +58,7 @@ def point_of(
     setups: Mapping[str, Setup],
     folder: Path,
     unit: str,
-    measured: Mapping[str, Sequence[Measure]],
+    measured: Mapping[str, Sequence[ScoredExample]],
 ) -> SavedWorkflow:
     """With no password in it, and nothing that is only true of this machine."""
     given = as_json(base, base.given.keys() - named(Trait.PER_STEP) - named(Trait.MACHINE))
@@ -102,5 +102,5 @@ def _source(loaded: Loaded, folder: Path) -> str:
     return name if SHIPPED.get(name) is loaded.workflow else f"{name} (no file)"
 
 
-def _rounded(measures: Sequence[Measure]) -> Figures:
+def _rounded(measures: Sequence[ScoredExample]) -> Figures:
     return Figures(examples=len(measures), **{name: float(f"{x:.4g}") for name, x in means(measures)._asdict().items()})

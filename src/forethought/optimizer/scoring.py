@@ -17,7 +17,7 @@ from forethought.settings import Settings
 from forethought.tasks import Task
 from forethought.usercode import wrong_result
 from forethought.workflows.definition import Exact, Judge, Workflow, as_text, parameters
-from forethought.workflows.execution import OpenSampler, Outcome
+from forethought.workflows.execution import OpenSampler, WorkflowResult
 from forethought.workflows.steps import runners_of, settings_of
 from forethought.workflows.strategy import answer_in
 from forethought.workflows.unedited.execution import execution_of
@@ -31,7 +31,7 @@ class Assessment(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Evaluator:
     name: str
-    score: Callable[[Example, Outcome, OpenSampler], Awaitable[Assessment]]
+    score: Callable[[Example, WorkflowResult, OpenSampler], Awaitable[Assessment]]
     top: float | None = None  # the best score, where that is known
     judge: MarkingJudge | None = None
     reference: str | None = None  # the field that the judge marks against
@@ -54,28 +54,28 @@ def evaluator_of(workflow: Workflow, base: Settings, kind: Kind) -> Evaluator:
 
 
 def of_task(task: Task) -> Evaluator:
-    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> Assessment:
+    async def score(example: Example, outcome: WorkflowResult, _: OpenSampler) -> Assessment:
         problem = example.fields["problem"]
         return _graded(await task.score(problem, await stated(outcome, problem.question.kind)), outcome, problem.gold)
 
     return Evaluator("exact grader", score, 1)
 
 
-async def stated(outcome: Outcome, kind: Kind) -> str | None:
+async def stated(outcome: WorkflowResult, kind: Kind) -> str | None:
     """The output's answer with its unit, so that 40 cm is not 40 m."""
     winner = (await answer_in(outcome, kind)).winner
     return (winner.stated or winner.value) if winner else None
 
 
 def _exact(field: str, kind: Kind) -> Evaluator:
-    async def score(example: Example, outcome: Outcome, _: OpenSampler) -> Assessment:
+    async def score(example: Example, outcome: WorkflowResult, _: OpenSampler) -> Assessment:
         gold = str(example.fields[field])
         return _graded(await kind.grade(await stated(outcome, kind), gold), outcome, gold)
 
     return Evaluator("exact grader", score, 1)
 
 
-def _graded(verdict: Verdict | None, outcome: Outcome, gold: str) -> Assessment:
+def _graded(verdict: Verdict | None, outcome: WorkflowResult, gold: str) -> Assessment:
     """An output that is the gold text itself is right, even if no short answer can be read from it."""
     if outcome.text.split() == gold.split():
         return Assessment(1.0)
@@ -87,7 +87,7 @@ def _function(function: Callable[..., Any], workflow: Workflow, base: Settings) 
     """The steps that it calls run as they were written, so that every version is marked alike."""
     named, runners = parameters(function), runners_of(workflow, workflow.original, base)
 
-    async def score(example: Example, outcome: Outcome, open_sampler: OpenSampler) -> Assessment:
+    async def score(example: Example, outcome: WorkflowResult, open_sampler: OpenSampler) -> Assessment:
         arguments = {name: example.fields[name] for name in named if name in example.fields}
         arguments |= _output_for(named, arguments, outcome.output)
         result = await execution_of(workflow, runners, base, open_sampler).call(
@@ -120,7 +120,7 @@ def _output_for(named: Mapping[str, bool], filled: Mapping[str, Any], output: An
 
 
 def _judged(judge: MarkingJudge, field: str | None) -> Evaluator:
-    async def score(example: Example, outcome: Outcome, open_sampler: OpenSampler) -> Assessment:
+    async def score(example: Example, outcome: WorkflowResult, open_sampler: OpenSampler) -> Assessment:
         reference = str(example.fields[field]) if field else None
         candidate = Candidate(Question(as_text(example.inputs)), outcome.text, reference=reference)
         feedback = [judge.rubric and f"The rubric: {judge.rubric}", reference and f"The reference: {reference}"]

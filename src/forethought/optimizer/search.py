@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from forethought.errors import BudgetSpent, InputError
-from forethought.optimizer.bench import Attempt, Bench, Measure
+from forethought.optimizer.bench import Attempt, Bench, ScoredExample
 from forethought.optimizer.examples import Example, Splits
 from forethought.optimizer.frontier import frontier, is_weak, scores, unscored
 from forethought.optimizer.journal import Journal, Trial
@@ -178,14 +178,14 @@ class Search:
         each = [self._need(measures, count) for measures in tested]
         return Amount(*(sum(amounts) + max(amounts) for amounts in zip(*each, strict=True)))
 
-    def _need(self, measures: Sequence[Measure], count: float) -> Amount:
+    def _need(self, measures: Sequence[ScoredExample], count: float) -> Amount:
         """What this many more examples like these would take."""
         at_once = min(self.bench.concurrency, len(self.splits.test))
         each = [(m.tokens + m.judge_tokens, m.money, m.latency / at_once) for m in measures]
         return Amount(*(count * fmean(column) for column in zip(*each, strict=True)))
 
 
-def _why_failed(measures: Sequence[Measure], evaluator: str) -> str:
+def _why_failed(measures: Sequence[ScoredExample], evaluator: str) -> str:
     if all(measure.error for measure in measures):
         return f"The workflow fails on every example. {measures[0].error}"
     share = f"{unscored(measures)} of {len(measures)}"

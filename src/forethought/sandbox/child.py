@@ -17,7 +17,7 @@ from contextlib import suppress
 from forethought.sandbox import landlock, seccomp
 from forethought.sandbox.execution import execute
 from forethought.sandbox.landlock import Rules
-from forethought.sandbox.result import MAX_DISK_BYTES, Program
+from forethought.sandbox.result import MAX_DISK_BYTES, ProgramJob
 from forethought.sandbox.seccomp import REPLY_DESCRIPTOR
 from forethought.sandbox.syscalls import call, supported
 from forethought.sandbox.values import write_error
@@ -58,7 +58,7 @@ def live(
         os.close(descriptor)
 
     random.seed(0)
-    job = Program(**json.loads(sys.stdin.buffer.readline()))
+    job = ProgramJob(**json.loads(sys.stdin.buffer.readline()))
     sys.stdin = io.StringIO()
     reply = write_error(job.exceeded("memory"))  # made now, since even the handling of that error can run out of room
     _limit(job, own_bytes)
@@ -96,7 +96,7 @@ def _drop_capabilities() -> None:
     call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
 
-def _limit(job: Program, own_bytes: int | None) -> None:
+def _limit(job: ProgramJob, own_bytes: int | None) -> None:
     limits = {
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_FSIZE: MAX_DISK_BYTES,

@@ -10,7 +10,7 @@ from typing import Any
 
 from forethought.sandbox.attachments import tables_for
 from forethought.sandbox.conventions import assumed_imports, last_line, pick_answer
-from forethought.sandbox.result import Program, ProgramFailed, describe_exception
+from forethought.sandbox.result import ProgramFailed, ProgramJob, describe_exception
 from forethought.sandbox.values import write_answer, write_error
 
 _FILENAME = "<program>"
@@ -42,7 +42,7 @@ class _Printer(io.TextIOWrapper):
         return last if not isinstance(last, str) and str(last) == line else line
 
 
-def execute(job: Program) -> bytes:
+def execute(job: ProgramJob) -> bytes:
     """The reply to send: the program's answer, or why it has none."""
     printer = sys.stdout = _Printer()
     try:
@@ -61,7 +61,7 @@ def execute(job: Program) -> bytes:
             printer.flush()
 
 
-def _run(job: Program, printer: _Printer) -> Any:
+def _run(job: ProgramJob, printer: _Printer) -> Any:
     code = job.code
     body, ending = _compile(code)
     module = sys.modules["__main__"] = ModuleType("__main__")

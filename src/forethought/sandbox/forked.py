@@ -17,7 +17,7 @@ from forethought.sandbox.result import (
     MAX_PRINTED_BYTES,
     MAX_VALUE_BYTES,
     Limit,
-    Program,
+    ProgramJob,
     ProgramResult,
     kept_output,
 )
@@ -31,7 +31,12 @@ _pools: dict[tuple[tuple[str, ...], bool], Zygotes] = {}
 
 
 def run_forked(
-    job: Program, files: Mapping[str, bytes], packages: tuple[str, ...], cancelled: threading.Event, *, confined: bool
+    job: ProgramJob,
+    files: Mapping[str, bytes],
+    packages: tuple[str, ...],
+    cancelled: threading.Event,
+    *,
+    confined: bool,
 ) -> ProgramResult:
     # A child is confined before its job is known, so each set of rights has a zygote of its own.
     rights = packages, bool(files)
@@ -62,7 +67,7 @@ def run_forked(
     return ProgramResult(output=output, error=f"The program {how}.")
 
 
-def _send(job: Program, pipe: int) -> None:
+def _send(job: ProgramJob, pipe: int) -> None:
     with suppress(BrokenPipeError), open(pipe, "wb", closefd=False) as stream:
         stream.write(json.dumps(vars(job)).encode() + b"\n")
 

@@ -29,8 +29,8 @@ from forethought.sandbox.result import (
     MAX_PRINTED_BYTES,
     MIB,
     Limit,
-    Program,
     ProgramFailed,
+    ProgramJob,
     describe_exception,
 )
 from forethought.sandbox.values import write_answer, write_error
@@ -62,7 +62,7 @@ def drive() -> None:
 
     If Monty cannot run the program, exit with the cause instead.
     """
-    job, guard = Program(**json.load(sys.stdin)), _Guard()
+    job, guard = ProgramJob(**json.load(sys.stdin)), _Guard()
     # The worker's own clock ends it if this process is killed.
     limits = ResourceLimits(
         max_feed_duration_secs=job.timeout, max_total_sleep_secs=job.timeout, max_memory=job.memory * MIB
@@ -118,7 +118,7 @@ def _check_imports(code: str, session: MontySession) -> None:
                 sys.exit(str(error))
 
 
-def _describe(error: MontyError, job: Program) -> str:
+def _describe(error: MontyError, job: ProgramJob) -> str:
     """The program's own error. One that is Monty's ends this process."""
     if isinstance(error, MontyCrashedError) and error.timed_out:
         return job.exceeded("time")

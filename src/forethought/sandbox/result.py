@@ -51,7 +51,7 @@ class ProgramResult:
 
 
 @dataclass(frozen=True)
-class Program:
+class ProgramJob:
     code: str
     timeout: float
     memory: int

@@ -18,7 +18,7 @@ from forethought.sandbox import landlock, syscalls
 from forethought.sandbox.attachments import Attachment
 from forethought.sandbox.finding import find_program
 from forethought.sandbox.pool import CannotConfine
-from forethought.sandbox.result import BOOTSTRAP, MAX_CODE_CHARS, Program, ProgramResult, kept_output
+from forethought.sandbox.result import BOOTSTRAP, MAX_CODE_CHARS, ProgramJob, ProgramResult, kept_output
 from forethought.sandbox.values import read_reply
 
 Sandbox = Literal["auto", "kernel", "monty", "unconfined"]
@@ -49,7 +49,7 @@ def run_program(
     confined by the kernel where that is on offer, and otherwise Monty. It is never `"unconfined"`. The program can
     read the `attachments`, and import the installed `packages` beside the usual ones.
     """
-    return _run(Program(code, timeout, memory), _Place(sandbox, attachments, packages))
+    return _run(ProgramJob(code, timeout, memory), _Place(sandbox, attachments, packages))
 
 
 async def arun_program(
@@ -64,7 +64,7 @@ async def arun_program(
     """`run_program` off the event loop. Cancelling it ends the program, except in Monty, where the timeout does."""
     place = _Place(sandbox, attachments, packages)
     try:
-        return await asyncio.to_thread(_run, Program(code, timeout, memory), place)
+        return await asyncio.to_thread(_run, ProgramJob(code, timeout, memory), place)
     finally:
         place.cancelled.set()
 
@@ -74,7 +74,7 @@ def sandbox_identity(sandbox: Sandbox = "auto") -> str:
 
     Results from two identities cannot be mixed. This starts the sandbox, and raises `InputError` if it is unavailable.
     """
-    if _run_cpython(Program("ans = 0", timeout=60, memory=512), _Place(sandbox)):
+    if _run_cpython(ProgramJob("ans = 0", timeout=60, memory=512), _Place(sandbox)):
         return "kernel" if sandbox == "auto" else sandbox
     return "monty " + ".".join(version("pydantic-monty").split(".")[:2])
 
@@ -109,7 +109,7 @@ class _Place:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
-def _run(job: Program, place: _Place) -> ProgramResult:
+def _run(job: ProgramJob, place: _Place) -> ProgramResult:
     _check(job, place.sandbox)
     if len(job.code) > MAX_CODE_CHARS:
         return ProgramResult(error=f"The program has {len(job.code):,} characters; the limit is {MAX_CODE_CHARS:,}.")
@@ -122,7 +122,7 @@ def _run(job: Program, place: _Place) -> ProgramResult:
     return result
 
 
-def _run_cpython(job: Program, place: _Place) -> ProgramResult | None:
+def _run_cpython(job: ProgramJob, place: _Place) -> ProgramResult | None:
     """The result, or None where the job is Monty's to run."""
     sandbox = place.sandbox
     if sandbox == "monty":
@@ -152,7 +152,7 @@ def _require_landlock() -> None:
         raise CannotConfine(f"the kernel offers no Landlock ({error.strerror})") from None
 
 
-def _run_monty(job: Program, place: _Place) -> ProgramResult:
+def _run_monty(job: ProgramJob, place: _Place) -> ProgramResult:
     if place.attachments or place.packages:
         return ProgramResult(error=_BEYOND_MONTY.format(cause="it has no tables, files or packages"), unsupported=True)
     command = [sys.executable, "-P", "-c", _DRIVE_MONTY, *map(str, sys.path)]
@@ -164,7 +164,7 @@ def _run_monty(job: Program, place: _Place) -> ProgramResult:
     return read_reply(reply, kept_output(printed))
 
 
-def _check(job: Program, sandbox: str) -> None:
+def _check(job: ProgramJob, sandbox: str) -> None:
     if not isinstance(job.code, str):
         raise InputError(f"code is of type {type(job.code).__name__}. Pass the program's source as a string.")
     if not (isinstance(job.timeout, int | float) and 0 < job.timeout <= _MAX_TIMEOUT):

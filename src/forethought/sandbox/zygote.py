@@ -24,7 +24,7 @@ from pathlib import Path
 from forethought.sandbox import child, landlock, seccomp, syscalls
 from forethought.sandbox.conventions import solve_it
 from forethought.sandbox.execution import execute
-from forethought.sandbox.result import ATTACHED, Program
+from forethought.sandbox.result import ATTACHED, ProgramJob
 
 # SymPy imports much of itself, and fills its caches, on first use.
 _WARM_UP = """
@@ -116,11 +116,11 @@ def _warm_up(origins: dict[str, str], attaches: bool) -> None:
         importlib.import_module("pandas")
     vars(importlib.import_module("sympy"))["solve_it"] = solve_it
     sys.set_int_max_str_digits(0)
-    reply = execute(Program(_WARM_UP, timeout=0, memory=0))
+    reply = execute(ProgramJob(_WARM_UP, timeout=0, memory=0))
     if reply.startswith(b'{"error"'):
         sys.exit(reply.decode())
     for number in range(_REHEARSALS):
-        execute(Program(_REHEARSAL.format(number + 2), timeout=0, memory=0))
+        execute(ProgramJob(_REHEARSAL.format(number + 2), timeout=0, memory=0))
     if syscalls.supported():
         with suppress(OSError):
             landlock.version()

@@ -33,7 +33,7 @@ PATIENCE = 60.0  # seconds that a function may run without asking a model
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class WorkflowResult:
     output: Any  # what the function returned
     replies: Sequence[Reply]  # that its steps gave, in the order in which they came
 
@@ -67,11 +67,11 @@ class Execution:
         self._replies: list[Reply] = []
         self._waiting, self._answered = 0, 0.0  # calls under way, and when the last one ended
 
-    async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> Outcome:
+    async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> WorkflowResult:
         """`bound` is the workflow's function with these inputs given already."""
         self._own = own_demonstrations(self._runners.values(), inputs)
         output = await self.call(f"Workflow {self._workflow.name}", bound or partial(self._workflow.entry, **inputs))
-        return Outcome(output, self._replies)
+        return WorkflowResult(output, self._replies)
 
     async def call(self, who: str, function: Callable[[], Any]) -> Any:
         """Run a function that may call the steps. A model's failure or a spent budget is raised even if caught."""

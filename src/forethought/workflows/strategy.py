@@ -25,7 +25,7 @@ from forethought.strategies.draws.program import plain_option
 from forethought.strategies.registry import FILE, honoured
 from forethought.strategies.tally import answer_of, votes_of
 from forethought.workflows.definition import Exact, Reply, inputs_in, needed_inputs
-from forethought.workflows.execution import Execution, Outcome, as_json_values, main_part
+from forethought.workflows.execution import Execution, WorkflowResult, as_json_values, main_part
 from forethought.workflows.loading import SHIPPED, Loaded, load_workflow
 from forethought.workflows.saved import OF_A_MODEL
 from forethought.workflows.steps import runners_of, settings_of
@@ -103,7 +103,7 @@ class WorkflowStrategy(Strategy):
         return execution_of(self.workflow, self._runners, self._base, open_sampler, history)
 
 
-async def answer_in(outcome: Outcome, kind: Kind) -> Answer:
+async def answer_in(outcome: WorkflowResult, kind: Kind) -> Answer:
     """The answer in a workflow's output. If it comes from a step, however reworded, that step's vote stands."""
     output, replies = main_part(outcome.output), outcome.replies[::-1]
     text = outcome.text

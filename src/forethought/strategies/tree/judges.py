@@ -68,7 +68,7 @@ class StateJudge:
         raise NotImplementedError
 
 
-class Labels(StateJudge):
+class LabelJudge(StateJudge):
     """One forward pass an ask, and no token generated."""
 
     async def _learn(self, new: Mapping[Ask, Node]) -> None:
@@ -78,7 +78,7 @@ class Labels(StateJudge):
             self._known[ask] = {label: odd / sum(odds) for label, odd in zip(WORTH, odds, strict=True)}
 
 
-class Values(StateJudge):
+class ValueJudge(StateJudge):
     """The mean of several sampled verdicts. One that names no label is worth nothing."""
 
     def _judgement(self, state: Any) -> Judgement | Awaitable[Judgement]:
@@ -94,7 +94,7 @@ class Values(StateJudge):
                 self._known[ask] = {label: times / len(samples) for label, times in Counter(said).items()}
 
 
-class Votes(StateJudge):
+class VoteJudge(StateJudge):
     """The model sees the candidates side by side. A value is a candidate's share of the votes."""
 
     relative = True
@@ -139,7 +139,7 @@ class VerifierJudge(StateJudge):
             self._asker.tokens += score.usage.generated_tokens
 
 
-JUDGES: dict[str, type[StateJudge]] = {"labels": Labels, "values": Values, "votes": Votes}
+JUDGES: dict[str, type[StateJudge]] = {"labels": LabelJudge, "values": ValueJudge, "votes": VoteJudge}
 Judging = Callable[[Sequence[Node]], Awaitable[None]]
 
 

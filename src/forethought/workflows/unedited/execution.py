@@ -24,7 +24,7 @@ from forethought.settings import ModelOptions, Settings
 from forethought.usercode import UserCodeError
 from forethought.wire.responses import conversation
 from forethought.workflows.definition import Reply, Workflow
-from forethought.workflows.execution import Execution, OpenSampler, Outcome
+from forethought.workflows.execution import Execution, OpenSampler, WorkflowResult
 from forethought.workflows.saved import Setup
 from forethought.workflows.steps import StepRunner, settings_of
 from forethought.workflows.unedited.intercept import OPENAI_ROUTE, MadeResponse, SentRequest, listening
@@ -71,7 +71,7 @@ class ProgramExecution(Execution):
         self._conversations: dict[str, list[dict[str, Any]]] = {}  # by the id of a response
         self._inputs: Mapping[str, Any] | None = None  # `None` for an evaluator, whose calls are no steps
 
-    async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> Outcome:
+    async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> WorkflowResult:
         self._inputs = inputs
         try:
             return await super().run(inputs, bound)
