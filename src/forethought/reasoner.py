@@ -345,8 +345,9 @@ def _question(asked: Asked, kind: Kind | None) -> Question:
     if isinstance(asked, Mapping) and asked:
         text = json.dumps(dict(asked), default=str, ensure_ascii=False)
         return Question(text, kind or Open(text), inputs=dict(asked))
-    if isinstance(asked, list | tuple) or getattr(asked, "ndim", 0) == 1:  # pandas reads a list as an array
-        return conversation([*asked], kind)
+    messages = asked.tolist() if hasattr(asked, "tolist") else asked  # pandas reads a list as an array
+    if isinstance(messages, list | tuple):
+        return conversation(messages, kind)
     raise InputError(f"The question must be text or a list of messages, not {asked!r:.80}.")
 
 

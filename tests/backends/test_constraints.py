@@ -124,6 +124,7 @@ async def test_a_model_that_may_call_tools_can_write_text_or_valid_calls(model, 
         ({"format": '{"items": ' * 600 + "{}" + "}" * 600}, "nested|recursion"),
         ({"tools": (Tool("add", parameters='{"not": {"type": "null"}}'),)}, "tool 'add'"),
         ({"tools": (Tool("add", parameters="{"),)}, "not JSON"),
+        ({"format": '{"type": "array", "uniqueItems": true}'}, "a list in place of a set"),
         ({"tools": TOOLS, "tool_choice": "ad"}, "Did you mean 'add'"),
     ],
 )

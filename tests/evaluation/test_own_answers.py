@@ -39,8 +39,13 @@ def test_labels_may_come_from_the_files_golds(folder):
         load_task("mail.csv", labels="spams,ham")
 
 
+def test_a_run_says_how_many_branches_were_cut_off(caplog):
+    done = run("sums.csv", ["100", Sample("100", "length", 5, 100)], kind="text")
+    assert done.accuracy == 1 and "cut off 1 of the branches" in caplog.text
+
+
 def test_golds_that_differ_in_letter_case_are_one_label(folder):
-    (folder / "mail.csv").write_text("text,label\na,SPAM\nb,Spam\nc,ham\nd,Spam\n")
+    (folder / "mail.csv").write_text("text,label\na,SPAM.\nb,Spam\nc,ham\nd,ｓｐａｍ\n")
     assert [problem.gold for problem in load_task("mail.csv", kind="label").problems] == ["Spam", "Spam", "ham", "Spam"]
 
 

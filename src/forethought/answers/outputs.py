@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from forethought.answers.json_values import dumps
 from forethought.answers.kinds import Kind, Maths
 from forethought.answers.schemas import SCHEMA_LIMIT, schema_text
-from forethought.answers.structured import Json, Labels, ToolCalls
+from forethought.answers.structured import Json, Label, ToolCalls
 from forethought.answers.texts import Keyed, Prose, Text, Whole
 from forethought.errors import InputError, suggest
 from forethought.model import ANY_OBJECT, Tool
@@ -95,7 +95,7 @@ def _typed(output: Any) -> Json:
         raise InputError(f"{output!r} has no JSON Schema: {cause}. Use fields that JSON can hold.") from None
 
 
-def _labels(values: Sequence[Any]) -> Labels:
+def _labels(values: Sequence[Any]) -> Label:
     plain = [(v.value if isinstance(v.value, str) else v.name) if isinstance(v, Enum) else v for v in values]
     if not plain:
         raise InputError("The list of labels is empty. Give the labels to choose from.")
@@ -108,7 +108,7 @@ def _labels(values: Sequence[Any]) -> Labels:
         raise InputError(f"The label {label!r} is repeated. Give each label once.")
     if (length := sum(map(len, labels))) > SCHEMA_LIMIT:
         raise InputError(f"The labels have {length:,} characters, and the limit is {SCHEMA_LIMIT:,}. Give fewer.")
-    return Labels(labels, tuple(values))
+    return Label(labels, tuple(values))
 
 
 def _tools(tools: Sequence[Tool | Mapping[str, Any]]) -> tuple[Tool, ...]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -34,11 +35,12 @@ def _invalid(cause: object) -> Extraction:
 
 def _words(text: str) -> str:
     """Signs that tell labels apart stay: those of C++, C#, A-, -1 and <18."""
+    text = unicodedata.normalize("NFKC", text)
     return " ".join(re.findall(r"[^\W_]+|-(?=\d)|(?<=\w)-(?!\s*\w)|[^\w\s\"'`*.,:;!?()\[\]{}\-。]", text.casefold()))
 
 
 @dataclass(frozen=True)
-class Labels(Kind):
+class Label(Kind):
     """One of a list of labels."""
 
     labels: tuple[str, ...]

@@ -12,14 +12,14 @@ from forethought.answers.dates import MONTH
 from forethought.answers.languages import SMALL_WORDS
 from forethought.answers.notation import FUNCTIONS
 
-Measure = tuple[tuple[str, int], ...]  # units with their powers
+Powers = tuple[tuple[str, int], ...]  # units with their powers
 
 
 @dataclass(frozen=True)
 class Unit:
     """For "km/h west", the measure is kilometres over hours, and the one word is "west"."""
 
-    measure: Measure
+    measure: Powers
     words: frozenset[str]
 
 
@@ -146,7 +146,7 @@ def _registry() -> Any:
 
 
 @lru_cache(maxsize=1024)
-def in_base_units(measure: Measure) -> tuple[object, Fraction, Fraction]:
+def in_base_units(measure: Powers) -> tuple[object, Fraction, Fraction]:
     """The base units, the size in them, and the offset that temperatures have. An unknown unit is its own base."""
     unit = " * ".join(f"({name}) ** {power}" for name, power in measure).replace("_ofhg", "_Hg").replace("ANY_", "")
     try:

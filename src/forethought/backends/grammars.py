@@ -16,6 +16,7 @@ from forethought.model import Prompt, Tool
 # One line, spaced as models usually write it. Where any spacing is allowed, a small model can write it without end.
 _LAYOUT = {"x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}}
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")
+_REMEDIES = {"uniqueItems": "Leave that out, or use a list in place of a set", "oneOf": "Use anyOf"}
 
 
 class Grammars:
@@ -123,4 +124,6 @@ def _adapted(schema: Any, close: bool) -> Any:
 
 def _unsupported(name: str, error: str) -> InputError:
     cause = error.strip().partition("\n")[0].rpartition("failed to compile JSON schema: ")[2][:300]
-    return InputError(f"A local model cannot be held to {name}: {cause}. Remove or simplify that part.")
+    cause = cause.partition(". Enable ")[0]  # an option of llguidance's own
+    remedy = next((text for keyword, text in _REMEDIES.items() if keyword in cause), "Remove or simplify that part")
+    return InputError(f"A local model cannot be held to {name}: {cause}. {remedy}.")

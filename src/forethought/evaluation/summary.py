@@ -134,6 +134,8 @@ def _notes(store: Store, run: StoredRun, metrics: Data) -> Iterator[str]:
         yield f"The first failure: {first}"
     if unsure := metrics["stop_reasons"].get("fallback"):
         yield f"{unsure:,} have a lower rung's unsure answer, since the one above failed or gave none."
+    if cut := metrics["cut_branches"]:
+        yield f"The token limit cut off {cut:,} of the branches. To let them finish, raise max_tokens."
     if metrics["timed_out"]:
         yield f"Grading timed out on {metrics['timed_out']:,}, and a time-out counts as not correct."
     if metrics["usage"]["estimated"]:

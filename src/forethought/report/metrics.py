@@ -30,6 +30,7 @@ class ProblemScore:
     failed: bool
     timed_out: bool
     unanswered: bool
+    cut_branches: int
     stop_reason: str | None
     rung: str | None
     branches: int
@@ -58,6 +59,7 @@ def score(result: Result) -> ProblemScore:
         failed=answer is None,
         timed_out=result.timed_out,
         unanswered=answer is not None and answer.value is None,
+        cut_branches=sum(branch.finish == "length" for branch in answer.branches) if answer else 0,
         stop_reason=answer.stop_reason if answer else None,
         rung=answer.rung if answer else None,
         branches=answer.num_branches if answer else 0,
@@ -96,6 +98,7 @@ def summarise_scores(run: StoredRun, scores: Sequence[ProblemScore]) -> Summary:
         "failed": len(scores) - len(solved),
         "timed_out": sum(s.timed_out for s in scores),
         "unanswered": sum(s.unanswered for s in scores),
+        "cut_branches": sum(s.cut_branches for s in scores),
         "accuracy": correct / len(graded) if graded else None,
         "accuracy_interval": list(statistics.wilson(correct, len(graded))) if graded else None,
         **_at_k(graded),

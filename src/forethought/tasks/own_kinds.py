@@ -2,6 +2,7 @@
 
 import ast
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 from forethought.answers import Kind
 from forethought.answers.json_values import dumps, loads
 from forethought.answers.kinds import Wrapped
-from forethought.answers.structured import NO_CALL, Json, Labels, ToolCalls, calls_in, calls_text
+from forethought.answers.structured import NO_CALL, Json, Label, ToolCalls, calls_in, calls_text
 from forethought.answers.texts import Text
 from forethought.errors import InputError, suggest
 from forethought.tasks.answer_spec import AnswerSpec
@@ -50,10 +51,11 @@ def _as_json(text: str) -> str:
 
 
 def _labels_among(cells: Sequence[Any]) -> list[str]:
-    """Golds that differ only in letter case are one label, which is spelt as most of them are."""
+    """Golds that differ only in letter case, spacing or a full stop are one label, spelt as most of them are."""
     counts, labels = Counter(filter(None, map(text_of, cells))), dict[str, str]()
-    for text, _ in counts.most_common():
-        if (label := labels.setdefault(text.casefold(), text)) != text:
+    for text in sorted(counts, key=lambda text: (-counts[text], len(text))):
+        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
+        if (label := labels.setdefault(plain, text)) != text:
             logging.getLogger("forethought").warning("%r counts as %r. To keep both, give --labels.", text, label)
     return [*labels.values()]
 
@@ -95,7 +97,7 @@ def _gold(cell: Any, kind: Kind) -> str:
     text = cell_text(cell)
     if not text or isinstance(kind, Wrapped):
         return text
-    if isinstance(kind, Labels):
+    if isinstance(kind, Label):
         if (label := kind.read(text_of(cell)).value) is None:
             raise InputError(f"The answer {text[:80]!r} is not one of the labels. {suggest(text, kind.labels)}")
         return label
