@@ -60,6 +60,20 @@ class Question:
         # Tables come first, so that the questions about one share their prompt's start.
         return "\n\n".join([*(each.view for each in self.attachments), "\n".join([self.text, *options])])
 
+    @property
+    def context(self) -> str:
+        """What comes with `text`, for a reader: the rest of a conversation, tables and files, and the tools' names."""
+
+        def said(message: Message) -> str:
+            calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
+            attached = [f"[{kind}]" for kind in (*["image"] * len(message.images), *message.files)]
+            return " ".join([f"{message.role.title()}:", message.content, *attached, *calls])
+
+        tools = ", ".join(tool.name for tool in self.sent.tools) if self.sent else ""
+        parts = [*map(said, self.history), *(each.view for each in self.attachments), "[image] " * len(self.images)]
+        parts += ["After the question:" * bool(self.after), *map(said, self.after), tools and f"Tools: {tools}"]
+        return "\n\n".join(filter(None, parts))
+
     def is_asked_in(self, text: str) -> bool:
         """Whether `text`, such as a worked example's question, is this very question."""
         words, own = text.casefold().split(), self.text.casefold().split()

@@ -1,12 +1,18 @@
 import json
+import shlex
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from matplotlib.figure import Figure
 
 from forethought.errors import InputError
+from forethought.report import figures
 from forethought.report.figures import draw
+from forethought.report.frontier_text import command
 from forethought.report.metrics import outcomes, score, summarise
 from forethought.report.page import write_report
+from forethought.report.statistics import wilson
 from forethought.report.study import Measured, arrange
 from tests.report.records import put, result, run
 from tests.support import forethought
@@ -53,19 +59,44 @@ def test_a_bad_destination_is_refused_and_the_store_is_kept(store, tmp_path, nam
     assert store.runs() == [stored]
 
 
-def test_a_sweeps_branch_counts_form_one_curve_for_each_seed():
+def test_a_sweeps_branch_counts_form_one_curve_whose_seeds_are_pooled():
     runs = [
-        measured(f"{n}{seed}", f"vote-{n}", "1" * n, settings={"strategy": "vote", "seed": seed, "branches": n})
+        measured(f"{n}{seed}", f"vote-{n}", "12"[seed] * n, settings={"strategy": "vote", "seed": seed, "branches": n})
         for seed in (0, 1)
         for n in (4, 2)
     ]
     first, second = arrange([*runs, measured("a", "adaptive-1..16"), measured("b", "cot", task="other")])
     assert {curve.name: [member.run.id for member in curve.members] for curve in first.curves} == {
-        "vote, seed 0": ["20", "40"],
-        "vote, seed 1": ["21", "41"],
+        "vote, mean of 2 seeds": ["20", "21", "40", "41"],
         "adaptive-1..16": ["a"],
     }
     assert (first.labels["41"], second.labels) == ("vote-4, seed 1", {"b": "cot"})
+    pooled = first.points[0]
+    assert (pooled.mean("accuracy"), pooled.mean("mean_tokens"), pooled.interval) == (0.5, 20, wilson(0.5, 1))
+
+
+def test_a_run_that_ended_early_is_never_pooled_and_is_drawn_apart():
+    runs = [measured(str(n), "cot", settings={"seed": n}, status="capped", done=1) for n in range(2)]
+    [study] = arrange([*runs, measured("whole", "cot", settings={"seed": 2})])
+    assert [len(point.seeds) for point in study.points] == [1, 1, 1]
+    axes = Figure().subplots()
+    legend = figures._tokens(axes, study)
+    assert ["only 1 of 4 problems" in name for name in legend] == [True, True, False]
+    assert [line.get_markerfacecolor() == "white" for line in axes.lines] == [True, True, False]
+
+
+def test_the_names_of_close_points_do_not_overlap():
+    axes, places = Figure().subplots(), [(1, 1), (1.001, 1), (1, 1.001)]
+    axes.plot(*zip((0, 0), *places, (2, 2), strict=True), "o")
+    axes.figure.draw_without_rendering()
+    figures.name_points(axes, [(f"point {n}", place, "black") for n, place in enumerate(places)])
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+
+
+def test_a_frontier_points_command_runs_from_any_folder():
+    words = shlex.split(command({"path": "Ann's points/point-3.yaml"}))
+    assert words[:4] == ["forethought", "solve", "--strategy", str(Path.cwd() / "Ann's points" / "point-3.yaml")]
 
 
 def test_a_curve_is_parted_by_its_draw_and_not_by_a_setting_that_changes_no_result():

@@ -11,6 +11,7 @@ import openai
 import pytest
 
 from forethought.errors import BackendError, InputError
+from forethought.model import FailedAttempt, Usage
 from forethought.server.traces import Filter, Trace, Traces
 from forethought.store import Result
 from tests.support import ScriptedModel
@@ -19,12 +20,17 @@ SUM = "What is 6 times 7?"
 BROWSER = {"Accept": "text/html"}
 
 
+def as_json(served, trace_id):
+    return json.loads(served.fetch("GET", f"/traces/{trace_id}", headers={"Accept": "application/json"}).text)
+
+
 def listed(served, query=""):
     return [trace["id"] for trace in json.loads(served.fetch("GET", f"/traces?{query}").text)["data"]]
 
 
 def test_the_front_page_has_an_example_that_works_and_what_was_spent(serve):
     served = serve(ScriptedModel(lambda request: "The answer is 48."), input_price=0, output_price=1e6)
+    assert "--input-price" not in served.fetch("GET", "/").text
     command = shlex.split(html.unescape(re.search("<pre>(.*)</pre>", served.fetch("GET", "/").text, re.DOTALL)[1]))
     reply = json.loads(served.fetch("POST", command[2].partition(str(served.port))[2], command[-1]).text)
     assert reply["forethought"]["answer"] == "48"
@@ -52,7 +58,7 @@ def test_traces_are_listed_and_filtered_and_a_failure_has_one(serve, caplog):
         assert listed(served, query) == expected
     page = served.fetch("GET", "/traces", headers=BROWSER).text
     assert "&lt;img src=x&gt;" in page
-    assert "private" not in page + served.fetch("GET", f"/traces/{failed}", headers={"Accept": "application/json"}).text
+    assert "private" not in page + json.dumps(as_json(served, failed))
     for path, status in [("/traces?faild=1", 400), ("/traces/gone", 404), (f"/traces/{failed}", 200)]:
         response = served.fetch("GET", path, headers=BROWSER)
         assert (response.status, response.text[:15]) == (status, "<!doctype html>")
@@ -80,6 +86,46 @@ def test_the_oldest_traces_go_to_keep_the_file_within_its_limit(tmp_path):
     assert 10 < len(kept) < 25
     assert kept == [*range(99, 99 - len(kept), -1)]
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 200_000
+
+
+def test_traces_of_the_first_format_are_kept(tmp_path):
+    with closing(Traces(tmp_path / "store", 10**6)) as traces:
+        traces.add(Trace(id="old"), Result(id="old", question=SUM))
+    with closing(sqlite3.connect(traces.path)) as old:
+        old.executescript("ALTER TABLE traces DROP calls; PRAGMA user_version = 1")
+    with closing(Traces(tmp_path / "store", 10**6)) as traces:
+        traces.add(Trace(id="new", calls=[{"model": "m"}]), Result(id="new", question=SUM))
+        assert [traces.get(name)[2] for name in ("old", "new")] == [[], [{"model": "m"}]]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("caches", [False, True])
+def test_a_traces_calls_hold_what_was_sent_and_add_up_to_the_usage(serve, tmp_path, stored, caches):
+    def script(request):
+        if request.seed % 3 == request.failures == 0:
+            return FailedAttempt(BackendError("Busy."), Usage(11, 2), retry_in=0)
+        return f"{'So. ' * 60 * ('long' in request.prompt.messages[-1].content)}The answer is {request.seed % 2}."
+
+    model = ScriptedModel(script, {"entropy": 1.0}, caches_prompts=caches)
+    served = serve(model, **({"store": tmp_path / "store"} if stored else {}))
+    for name, asked in [("vote-9", SUM), ("vote-9", SUM), ("tree", SUM), ("model-solve", SUM), ("vote", "A long one")]:
+        model.rounds.clear()
+        reply = served.ask(asked, name, seed=1)
+        calls = as_json(served, reply.id)["calls"]
+        assert sum(call["usage"]["prompt_tokens"] for call in calls) == reply.usage.prompt_tokens
+        assert sum(call["usage"]["generated_tokens"] for call in calls) == reply.usage.completion_tokens > 0
+        shown = {(*(one["content"] for one in call["messages"]), call.get("prefix", "")) for call in calls}
+        assert shown >= {(*(one.content for one in r.prompt.messages), r.prompt.prefix) for r in model.requests}
+
+
+def test_a_trace_holds_a_long_answer_whole_and_no_image(serve):
+    value, image = json.dumps({"words": "many " * 100}), "data:image/png;base64,QUJD"
+    served = serve(ScriptedModel(lambda request: value))
+    content = [{"type": "text", "text": "JSON?"}, {"type": "image_url", "image_url": {"url": image}}]
+    reply = served.ask([{"role": "user", "content": content}], response_format={"type": "json_object"})
+    trace = as_json(served, reply.id)
+    assert (trace["answer"], trace["calls"][0]["messages"][-1]["images"]) == (value, 1)
+    assert image not in json.dumps(trace)
 
 
 def test_another_programs_file_is_left_alone(tmp_path):

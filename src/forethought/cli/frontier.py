@@ -73,5 +73,6 @@ def print_frontier(summary: Mapping[str, Any]) -> None:
     if summary["frontier"]:
         folder = Path(summary["report"]).parent
         best, name = summary["frontier"][0]["path"], re.sub(r"\W", "_", summary["workflow"])
-        print(plain(f"The points and report.html are in {folder}. Use one as --strategy {best}"))
+        print(plain(f"The points and report.html are in {folder}. Run one with"))
+        print(plain(text.command(summary["frontier"][0])))
         print(plain(f"or in Python: {name} = forethought.deploy({best!r})"))

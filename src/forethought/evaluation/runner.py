@@ -162,6 +162,7 @@ class Runner:
             position=position,
             id=problem.id,
             question=problem.question.text,
+            context=problem.question.context,
             choices=problem.question.choices,
             gold=problem.gold,
             difficulty=problem.difficulty,

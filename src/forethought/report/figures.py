@@ -14,11 +14,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.transforms import Bbox
 
 from forethought.errors import InputError, suggest
 from forethought.report.frontier_text import amount
 from forethought.report.metrics import Summary
-from forethought.report.study import Study
+from forethought.report.study import Curve, Study
 
 FORMATS = ("png", "svg", "pdf")
 WIDTH, HEIGHT = 4.4, 3.1  # inches, without the legend
@@ -43,10 +44,12 @@ _STYLE = {
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "svg.fonttype": "none",
 }
+_PLACES = ((4, -4, "left", "top"), (-4, 4, "right", "bottom"), (4, 4, "left", "bottom"), (-4, -4, "right", "top"))
 _STYLE_LOCK = threading.Lock()  # Matplotlib's settings are global
 
 Look = dict[str, Any]
 Legend = dict[str, Look]
+Label = tuple[str, tuple[float, float], str]  # a text, its point and its colour
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +99,7 @@ def draw(study: Study, formats: Collection[str]) -> list[Picture]:
     pictures = []
     with styled():
         for kind, (plot, caption) in _FIGURES.items():
-            figure = Figure(layout="constrained")
+            figure = Figure((WIDTH, HEIGHT), layout="constrained")
             axes = figure.subplots()
             if legend := plot(axes, study):
                 axes.set_title(wrap(study.task, 52))
@@ -106,38 +109,46 @@ def draw(study: Study, formats: Collection[str]) -> list[Picture]:
 
 
 def _tokens(axes: Axes, study: Study) -> Legend:
-    legend, costs, lines = {}, [], []
+    legend, costs, labels = {}, [], []
     for number, curve in enumerate(study.curves):
-        if not (graded := [member.summary for member in curve.members if member.summary["graded"]]):
+        if not (points := [point for point in curve.points if point.interval]):
             continue
-        tokens, look = [summary["mean_tokens"] for summary in graded], look_of(number)
-        plot_bars(axes, tokens, [(summary["accuracy"], summary["accuracy_interval"]) for summary in graded], look)
-        legend[curve.name] = look | {"linestyle": "-" if len(graded) > 1 else ""}
+        places = [(point.mean("mean_tokens") or 0, point.mean("accuracy") or 0) for point in points]
+        tokens, look = [cost for cost, _ in places], _look(curve, number)
+        plot_bars(axes, tokens, [(y, point.interval or ()) for (_, y), point in zip(places, points, strict=True)], look)
+        legend[curve.name] = look | {"linestyle": "-" if len(points) > 1 else ""}
         costs += tokens
-        if len(graded) > 1:
-            lines.append((graded, look))
-    if len(lines) <= 2:
-        for (summaries, look), above in zip(lines, (True, False), strict=False):
-            _label_branches(axes, summaries, look, above)
+        for point, place in zip(points, places, strict=True) if len(points) > 1 else ():
+            labels.append((f"{round(point.mean('mean_branches') or 0, 1):g}", place, look["color"]))
     cost_axis(axes, costs)
     axes.set_xlabel("Generated tokens per problem")
     _share_axis(axes, "Accuracy")
+    name_points(axes, labels)
     return legend
 
 
-def _label_branches(axes: Axes, summaries: Sequence[Summary], look: Look, above: bool) -> None:
-    for summary in summaries:
-        axes.annotate(
-            f"{round(summary['mean_branches'] or 0, 1):g}",
-            (summary["mean_tokens"], summary["accuracy_interval"][above]),
-            xytext=(0, 2 if above else -3),
-            textcoords="offset points",
-            ha="center",
-            va="bottom" if above else "top",
-            size=7,
-            color=look["color"],
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
-        )
+def name_points(axes: Axes, labels: Sequence[Label]) -> None:
+    """Write each text beside its point, wherever that hides no point and no earlier text. The limits must be set."""
+    spots = [spot for line in axes.lines for spot in line.get_transform().transform(line.get_xydata())]
+    taken = [Bbox([spot, spot]).padded(3) for spot in spots]
+    for words, place, colour in labels:
+        for right, up, across, along in _PLACES:
+            text = axes.annotate(
+                words,
+                place,
+                xytext=(right, up),
+                textcoords="offset points",
+                ha=across,
+                va=along,
+                size=6.5,
+                color=colour,
+                in_layout=False,
+                bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.3},
+            )
+            if not (box := text.get_window_extent()).count_overlaps(taken):
+                taken.append(box)
+                break
+            text.remove()
 
 
 def _at_k(axes: Axes, study: Study) -> Legend:
@@ -196,8 +207,8 @@ def _difficulty(axes: Axes, study: Study) -> Legend:
 _FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
     "tokens": (
         _tokens,
-        "Accuracy against cost. A line joins runs that differ only in their number of branches. Where there are "
-        "one or two lines, the numbers at their points are mean branches.",
+        "Accuracy against generated tokens. A line joins runs that differ only in their number of branches, and its "
+        "numbers are mean branches. A hollow mark is a run that ended early, on fewer problems.",
     ),
     "at-k": (_at_k, "How often a vote of k samples is right (maj@k), and how often any of them is (pass@k)."),
     "calibration": (
@@ -211,8 +222,14 @@ _FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
 
 def _widest(study: Study) -> list[tuple[str, Summary, Look]]:
     """One run for each curve, in the curve's look: the others hold the first few of the same samples."""
-    widest = [curve.members[-1] for curve in study.curves]
-    return [(study.labels[member.run.id], member.summary, look_of(number)) for number, member in enumerate(widest)]
+    widest = [(curve.points[-1].seeds[0], _look(curve, number)) for number, curve in enumerate(study.curves)]
+    return [(study.labels[member.run.id], member.summary, look) for member, look in widest]
+
+
+def _look(curve: Curve, number: int) -> Look:
+    """A run that ended early is pale and hollow, and lies under the others."""
+    whole = curve.members[0].run.status == "finished"
+    return look_of(number) | ({} if whole else {"markerfacecolor": "white", "alpha": 0.5, "zorder": 1.9})
 
 
 def plot_bars(axes: Axes, xs: Sequence[float], points: Sequence[tuple[float, Sequence[float]]], look: Look) -> None:

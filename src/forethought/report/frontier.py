@@ -1,6 +1,7 @@
 """The optimiser's frontier as a figure."""
 
 from collections.abc import Mapping, Sequence
+from math import isclose
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from forethought.report import frontier_text as text
-from forethought.report.figures import COLOURS, cost_axis, save, styled
+from forethought.report.figures import COLOURS, Label, cost_axis, name_points, save, styled
 
 Data = Mapping[str, Any]
 
@@ -16,8 +17,6 @@ _FRONTIER = {"color": COLOURS[0], "marker": "o", "label": "Frontier, chosen on v
 _ORIGINAL = {"color": COLOURS[1], "marker": "*", "markersize": 12, "label": "Original", "zorder": 4}
 _CONTROL = {"color": COLOURS[2], "marker": "s", "label": "Control"}
 _OTHER = {"color": "#b0b0b0", "marker": ".", "label": "Other complete trials"}
-_ABOVE: Data = {"xytext": (-4, 3), "ha": "right"}  # cheaper and better than a frontier point, where there is room
-_BELOW: Data = {"xytext": (4, -9)}
 
 
 def draw(summary: Data) -> dict[str, bytes]:
@@ -26,21 +25,27 @@ def draw(summary: Data) -> dict[str, bytes]:
     with styled():
         figure = Figure((8.8, 3.7), layout="constrained")
         left, right = figure.subplots(1, 2, sharey=True)
+        names = []
         for axes, axis, label in (
             (left, "cost", f"Cost per example ({summary['cost_unit']})"),
             (right, "latency", "Latency (seconds)"),
         ):
-            _panel(axes, summary, split, axis)
+            names.append(_panel(axes, summary, split, axis))
             axes.set_xlabel(label)
         left.set_title(f"{summary['workflow']} on {summary['examples'][split]:,} {split} examples")
         left.set_ylabel("Accuracy" if summary["binary"] else "Mean score")
         if summary["binary"]:
             left.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        figure.draw_without_rendering()
+        for axes, labels in zip((left, right), names, strict=True):
+            name_points(axes, labels)
         return {name: save(figure, name) for name in ("svg", "png")}
 
 
-def _panel(axes: Axes, summary: Data, split: str, axis: str) -> None:
+def _panel(axes: Axes, summary: Data, split: str, axis: str) -> list[Label]:
+    """Returns its points' names. Points that would hide each other share one."""
+    names: dict[tuple[float, float, str], list[str]] = {}
     named = {0, *(point["trial"] for point in summary["frontier"])}
     others = [trial for trial in summary["trials"] if trial["status"] == "complete" and trial["trial"] not in named]
     groups: list[tuple[Sequence[Data], Data]] = [
@@ -56,6 +61,8 @@ def _panel(axes: Axes, summary: Data, split: str, axis: str) -> None:
             if interval := entry[split]["quality_interval"]:
                 axes.vlines(place[0], *interval, color=look["color"], linewidth=1, alpha=0.4)
             if look is not _ORIGINAL:
-                name, side = entry["name"].removeprefix("point-"), _BELOW if look is _CONTROL else _ABOVE
-                axes.annotate(name, place, textcoords="offset points", size=7, color=look["color"], **side)
+                own = (*place, look["color"])
+                near = (spot for spot in names if spot[1:] == own[1:] and isclose(spot[0], own[0], rel_tol=0.04))
+                names.setdefault(next(near, own), []).append(entry["name"].removeprefix("point-"))
     cost_axis(axes, [entry[split][axis] for entries, _ in groups for entry in entries])
+    return [(", ".join(each), (x, y), colour) for (x, y, colour), each in names.items()]

@@ -1,7 +1,9 @@
 """A search's summary as a table of words, the same in the terminal and on the page."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 Data = Mapping[str, Any]
@@ -40,6 +42,11 @@ def steps_table(steps: Sequence[Data]) -> list[list[str]]:
         [step["name"], step["place"], step["model"], f"{step['calls']:.2g}", f"{step['share']:.0%}"] for step in steps
     ]
     return [["Step", "Called at", "Model", "Calls an example", "Share of cost"], *rows]
+
+
+def command(point: Data) -> str:
+    """It runs the point from any folder."""
+    return f'forethought solve --strategy {shlex.quote(str(Path(point["path"]).absolute()))} "YOUR QUESTION"'
 
 
 def caption(summary: Data) -> str:

@@ -4,6 +4,7 @@ A tree is data with known tags and attributes, never markup. A formula is drawn 
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
@@ -11,7 +12,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 from math_core import LatexError, LatexToMathML
 
 Tree = list[Any]  # [tag, attributes, child, ...], where a child is a tree or a text
-Rich = list[Any]  # texts, and [source, tree] for each formula
+Rich = list[Any]  # texts, trees, and [source, tree] for each formula
 
 LONGEST = 2000  # characters in a formula
 DEEPEST = 40  # levels in its tree
@@ -66,14 +67,21 @@ _ATTRIBUTE = re.compile(
 )
 
 
+def formulas(text: str) -> Iterator[tuple[int, int, Tree | None]]:
+    """Where each starts and ends, and its tree if it can be drawn."""
+    for match in _FORMULA.finditer(text):
+        if kind := match.lastgroup:
+            yield match.start(), match.end(), _convert(match[kind], kind in _BLOCKS)
+
+
 def prose(text: str) -> Rich:
     """Text in which maths has delimiters."""
     parts: Rich = []
     end = 0
-    for match in _FORMULA.finditer(text):
-        if (kind := match.lastgroup) and (tree := _convert(match[kind], kind in _BLOCKS)):
-            parts += [text[end : match.start()], [match[0], tree]]
-            end = match.end()
+    for start, stop, tree in formulas(text):
+        if tree:
+            parts += [text[end:start], [text[start:stop], tree]]
+            end = stop
     return [*parts, text[end:]]
 
 

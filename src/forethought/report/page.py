@@ -33,12 +33,12 @@ def write_report(
             figures.mkdir(parents=True, exist_ok=True)
     page = Output(output)
 
-    measured, blocks = [], {}
+    measured, blocks, keys = [], {}, dict[object, int]()
     for run in runs:
         payload, scores = Payload(), []
         for result in store.results(run.id):
-            payload.add(result)
             scores.append(score(result))
+            payload.add(result, keys.setdefault(scores[-1].key, len(keys)))
             advance()
         measured.append(Measured(run, summarise_scores(run, scores), outcomes(scores)))
         blocks[run.id] = payload.finish()

@@ -4,10 +4,12 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 from forethought.report.metrics import Outcomes, Summary, compare_outcomes
+from forethought.report.statistics import wilson
 from forethought.settings import ModelOptions, StrategyOptions, Trait
 from forethought.store import StoredRun
 from forethought.usercode import is_plugin, short_name
@@ -33,11 +35,32 @@ class Measured:
 
 
 @dataclass(frozen=True, slots=True)
+class Point:
+    """Runs that differ only in their seed."""
+
+    seeds: list[Measured]
+
+    def mean(self, figure: str) -> float | None:
+        known = [member.summary[figure] for member in self.seeds if member.summary[figure] is not None]
+        return fmean(known) if known else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Of the accuracy. The seeds share their problems, so more of them do not make a larger sample."""
+        accuracy, graded = self.mean("accuracy"), self.seeds[0].summary["graded"]
+        return wilson(accuracy * graded, graded) if accuracy is not None and graded else None
+
+
+@dataclass(frozen=True, slots=True)
 class Curve:
-    """Runs that differ only in how many branches they may draw, the narrowest first."""
+    """Points that differ only in how many branches they may draw, the narrowest first."""
 
     name: str
-    members: list[Measured]
+    points: list[Point]
+
+    @property
+    def members(self) -> list[Measured]:
+        return [member for point in self.points for member in point.seeds]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +75,10 @@ class Study:
     @property
     def members(self) -> list[Measured]:
         return [member for curve in self.curves for member in curve.members]
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for curve in self.curves for point in curve.points]
 
     def against(self, baseline: Measured) -> list[tuple[Measured, Summary]]:
         """Each other run that shares graded problems with `baseline`, and by how much it differs."""
@@ -79,15 +106,32 @@ def names_of_runs(runs: Sequence[StoredRun]) -> dict[str, str]:
 def _study(task: str, members: list[Measured]) -> Study:
     families, runs = defaultdict(list), [member.run for member in members]
     for member in members:
-        run = member.run
-        families[json.dumps([run.label, _method(run), _traits(run)], sort_keys=True)].append(member)
-    firsts = [family[0].run for family in families.values()]
-    names: dict[str, str] = {}
-    for first, family in zip(firsts, families.values(), strict=True):
-        family.sort(key=lambda member: member.summary["mean_branches"] or 0)
-        names[first.id] = _name(first, _method(first) if len(family) > 1 else _strategy(first), firsts)
-    curves = list(map(Curve, _distinct(names).values(), families.values()))
+        run = _unseeded(member.run)
+        cut_short = run.id if run.status != "finished" else None  # it has other problems than any other run
+        families[json.dumps([run.label, _method(run), _traits(run), cut_short], sort_keys=True)].append(member)
+    firsts = [_unseeded(family[0].run) for family in families.values()]
+    lines, names = [_points(family) for family in families.values()], {}
+    for first, points in zip(firsts, lines, strict=True):
+        name = _name(first, _method(first) if len(points) > 1 else _strategy(first), firsts)
+        fewest, most = (end(len(point.seeds) for point in points) for end in (min, max))
+        names[first.id] = name + f", mean of {'up to ' * (fewest < most)}{most} seeds" * (most > 1)
+    curves = list(map(Curve, _distinct(names).values(), lines))
     return Study(task, curves, names_of_runs(runs), [member for member in members if member.outcomes][:MOST_BASELINES])
+
+
+def _unseeded(run: StoredRun) -> StoredRun:
+    return replace(run, settings={name: value for name, value in run.settings.items() if name != "seed"})
+
+
+def _points(family: Sequence[Measured]) -> list[Point]:
+    """Two runs with one seed differ in something else, and so are not pooled."""
+    pools, times = defaultdict(list), Counter[str]()
+    for member in family:
+        settings = member.run.settings
+        width = json.dumps([member.run.strategy, *map(settings.get, sorted(_ALONG_A_CURVE))])
+        times[repeat := f"{width} {settings.get('seed')}"] += 1
+        pools[width, times[repeat]].append(member)
+    return sorted(map(Point, pools.values()), key=lambda point: point.mean("mean_branches") or 0)
 
 
 def _name(run: StoredRun, strategy: str, others: Sequence[StoredRun]) -> str:

@@ -1,34 +1,44 @@
-"""What every HTML page is made from, and the page for one problem."""
+"""What every HTML page is made from, and the page for one trace."""
 
 import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from forethought.report.payload import Payload
+from forethought.report.payload import pack
+from forethought.report.reasons import STOPS
+from forethought.report.view import problem_view
 from forethought.store import Result
 
-_PROBLEM = ("text.js", "problem.js", "tree.js")  # these draw one problem
-_SCRIPTS = {"page": (*_PROBLEM, "list.js"), "single": (*_PROBLEM, "single.js"), "frontier": ()}
+_VIEWER = ("text.js", "problem.js", "work.js", "tree.js")  # these draw one problem
+_SCRIPTS = {"page": (*_VIEWER, "address.js", "list.js"), "trace": (*_VIEWER, "trace.js")}
 
 
 def render(kind: str, **values: object) -> Iterator[bytes]:
     """A page from the template of this name, in pieces, with its scripts and the style sheet inside it."""
-    loader = PackageLoader(__package__, "assets")
-    made = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    made.filters |= {"base64": _base64, "digest": _digest, "at": _at, "number": _number}
-    script, style = "\n".join(map(_asset, _SCRIPTS[kind])), _asset("page.css")
-    for text in made.get_template(f"{kind}.html").generate(values, kind=kind, script=script, style=style):
+    script, style = "\n".join(map(_asset, _SCRIPTS.get(kind, ()))), _asset("page.css")
+    for text in _templates().get_template(f"{kind}.html").generate(values, kind=kind, script=script, style=style):
         yield text.encode(errors="replace")
 
 
-def problem_page(result: Result) -> bytes:
-    payload, steps = Payload(), result.answer.trace.get("steps", ()) if result.answer else ()
-    payload.add(result)
-    return b"".join(render("single", id=result.id, steps=steps, block=payload.finish()["0"]))
+def trace_page(summary: Mapping[str, Any], result: Result, calls: Sequence[Mapping[str, Any]]) -> bytes:
+    usage = {"prompt_tokens": result.usage.prompt_tokens, "generated_tokens": result.usage.generated_tokens}
+    view = problem_view(result) | {"calls": calls, "usage": usage}
+    models = dict.fromkeys(call["model"] for call in calls)
+    return b"".join(render("trace", trace=summary, models=models, block=pack(view)))
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader(__package__, "assets")
+    made = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    made.filters |= {"base64": _base64, "digest": _digest, "at": _at, "number": _number}
+    made.globals["STOPS"] = STOPS
+    return made
 
 
 def _asset(name: str) -> str:

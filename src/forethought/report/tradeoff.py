@@ -7,11 +7,23 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from matplotlib.transforms import Bbox
 
 from forethought.errors import InputError
 from forethought.files import Output
-from forethought.report.figures import FORMATS, GREY, HEIGHT, WIDTH, Look, cost_axis, look_of, save, styled, wrap
+from forethought.report.figures import (
+    FORMATS,
+    GREY,
+    HEIGHT,
+    WIDTH,
+    Label,
+    Look,
+    cost_axis,
+    look_of,
+    name_points,
+    save,
+    styled,
+    wrap,
+)
 
 # A point has `accuracy` and its costs. It may have a `setting`, be `chosen`, and be paired `versus` a baseline.
 Point = Mapping[str, Any]
@@ -22,7 +34,6 @@ _COSTS = {
     "mean_branches": "Samples per problem",
     "mean_rounds": "Rounds per problem, one after another",
 }
-_PLACES = ((4, -4, "left", "top"), (-4, 4, "right", "bottom"), (4, 4, "left", "bottom"), (-4, -4, "right", "top"))
 
 
 class PlotFile(Output):
@@ -83,7 +94,7 @@ def _draw(panels: Sequence[tuple[str, Curves, str]], form: str, baseline: str, *
         figure.draw_without_rendering()
         for axes, (_, curves, cost) in zip(figure.axes, panels, strict=True):
             if cost != "mean_rounds":
-                _name_points(axes, curves, cost, looks)
+                name_points(axes, _settings(curves, cost, looks))
         return save(figure, form)
 
 
@@ -99,30 +110,13 @@ def _curve(axes: Axes, points: Sequence[Point], cost: str, look: Look) -> Any:
     return axes.plot([p[cost] for p in points], [p["accuracy"] for p in points], linestyle=line, **look)[0]
 
 
-def _name_points(axes: Axes, curves: Curves, cost: str, looks: Mapping[str, Look]) -> None:
-    """Write each point's setting beside it, wherever that hides no other point or setting."""
-    # Settings of one policy that come to the same get one mention.
-    points = [*{(n, p[cost], p["accuracy"]): (n, p) for n, each in curves.items() for p in each}.values()]
-    spots = [axes.transData.transform((point[cost], point["accuracy"])) for _, point in points]
-    taken = [Bbox([spot, spot]).padded(3) for spot in spots]
-    for name, point in sorted(points, key=lambda each: not each[1].get("chosen")):
-        for right, up, across, along in _PLACES if point.get("setting") else ():
-            text = axes.annotate(
-                point["setting"].rpartition("=")[2] if point["setting"].count("=") == 1 else point["setting"],
-                (point[cost], point["accuracy"]),
-                xytext=(right, up),
-                textcoords="offset points",
-                ha=across,
-                va=along,
-                size=6.5,
-                color=looks[name]["color"],
-                in_layout=False,
-                bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.3},
-            )
-            if not (box := text.get_window_extent()).count_overlaps(taken):
-                taken.append(box)
-                break
-            text.remove()
+def _settings(curves: Curves, cost: str, looks: Mapping[str, Look]) -> list[Label]:
+    """The chosen ones first. Settings of one policy that come to the same get one mention."""
+    points = {(n, p[cost], p["accuracy"]): p for n, each in curves.items() for p in each if p.get("setting")}
+    return [
+        (p["setting"].rpartition("=")[2] if p["setting"].count("=") == 1 else p["setting"], (x, y), looks[n]["color"])
+        for (n, x, y), p in sorted(points.items(), key=lambda each: not each[1].get("chosen"))
+    ]
 
 
 def _with_dial(name: str, points: Sequence[Point]) -> str:

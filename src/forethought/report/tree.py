@@ -29,6 +29,8 @@ text { font: 12px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace; 
 .refuted rect { fill: #fde9e1; stroke: #e0a790 }
 .path rect { fill: #e1effa; stroke: #00649e; stroke-width: 2; stroke-dasharray: none }
 .edge.path { stroke: #00649e; stroke-width: 2 }
+.furthest rect { fill: #fdf0c8; stroke: #9a7400; stroke-dasharray: 4 3 }
+.edge.furthest { stroke: #9a7400; stroke-dasharray: 4 3 }
 .verified rect { fill: #dcf3e8; stroke: #0b6b4a }
 """
 
@@ -52,13 +54,19 @@ def caption(node: Node) -> str:
 def facts(node: Node) -> str:
     """What is known of a node beside its step. A short state is shown too."""
     state = node["state"] if node["parent"] is not None else None
+    value = None if node["value"] is None else f"value {node['value']:.2f}"
     parts = [
         f"→ {state}" if state and len(state) < 30 and state not in node["step"] and "\n" not in state else None,
-        None if node["value"] is None else f"value {node['value']:.2f}",
+        "no verdict could be read" if node.get("unread") else value,
         f"{node['tokens']:,} token{'s' * (node['tokens'] != 1)}" if node["tokens"] else None,
         {"expanded": None, "open": None, "dropped": f"dropped: {node['note']}"}.get(node["status"], node["status"]),
     ]
     return _NOT_XML.sub("", " · ".join(filter(None, parts)))
+
+
+def is_solved(tree: Tree) -> bool:
+    """Whether the marked path ends in an answer that stands. If not, it is only the furthest that the search came."""
+    return [node["status"] for node in tree["nodes"] if node["on_path"]][-1] in ("verified", "finished")
 
 
 def children_of(nodes: Sequence[Node]) -> dict[int | None, list[Node]]:
@@ -81,9 +89,9 @@ def as_svg(tree: Tree) -> str:
         lefts.append(lefts[-1] + widths[column] + GAP)
     rows = _rows(nodes)
 
-    edges, boxes = [], []
+    edges, boxes, solved = [], [], is_solved(tree)
     for node in nodes:
-        column, on_path = depth[node["id"]], " path" * node["on_path"]
+        column, on_path = depth[node["id"]], (" path" if solved else " furthest") * node["on_path"]
         x, y = lefts[column], HEADER + ROW * rows[node["id"]]
         if node["parent"] is not None:
             start = f"{x - GAP:.0f} {HEADER + ROW * rows[node['parent']] + BOX / 2:.0f}"
@@ -95,7 +103,8 @@ def as_svg(tree: Tree) -> str:
             f'<title>{escape(caption(node))}</title><rect width="{widths[column]:.0f}" height="{BOX}" rx="5"/>'
             f'<text x="7" y="14">{step}</text><text class="facts" x="7" y="28">{known}</text></g>'
         )
-    key = f"{tree['search']} search, judged by {tree['judge']}. Blue: the answer's path. Dashed: left behind."
+    marked = "Blue: the answer's path" if solved else "Not solved. Yellow: the best path found"
+    key = f"{tree['search']} search, judged by {tree['judge']}. {marked}. Red: failed the check. Grey: left behind."
     width = max(lefts[-1] - GAP, MARGIN + CHARACTER * len(key)) + MARGIN
     size = f'width="{width:.0f}" height="{HEADER + ROW * (max(rows.values()) + 1) + MARGIN:.0f}"'
     return "\n".join(

@@ -28,10 +28,10 @@ class Attempts:
     def __init__(
         self,
         sampler: "Sampler",
-        span: RoundSpan,
         prompt_key: str,
         deliver: Callable[[int, Sample], object],
         hear: Callable[[int, Chunk], bool] | None = None,
+        span: RoundSpan | None = None,
     ) -> None:
         self.abandoned: list[Sample] = []  # cancelled before anything could be read from them
         self.lost: dict[int, Usage] = {}  # by the attempts at each sample that has not been delivered

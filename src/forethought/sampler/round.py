@@ -52,7 +52,7 @@ class SampleRound:
     async def run(self) -> None:
         sampler, span, observer = self._sampler, self._span, self._sampler.observer
         payment = sampler.payment_key(self._prompt_key, span.sampling)
-        attempts = Attempts(sampler, span, payment, self._keep, self._hear if self._cut or observer.live else None)
+        attempts = Attempts(sampler, payment, self._keep, self._hear if self._cut or observer.live else None, span)
         for each in (span, *span.samples):
             observer.started(each)
         try:

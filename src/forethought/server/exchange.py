@@ -12,8 +12,9 @@ from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from forethought.records import Answer, Question
+from forethought.records import Answer
 from forethought.sampler import Sampler
+from forethought.server.calls import call_of, relayed_call
 from forethought.server.offers import PLAIN, Limits
 from forethought.server.refusals import TRACE_HEADER, Refusal, as_refusal, json_response, log
 from forethought.server.relay import ENCODED, Relay
@@ -51,7 +52,6 @@ class Exchange(Response):
         self._result = Result(id=self._trace.id, question="")
         self._sampler: Sampler | None = None
         self._failed: Callable[[Json], str] | None = None  # words an error, once a stream's headers have gone
-        self._step = ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service, request, started = self._service, Request(scope, receive), time.perf_counter()
@@ -73,7 +73,7 @@ class Exchange(Response):
         except Exception as error:
             refusal = as_refusal(error)
             self._trace.status, self._trace.error = refusal.status, str(refusal)
-            log(refusal, self._trace.id, self._step, error)
+            log(refusal, self._trace.id, self._trace.step, error)
             if self._failed:
                 await _write(send, self._failed(refusal.fields(self._trace.id)), last=True)
             else:
@@ -91,7 +91,7 @@ class Exchange(Response):
             self._result = replace(self._result, question=relay.question)
             return relay
         self._trace.model = chat.model or ""
-        self._result = replace(self._result, question=_transcript(chat.question))
+        self._result = replace(self._result, question=chat.question.text, context=chat.question.context)
         self._trace.question = chat.question.text
         return self._service.offers.order(chat)
 
@@ -121,6 +121,7 @@ class Exchange(Response):
 
         self._sampler = sampler = self._service.runtime.sampler(budget=self._service.budget(relay.prompt_tokens))
         job = self._service.start(PLAIN, sampler, partial(relay.carry_out, sampler, emit))
+        job.add_done_callback(lambda _: self._trace.calls.append(relayed_call(relay.shown, sampler)))
         async with self._attending(request, job) as left:
             await asyncio.wait([job, left], return_when=asyncio.FIRST_COMPLETED)
             answer = _result(job)
@@ -141,11 +142,13 @@ class Exchange(Response):
         try:
             yield left
         finally:
-            self._step = watcher.step if watcher else ""
+            self._trace.step = watcher.step if watcher else ""
             left.cancel()
             if not job.done():
                 job.cancelling() or job.cancel()
                 await asyncio.gather(job, return_exceptions=True)
+            if watcher:
+                self._trace.calls = [call_of(*each) for each in watcher.rounds]
 
     async def _send(self, request: Request, reply: Json, send: Send) -> None:
         await json_response(reply, headers=self._headers_to_send)(request.scope, request.receive, send)
@@ -224,17 +227,6 @@ def _result(job: asyncio.Task[T]) -> T:
     if job.cancelled():
         raise Refusal(503, "shutting_down", "The server is shutting down. Send the request again later.")
     return job.result()
-
-
-def _transcript(question: Question) -> str:
-    if not (question.sent and len(question.sent.messages) > 1):
-        return question.text
-    lines = []
-    for message in question.sent.messages:
-        calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
-        attached = [f"[{kind}]" for kind in (*["image"] * len(message.images), *message.files)]
-        lines.append(" ".join([f"{message.role.title()}:", message.content, *attached, *calls]))
-    return "\n\n".join(lines)
 
 
 async def _write(send: Send, text: str, *, last: bool = False) -> None:

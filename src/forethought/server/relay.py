@@ -88,6 +88,12 @@ class Relay:
         own = service.runtime.settings[SamplingOptions].max_tokens
         return name, min(asked or own or service.runtime.model.info.sampling.max_tokens, own or most, most)
 
+    @property
+    def shown(self) -> str:
+        """What is sent, with only the start of each image, recording or file."""
+        body = json.dumps(self._sent | {self._limit_name: self._limit}, ensure_ascii=False, indent=1)
+        return ENCODED.sub(lambda found: found[0][:40] + b"...", body.encode(errors="replace")).decode(errors="replace")
+
     def prompt_tokens(self) -> int:
         """A bound on what is sent. What a provider's own tools add to the prompt cannot be known beforehand."""
         text, encoded = ENCODED.subn(b"", json.dumps(self._sent, ensure_ascii=False).encode())

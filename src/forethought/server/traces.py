@@ -5,6 +5,7 @@ import logging
 import secrets
 import sqlite3
 import time
+import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,14 +19,16 @@ from forethought.store.codec import dump_result, load_result
 
 logger = logging.getLogger("forethought")
 
-APPLICATION_ID, VERSION = 0x46545452, 1
+APPLICATION_ID, VERSION = 0x46545452, 2
 PAGE = 4096  # bytes
 SHOWN = 200  # characters of a question or an answer in a list
+
+_TOO_LARGE = "This trace was too large to keep whole. Raise --trace-limit."
 
 # The long columns come last, so that a list does not have to read them.
 _TABLE = """CREATE TABLE IF NOT EXISTS traces (
     id TEXT UNIQUE, time REAL, status INTEGER, tokens INTEGER, money REAL, confidence REAL, summary TEXT,
-    conversation TEXT, result TEXT
+    conversation TEXT, result TEXT, calls BLOB
 )"""
 _CONDITIONS = {
     "id": "id = ?",
@@ -47,12 +50,14 @@ class Trace:
     time: float = field(default_factory=time.time)
     status: int = 200
     error: str | None = None
+    step: str = ""  # of a workflow or a cascade, that last asked a model
     model: str = ""  # as the client named it
     strategy: str = ""
     question: str = ""
     confidence: float | None = None
     money: float | None = None
     notes: list[str] = field(default_factory=list)
+    calls: list[dict[str, Any]] = field(default_factory=list)
     conversation: list[dict[str, Any]] | None = None  # for a later request's previous_response_id
 
 
@@ -97,9 +102,11 @@ class Traces:
 
     def _prepare(self) -> None:
         [mark] = self._db.execute("SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version")
-        if any(mark) and mark[:2] != (APPLICATION_ID, VERSION):
+        if any(mark) and (mark[0] != APPLICATION_ID or mark[1] > VERSION):
             self._db.close()
             raise sqlite3.DatabaseError("it belongs to another program, or to a later Forethought")
+        if mark[1] == 1:
+            self._db.executescript("BEGIN; ALTER TABLE traces ADD calls BLOB; PRAGMA user_version = 2; COMMIT")
         settings = f"page_size = {PAGE}", "auto_vacuum = FULL", "secure_delete = ON", "temp_store = MEMORY"
         settings_on_disk = "journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 256"
         for pragma in (*settings, f"application_id = {APPLICATION_ID}", f"user_version = {VERSION}", *settings_on_disk):
@@ -115,6 +122,7 @@ class Traces:
             "time": datetime.fromtimestamp(trace.time, UTC).isoformat(timespec="milliseconds"),
             "status": trace.status,
             "error": trace.error,
+            "failed_step": trace.error and (trace.step or None),
             "model": trace.model[:SHOWN],
             "strategy": trace.strategy,
             "question": trace.question[:SHOWN],
@@ -126,13 +134,14 @@ class Traces:
             "seconds": result.seconds,
             "notes": trace.notes,
         }
-        texts = json.dumps(summary), trace.conversation and json.dumps(trace.conversation), dump_result(result)
+        calls = zlib.compress(json.dumps(trace.calls).encode(), 1)  # most of their text repeats
+        texts = json.dumps(summary), trace.conversation and json.dumps(trace.conversation), dump_result(result), calls
         if sum(len(text or "") for text in texts) > self._limit // 2:  # it would push out all the rest
-            bare = Result(id=trace.id, question=trace.question[:SHOWN], error="This trace was too large to keep.")
-            texts = texts[0], None, dump_result(bare)
+            bare = Result(id=trace.id, question=trace.question[:SHOWN], error=_TOO_LARGE, usage=result.usage)
+            texts = texts[0], None, dump_result(bare), b""
         try:
             row = trace.id, trace.time, trace.status, tokens, trace.money, trace.confidence, *texts
-            self._db.execute("INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            self._db.execute("INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             self._trim()
         except sqlite3.Error as error:
             logger.warning("The trace %s could not be kept: %s.", trace.id, error)
@@ -142,9 +151,12 @@ class Traces:
             if not self._db.execute("DELETE FROM traces WHERE rowid = (SELECT min(rowid) FROM traces)").rowcount:
                 return
 
-    def get(self, trace_id: str) -> tuple[dict[str, Any], Result] | None:
-        row = self._db.execute("SELECT summary, result FROM traces WHERE id = ?", [trace_id]).fetchone()
-        return (json.loads(row[0]), load_result(row[1])) if row else None
+    def get(self, trace_id: str) -> tuple[dict[str, Any], Result, list[dict[str, Any]]] | None:
+        """Its summary, its result and its calls."""
+        row = self._db.execute("SELECT summary, result, calls FROM traces WHERE id = ?", [trace_id]).fetchone()
+        if row is None:
+            return None
+        return json.loads(row[0]), load_result(row[1]), json.loads(zlib.decompress(row[2])) if row[2] else []
 
     def conversation(self, response_id: str) -> list[dict[str, Any]] | None:
         trace_id = response_id.removeprefix("resp_")

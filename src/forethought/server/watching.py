@@ -1,9 +1,10 @@
-"""Following a request's work: the text that can be streamed, and the step that is under way."""
+"""Following a request's work: the text that can be streamed, the step that is under way, and its calls."""
 
 import asyncio
+from collections.abc import Sequence
 
 from forethought.model import Chunk
-from forethought.sampler import Observer, SampleSpan, Span
+from forethought.sampler import Observer, RoundSpan, SampleSpan, Span
 from forethought.server.routing import Order
 
 
@@ -11,6 +12,7 @@ class Watcher(Observer):
     def __init__(self, order: Order) -> None:
         self.news = asyncio.Event()
         self.step = ""  # of a workflow or a cascade, that last asked the model
+        self.rounds: list[tuple[RoundSpan, Sequence[SampleSpan]]] = []  # in the order in which they began
         self._thinking = self._text = ""
         self._sure_after, self._held = order.sure_after, 1
         for prompt, sampling in order.openings[:1] if self._sure_after is not None else ():
@@ -18,8 +20,9 @@ class Watcher(Observer):
             self._held = max(map(len, (" ", *sampling.stop)))  # the end may yet turn out to be a stop
 
     def started(self, span: Span) -> None:
-        if isinstance(span, SampleSpan):
-            self.step = span.parent.parent.name
+        if isinstance(span, RoundSpan):
+            self.step = span.parent.name
+            self.rounds.append((span, span.samples))
 
     def wrote(self, span: SampleSpan, chunk: Chunk) -> None:
         if span.branch is None or not self.live:  # a follow-up call, whose words join the reply only when it is whole

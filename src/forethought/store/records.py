@@ -61,6 +61,7 @@ class Result:
     position: int = 0  # in the task, from 0
     id: str
     question: str
+    context: str = ""  # what came with the question, such as a table or earlier messages
     choices: tuple[str, ...] = ()
     gold: str | None = None
     difficulty: float | None = None

@@ -4,36 +4,37 @@ const PAGE = 25;
 const KEPT_BLOCKS = 64;
 
 const has = (outcome) => (row) => row.outcome === outcome;
+const gained = (row) => row.correct === true && row.other.correct === false;
+const lost = (row) => row.correct === false && row.other.correct === true;
 const OUTCOMES = {
-  All: () => true,
-  Right: has("right"),
-  Wrong: has("wrong"),
-  "Wrong, with a right branch": (row) => row.outcome === "wrong" && row.anyRight,
-  "No answer": has("no answer"),
-  Failed: has("failed"),
-  "Timed out": has("timed out"),
-  Ungraded: has("ungraded"),
+  "": ["All", () => true],
+  right: ["Right", has("right")],
+  wrong: ["Wrong", has("wrong")],
+  outvoted: ["Wrong, with a right branch", (row) => row.outcome === "wrong" && row.anyRight],
+  unanswered: ["No answer", has("no answer")],
+  failed: ["Failed", has("failed")],
+  "timed-out": ["Timed out", has("timed out")],
+  ungraded: ["Ungraded", has("ungraded")],
+};
+const DIFFERENCES = {
+  changed: ["Gained or lost", (row) => gained(row) || lost(row)],
+  gained: ["Gained", gained],
+  lost: ["Lost", lost],
+  different: ["Different answers", (row) => row.answer !== row.other.answer && !(row.correct && row.other.correct)],
 };
 const ORDERS = {
-  "As in the task": () => 0,
-  "Most tokens": (a, b) => b.tokens - a.tokens,
-  "Most branches": (a, b) => b.branches - a.branches,
-  "Least consensus": (a, b) => (a.consensus ?? 2) - (b.consensus ?? 2),
-  "Most consensus": (a, b) => b.consensus - a.consensus,
+  "": ["As in the task", () => 0],
+  tokens: ["Most tokens", (a, b) => b.tokens - a.tokens],
+  branches: ["Most branches", (a, b) => b.branches - a.branches],
+  split: ["Least consensus", (a, b) => (a.consensus ?? 2) - (b.consensus ?? 2)],
+  agreed: ["Most consensus", (a, b) => b.consensus - a.consensus],
 };
 
-const byId = (id) => document.getElementById(id);
+const all = (selector) => [...document.querySelectorAll(selector)];
 const unpacked = new Map();
-let page = 0;
 let latest = 0;
-let listed; // the controls that the list was made for
-
-async function unpack(text) {
-  const binary = atob(text);
-  const bytes = new Uint8Array(binary.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
-}
+let listed; // what the rows on the screen were chosen by
+let page = 0;
 
 function block(run, name) {
   const id = `block-${run}-${name}`;
@@ -44,67 +45,131 @@ function block(run, name) {
   return unpacked.get(id);
 }
 
-function asRow([blockName, place, outcome, anyRight, branches, consensus, tokens]) {
-  return { blockName, place, outcome, anyRight, branches, consensus, tokens };
+async function rowsOf(run) {
+  return (await block(run, "index")).map(([id, key, blockName, place, outcome, correct, answer, anyRight, branches, consensus, tokens]) => (
+    { run, id, key, blockName, place, outcome, correct, answer, anyRight, branches, consensus, tokens }
+  ));
 }
 
-async function matchingRows(run) {
-  let rows = (await block(run, "index")).map(asRow);
-  const wanted = byId("search").value.trim().toLowerCase();
-  if (wanted) {
-    const texts = await block(run, "search");
-    rows = rows.filter((_, i) => texts[i].toLowerCase().includes(wanted));
+/** A number is matched whole, so that the id gsm8k-4 does not find gsm8k-40. */
+function pattern(words) {
+  const literal = words.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+  return new RegExp(`${/^\d/.test(words) ? "(?<!\\d)" : ""}${literal}${/\d$/.test(words) ? "(?!\\d)" : ""}`, "i");
+}
+
+async function matchingRows({ run, against, search, outcome, order }) {
+  let rows = await rowsOf(run);
+  if (search.trim()) {
+    const [texts, wanted] = [await block(run, "search"), pattern(search.trim())];
+    rows = rows.filter((_, i) => wanted.test(texts[i]));
   }
-  return rows.filter(OUTCOMES[byId("outcome").value]).sort(ORDERS[byId("order").value]);
+  if (against) {
+    const others = new Map((await rowsOf(against)).map((row) => [row.key, row]));
+    rows = rows.filter((row) => (row.other = others.get(row.key)));
+  }
+  return rows.filter((OUTCOMES[outcome] ?? DIFFERENCES[outcome])[1]).sort(ORDERS[order][1]);
 }
 
-async function show(wantedPage = 0) {
-  const turn = ++latest;
-  const run = byId("run").value;
-  listed = controls();
-  const rows = await matchingRows(run);
-  const first = wantedPage * PAGE;
+/** Sets each control as the address says, and gives their values. A choice that is not on offer is the first one. */
+function setControls(state) {
+  const select = (node, offered = () => true) => {
+    for (const option of node.options) option.hidden = option.disabled = !offered(option);
+    const options = [...node.options].filter(offered);
+    (options.find((option) => option.value === state.get(node.id)) ?? options[0]).selected = true;
+    return node.value;
+  };
+  const run = select(byId("run"));
+  const task = byId("run").selectedOptions[0].dataset.task;
+  const against = select(byId("against"), ({ value, dataset }) => !value || (value !== run && dataset.task === task));
+  const outcome = select(byId("outcome"), ({ value }) => against || value in OUTCOMES);
+  const search = state.get("search") ?? "";
+  if (byId("search").value !== search) byId("search").value = search;
+  byId("source").checked = state.has("source");
+  for (const node of all(".differences select")) {
+    select(node);
+    node.closest(".differences").querySelectorAll("tbody").forEach((rows, i) => (rows.hidden = i !== node.selectedIndex));
+  }
+  for (const node of all("details.more")) node.open = state.getAll("open").includes(node.id);
+  for (const link of all("a[data-at]")) link.href = addressWith({ at: link.dataset.at });
+  return { run, against, search, outcome, order: select(byId("order")) };
+}
+
+async function show() {
+  const [turn, state] = [++latest, chosen()];
+  const [controls, opened] = [setControls(state), state.getAll("problem")];
+  const rows = await matchingRows(controls);
+  const place = rows.findIndex((row) => row.id === opened.at(-1));
+  const asked = place >= 0 ? Math.floor(place / PAGE) : (parseInt(state.get("page")) || 1) - 1;
+  const wanted = Math.max(Math.min(asked, Math.ceil(rows.length / PAGE) - 1), 0);
+  const [first, key] = [wanted * PAGE, JSON.stringify([controls, wanted])];
   const shown = rows.slice(first, first + PAGE);
-  const blocks = await Promise.all(shown.map((row) => block(run, row.blockName)));
+  const load = async (row) => (row.view = (await block(row.run, row.blockName))[row.place]);
+  await Promise.all(shown.flatMap((row) => [row, row.other ?? []].flat()).map(load));
   if (turn !== latest) return; // the reader has asked for something else meanwhile
 
-  page = wantedPage;
-  const views = shown.map((row, i) => problemView(row, blocks[i][row.place]));
-  byId("list").replaceChildren(...views);
+  if (key !== listed) byId("list").replaceChildren(...shown.map(problemView));
+  [listed, page] = [key, wanted];
+  for (const node of byId("list").children) if ((node.open = opened.includes(node.problem))) node.fill();
   const range = `${counted(first + 1)}–${counted(first + shown.length)} of ${counted(rows.length)}`;
-  byId("count").textContent = shown.length ? range : "No problem matches.";
-  for (const button of document.querySelectorAll("[data-step]")) {
-    button.disabled = button.dataset.step < 0 ? page === 0 : first + PAGE >= rows.length;
-  }
+  const sides = controls.against ? `. A is ${runName(controls.run)}, and B is ${runName(controls.against)}.` : "";
+  byId("count").textContent = shown.length ? range + sides : "No problem matches.";
+  for (const button of all("[data-step]")) button.disabled = button.dataset.step < 0 ? page === 0 : first + PAGE >= rows.length;
 }
 
-function showDifferences(select) {
-  const tables = select.closest(".differences").querySelectorAll("tbody");
-  tables.forEach((table, i) => (table.hidden = i !== select.selectedIndex));
+function runName(run) {
+  return [...byId("against").options].find((option) => option.value === run).text;
 }
 
-function controls() {
-  return JSON.stringify([...document.querySelectorAll(".filters input, .filters select")].map((node) => node.value));
+function problemView(row) {
+  const sides = row.other ? [row, row.other] : [row];
+  const letter = (i) => row.other && element("span", "note", `${"AB"[i]} `);
+  const cell = (className, label, content, rows = sides) => {
+    const node = element("span", className, rows.map((side, i) => element("span", "line", content(side, i))));
+    if (label) node.dataset.label = label;
+    return node;
+  };
+  const summary = element(
+    "span",
+    "row",
+    cell("", "", (side, i) => [letter(i), badge(side.outcome)]),
+    element("span", "preview", element("span", "id", row.id), " ", rich(row.view.preview)),
+    cell("value", "Answer", ({ view }) => (view.value ? rich(view.value) : "–")),
+    cell("value", "Gold", ({ view }) => (view.gold ? rich(view.gold) : "–"), [row]),
+    cell("figure", "Branches", (side) => counted(side.branches)),
+    cell("figure", "Consensus", (side) => percent(side.consensus)),
+    cell("figure", "Tokens", (side) => counted(side.tokens)),
+  );
+  const link = () => {
+    const address = new URLSearchParams({ run: row.run, ...(row.other && { against: row.other.run }), problem: row.id });
+    return Object.assign(element("a", "link", "Link to this problem"), { href: `#${address}` });
+  };
+  const side = (one, i) =>
+    element("div", "side", element("h3", "", letter(i), runName(one.run), " ", badge(one.outcome)), answerView(one.view));
+  const work = () => (row.other ? element("div", "sides", sides.map(side)) : answerView(row.view));
+  const node = fold("problem", summary, () => element("div", "body", link(), questionView(row.view), work()));
+  remember(node, "problem", (node.problem = row.id));
+  // Closing the problem that a link led to must not turn the page.
+  node.firstChild.addEventListener("click", () => go({ run: row.run, page: page && page + 1 }, { replace: true }));
+  return node;
 }
 
 function on(selector, event, handle) {
-  for (const node of document.querySelectorAll(selector)) node.addEventListener(event, () => handle(node));
+  for (const node of all(selector)) node.addEventListener(event, () => handle(node));
 }
 
-byId("outcome").append(...Object.keys(OUTCOMES).map((name) => new Option(name)));
-byId("order").append(...Object.keys(ORDERS).map((name) => new Option(name)));
-on("#search, #run, #outcome, #order", "input", () => show());
-on("[data-step]", "click", (button) => show(page + Number(button.dataset.step)).then(() => byId("problems").scrollIntoView()));
-on("[data-run]", "click", (link) => {
-  byId("run").value = link.dataset.run;
-  show();
+const options = (named) => Object.entries(named).map(([value, [text]]) => new Option(text, value));
+const relisted = (node) => ({ run: byId("run").value, [node.id]: node.value, page: "", problem: "" });
+byId("outcome").append(...options({ "": OUTCOMES[""], ...DIFFERENCES, ...OUTCOMES }));
+byId("order").append(...options(ORDERS));
+on(".filters select", "input", (node) => go(relisted(node)));
+on("#search", "input", (node) => go(relisted(node), { replace: chosen().has("search") && node.value !== "" }));
+on("#source", "input", (node) => go({ source: node.checked && "yes" }));
+on(".differences select", "input", (node) => go({ [node.id]: node.value }));
+on("[data-step]", "click", async (button) => {
+  await go({ run: byId("run").value, page: page + 1 + Number(button.dataset.step), problem: "" });
+  byId("problems").scrollIntoView();
+  if (button.disabled) byId("problems").focus({ preventScroll: true });
 });
-on(".differences select", "input", showDifferences);
-// After Back, the browser restores the controls as the reader left them, and fires no input event.
-addEventListener("pageshow", () =>
-  setTimeout(() => {
-    document.querySelectorAll(".differences select").forEach(showDifferences);
-    if (controls() !== listed) show();
-  }),
-);
-show();
+for (const node of all("details.more")) remember(node, "open", node.id);
+addEventListener("popstate", () => arrive());
+arrive(true);

@@ -1,103 +1,105 @@
-// One problem: its row in the list, and what the row opens onto.
+// The viewer: a question, and what one run or request made of it.
 
 const OPEN_BRANCHES = 32; // later ones start folded
-const FINISHES = { length: "cut at the token limit", cancelled: "cancelled" };
+const FINISHES = { length: "cut at the token limit", cancelled: "cancelled", paused: "paused" };
 
-const counted = (number) => number.toLocaleString("en");
-const badge = (outcome) => element("span", `badge ${outcome.replace(" ", "-")}`, outcome);
-
-/** A fold whose content is built when it is first opened. */
-function fold(className, summary, build, open = false) {
-  const node = element("details", className, summary);
-  const fill = () => node.children.length === 1 && node.append(build());
-  summary.addEventListener("click", fill);
-  node.addEventListener("toggle", fill);
-  node.open = open;
-  if (open) fill();
-  return node;
+function questionView({ context, question, choices, gold, tests }) {
+  return [
+    context && fold("aside", "Given with the question", () => prose("context", context), true),
+    prose("question", question),
+    choices && element("ol", "choices", choices.map((choice) => element("li", "", rich(choice)))),
+    tests ? fold("aside", "Hidden tests", () => element("pre", "code", tests)) : gold && facts({ Gold: rich(gold) }),
+  ];
 }
 
-function problemView(row, problem) {
-  const cell = (className, label, content) => {
-    const node = element("span", className, content);
-    node.dataset.label = label;
-    return node;
-  };
-  const summary = element(
-    "summary",
-    "row",
-    element("span", "", badge(row.outcome)),
-    element("span", "preview", element("span", "id", problem.id), " ", rich(problem.question)),
-    cell("value", "Answer", problem.value ? rich(problem.value) : "–"),
-    cell("value", "Gold", problem.gold ? rich(problem.gold) : "–"),
-    cell("figure", "Branches", counted(row.branches)),
-    cell("figure", "Consensus", row.consensus === null ? "–" : `${Math.round(100 * row.consensus)}%`),
-    cell("figure", "Tokens", counted(row.tokens)),
-  );
-  return fold("problem", summary, () => problemBody(problem));
-}
-
-function problemBody(problem) {
-  const { choices, gold, votes = [], signals = {}, branches = [] } = problem;
-  const signalsTitle = element("summary", "", problem.approximate ? "Signals (approximate)" : "Signals");
-  const ballots = votes.map(([value, count]) =>
-    element("span", "vote", rich(value), element("span", "note", count > 1 ? ` (${count} votes)` : " (1 vote)")),
-  );
-  return element(
-    "div",
-    "body",
-    element(problem.code ? "pre" : "p", "question", rich(problem.question)),
-    choices.length > 0 && element("ol", "choices", choices.map((choice) => element("li", "", rich(choice)))),
-    problem.error && element("pre", "error", problem.error),
-    problem.unanswered && element("p", "note", problem.unanswered),
-    problem.code ? codeView(problem) : facts({ Gold: gold && rich(gold), Tally: votes.length > 0 && ballots }),
-    facts(problem.facts),
-    Object.keys(signals).length > 0 && fold("signals", signalsTitle, () => facts(signals)),
+function answerView(problem) {
+  const { value, signals, steps, branches = [] } = problem;
+  const answer = problem.module ? verbatim("Answer", "code", problem.module) : value && facts({ Answer: element("b", "answer", rich(value)) });
+  return [
+    element(
+      "div",
+      "verdict",
+      problem.error && element("pre", "error", problem.error),
+      answer,
+      problem.unanswered && element("p", "", problem.unanswered),
+      tallyView(problem.votes),
+      problem.decided && element("p", "note", problem.decided),
+      facts(problem.facts),
+      signals && fold("aside", problem.approximate ? "Signals (approximate)" : "Signals", () => facts(signals)),
+    ),
+    problem.fields && fieldsView(problem.fields),
+    problem.rungs && rungsView(problem.rungs),
+    steps && [element("h3", "", "Steps"), steps.map(stepView)],
     problem.tree && treeView(problem.tree),
-    branches.map((branch, index) => branchView(branch, index)),
-  );
+    (steps || problem.rungs || problem.fields) && element("h3", "", branchesTitle(problem)),
+    branches.map(branchView),
+    problem.calls?.length > 0 && callsView(problem.calls, problem.usage),
+  ];
 }
 
-/** The answer and the gold of a coding challenge, which are a module and its tests. */
-function codeView({ code: [module, tests] }) {
-  return element(
-    "div",
-    "",
-    module && [element("h4", "", "Answer"), element("pre", "code", module)],
-    tests && fold("signals", element("summary", "", "Hidden tests"), () => element("pre", "code", tests)),
-  );
+function branchesTitle({ rungs, steps }) {
+  return rungs ? "Branches of the rung that answered" : steps ? "Where the answer was read" : "Branches";
 }
 
-function facts(named) {
-  const known = Object.entries(named).filter(([, value]) => value);
-  const pairs = known.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value)));
-  return element("dl", "facts", pairs);
+function tallyView(votes) {
+  const ballot = ([value, count], place) =>
+    element("span", place ? "vote" : "vote winner", rich(value), " ", note(`(${plural(count, "vote")}${place ? "" : ", wins"})`));
+  return votes && facts({ Tally: votes.map(ballot) });
+}
+
+function fieldsView(fields) {
+  const graded = fields.some(([, , gold]) => gold !== null);
+  const code = (text) => (text === null ? note("absent") : element("code", "", text));
+  const rows = fields.map(([path, value, gold, share]) => [
+    path,
+    code(value),
+    ...(graded ? [[code(gold), gold !== value && [" ", badge("differs")]]] : []),
+    percent(share),
+  ]);
+  const headings = ["Field", "Answer", ...(graded ? ["Gold"] : []), "Branches that agree"];
+  return [element("h3", "", "Fields"), table("fields", headings.length - 1, headings, rows)];
 }
 
 function branchView(branch, index) {
-  const outcome = !branch.value ? "abstained" : { true: "right", false: "wrong", null: "ungraded" }[branch.correct];
-  const notes = [branch.abstained, branch.kind, `${counted(branch.tokens)} tokens`, FINISHES[branch.finish]];
-  const summary = element(
-    "summary",
-    "",
-    element("b", "", `Branch ${index + 1}`),
-    badge(outcome),
-    branch.value && rich(branch.value),
-    element("span", "note", notes.filter(Boolean).join(" · ")),
-  );
-  const text = (parts) => element("div", "text", rich(parts));
-  const thinking = () => fold("signals thinking", element("summary", "", "Thinking"), () => text(branch.thinking));
-  const body = () => element("div", "", branch.thinking && thinking(), text(branch.text), branch.programs.map(programView));
-  return fold("branch", summary, body, index < OPEN_BRANCHES);
+  const isOutput = branch.kind === "step" && !branch.tokens; // a workflow's own words, which no model wrote
+  const exit = branch.probes?.find(([, , , , exits]) => exits);
+  const title = [
+    element("b", "", isOutput ? "Output" : `Branch ${index + 1}`),
+    branch.outcome && badge(branch.outcome),
+    branch.chosen && badge("chosen"),
+    branch.value && element("span", "brief", rich(branch.value)),
+    note(
+      branch.abstained,
+      !isOutput && `${branch.kind} · ${plural(branch.tokens ?? 0, "token")}`,
+      FINISHES[branch.finish],
+      branch.score,
+      branch.check,
+      exit && `exited early, after ${plural(exit[0], "thinking token")}`,
+    ),
+  ];
+  return fold("card branch", title, () => replyView(branch), index < OPEN_BRANCHES);
 }
 
-function programView([code, output, error], index, programs) {
-  const part = (title, className, text) => text && [element("h4", "", title), element("pre", className, text)];
-  return element(
-    "div",
-    "program",
-    part(programs.length > 1 ? `Program ${index + 1}` : "Program", "code", code),
-    part("Output", "output", output),
-    part("Error", "error", error),
-  );
+/** What a branch or a step wrote. */
+function replyView({ thinking, probes, text, calls = [], programs = [] }) {
+  return [
+    thinking && fold("aside thinking", "Thinking", () => prose("text", thinking)),
+    probes && fold("aside", `Answers forced while thinking (${probes.length})`, () => probesView(probes)),
+    text && prose("text", text),
+    calls.map((call) => verbatim("Tool call", "code", call)),
+    programs.map(([code, output, error], index) => {
+      const number = programs.length > 1 ? ` ${index + 1}` : "";
+      return [verbatim(`Program${number}`, "code", code), verbatim(`Output${number}`, "output", output), verbatim(`Error${number}`, "error", error)];
+    }),
+  ];
+}
+
+function probesView(probes) {
+  const row = ([at, value, confidence, tokens, exits]) => [
+    [value ? rich(value) : "–", exits && [" ", badge("exit")]],
+    counted(at),
+    percent(confidence),
+    counted(tokens),
+  ];
+  return table("probes", 1, ["Answer", "Thinking tokens before", "Confidence", "Tokens"], probes.map(row));
 }
