@@ -40,7 +40,7 @@ def _path(span: Span | None) -> str:
 def _message(message: Message) -> dict[str, Any]:
     """An image is only counted, since one may be larger than all other traces together."""
     calls = [plain(call) for call in message.tool_calls]
-    return changed(message, "images") | {"images": len(message.images), "tool_calls": calls}
+    return changed(message, "images", "written") | {"images": len(message.images), "tool_calls": calls}
 
 
 def _sample(sample: Sample | None) -> dict[str, Any]:

@@ -52,8 +52,8 @@ function callsView(calls, usage) {
 
 function callView(call) {
   if (call.body) return verbatim("Sent", "sent", call.body);
-  const message = ({ role, name, content, images, tool_calls }) => {
-    const text = [content, images && `[${plural(images, "image")}]`, ...toolCalls(tool_calls)].filter(Boolean).join("\n");
+  const message = ({ role, name, content, images, files = [], tool_calls }) => {
+    const text = [content, images && `[${plural(images, "image")}]`, ...files.map((kind) => `[${kind}]`), ...toolCalls(tool_calls)].filter(Boolean).join("\n");
     return verbatim(`Sent as ${role}${name ? ` ${name}` : ""}`, "sent", text || " ");
   };
   const sample = (one, index) => {
