@@ -1,10 +1,15 @@
 """Chat templates and tokenizers of the kinds that real checkpoints have."""
 
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from forethought import InputError
+from forethought.backends import open_model
 from forethought.backends.chat import Checkpoint, locate
 from forethought.engine.text import Transcript
 from forethought.model import Message, Prompt, Sampling
@@ -111,3 +116,27 @@ def test_sentencepiece_spaces_and_bytes_are_spelt_as_in_one_decoding(tmp_path):
 def test_a_name_that_no_folder_could_have_is_refused():
     with pytest.raises(InputError):
         locate("What is 2 + 2? " * 30)
+
+
+def test_a_cached_model_costs_one_question_to_the_hub(tmp_path, monkeypatch):
+    repository, commit, asked = tmp_path / "models--some--model", "c" * 40, []
+    (repository / "snapshots" / commit).mkdir(parents=True)
+    (repository / "snapshots" / commit / "config.json").write_text("{}")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+
+    def metadata(url, **_):
+        asked.append(url)
+        return SimpleNamespace(commit_hash=commit)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    for module in ("huggingface_hub", "huggingface_hub.file_download"):
+        monkeypatch.setattr(f"{module}.get_hf_file_metadata", metadata)
+    monkeypatch.setattr("forethought.backends.local.LocalModel", lambda options, place: place)
+    assert open_model(ModelOptions(model="some/model")).fetching == {"revision": commit, "local_files_only": False}
+    assert len(asked) == 1
+
+
+def test_a_model_can_be_located_before_torch_is_imported():
+    check = "import sys, forethought.backends.chat; sys.exit(bool({'torch', 'transformers'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

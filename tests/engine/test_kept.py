@@ -1,7 +1,10 @@
 """A second start reads the weights that the first one packed."""
 
+import resource
+
 import pytest
 import torch
+from filelock import FileLock
 
 from forethought.engine import kept, linear, native
 from forethought.errors import InputError
@@ -38,6 +41,31 @@ def test_other_weights_of_the_same_shape_are_packed_anew(files, tmp_path):
     )
     assert written(tmp_path) != first
     assert len(files()) == 2
+
+
+def test_weights_that_change_before_they_are_read_are_refused_and_not_kept(files, tmp_path):
+    model = tiny.local(tmp_path / "model")
+    tiny.save(
+        tmp_path / "model", dtype=torch.bfloat16, tie_word_embeddings=True, attention_bias=True, initializer_range=1.0
+    )
+    with pytest.raises(InputError, match="changed since it was opened"):
+        model.load()
+    assert not files()
+
+
+def test_a_disk_that_fills_up_or_a_second_writer_costs_only_the_keeping(files, tmp_path):
+    limits, folder = resource.getrlimit(resource.RLIMIT_FSIZE), tmp_path / "cache" / "weights"
+    store, block = kept.KeptWeights("any", [2**20]), torch.ones(2**20, dtype=torch.int32)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (block.nbytes // 2, limits[1]))
+    try:
+        store.write([block])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with FileLock(folder / "lock"):
+        store.write([block])
+    assert {path.name for path in folder.iterdir()} <= {"lock"}
+    store.write([block])
+    assert torch.equal(store.read()[0], block)
 
 
 def test_a_file_that_was_cut_short_is_replaced(files, tmp_path):

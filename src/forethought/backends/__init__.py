@@ -40,15 +40,15 @@ def open_model(settings: ModelOptions) -> Model:
     require_local()
     from forethought.backends.chat import locate
 
-    locate(settings.model)  # a wrong name should not wait seconds for torch to be imported
+    place = locate(settings.model)  # a wrong name should not wait seconds for torch to be imported
     with _without_collecting():
         if settings.backend == "vllm":
             from forethought.backends.vllm import VllmModel
 
-            return VllmModel(settings)
+            return VllmModel(settings, place)
         from forethought.backends.local import LocalModel
 
-        return LocalModel(settings)
+        return LocalModel(settings, place)
 
 
 @contextmanager

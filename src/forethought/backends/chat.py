@@ -44,10 +44,20 @@ class _Mode(NamedTuple):
     thinks: bool
 
 
+class Place(NamedTuple):
+    """Where a model is, and which state of it."""
+
+    location: str  # a folder, or a name on the hub
+    revision: str
+    contents: str  # a name for what its files hold
+    fetching: dict[str, Any]  # for `from_pretrained`
+
+
 class Checkpoint:
-    def __init__(self, options: ModelOptions) -> None:
+    def __init__(self, options: ModelOptions, place: Place | None = None) -> None:
         self.name = options.model
-        location, self.revision, self.contents, fetching = locate(options.model)
+        location, self.revision, self.contents, fetching = place or locate(options.model)
+        self._folder = None if fetching else Path(location).absolute()
         self.source = {"pretrained_model_name_or_path": location, "trust_remote_code": False, **fetching}
 
         from transformers import AutoConfig, AutoTokenizer, GenerationConfig
@@ -80,6 +90,12 @@ class Checkpoint:
         self.render = lru_cache(maxsize=256)(self._render)
         self.encode = lru_cache(maxsize=256)(self._encode)
         self.bias = lru_cache(maxsize=16)(self._bias)
+
+    def refuse_if_changed(self) -> None:
+        """The weights are read only once they are needed. Others must not pass for those that `contents` names."""
+        with explained(self.name):
+            if self._folder and fingerprint(self._folder)[1] != self.contents:
+                raise InputError(f"The files in {self.name} have changed since it was opened. Start again.")
 
     def describe(self, backend: str, numerics: Mapping[str, str]) -> ModelInfo:
         """What holds for this checkpoint on any engine."""
@@ -348,27 +364,30 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(level)
 
 
-def locate(name: str) -> tuple[str, str, str, dict[str, Any]]:
-    """Where a model is, its revision, a name for its files' contents, and how to fetch it."""
+def locate(name: str) -> Place:
     with explained(name):
         folder = Path(name).expanduser()
         is_folder = folder.is_dir()
     if not is_folder:
         revision, cached_only = _hub_revision(name)
-        return name, revision, revision, {"revision": revision, "local_files_only": cached_only}
+        return Place(name, revision, revision, {"revision": revision, "local_files_only": cached_only})
     if not (folder / "config.json").is_file():
         raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
     with explained(name):
-        return str(folder), *fingerprint(folder), {}
+        return Place(str(folder), *fingerprint(folder), {})
 
 
 def _hub_revision(name: str) -> tuple[str, bool]:
     """The model's commit, and whether the hub is out of reach so that only the cached copy can serve."""
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+    cached = ""
+    with suppress(errors.HFValidationError, errors.LocalEntryNotFoundError):
+        cached = Path(hf_hub_download(name, "config.json", local_files_only=True)).parent.name
     try:
         # This asks once. Without a connection, a download would retry each file for half a minute.
-        get_hf_file_metadata(hf_hub_url(name, "config.json"))
+        if get_hf_file_metadata(hf_hub_url(name, "config.json")).commit_hash == cached:
+            return cached, False
         return Path(hf_hub_download(name, "config.json")).parent.name, False
     except errors.HFValidationError:
         cause = "it is neither a folder nor a hub id such as HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -376,6 +395,6 @@ def _hub_revision(name: str) -> tuple[str, bool]:
         cause = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`"
     except Exception:
         cause = "it is not a folder, and the Hugging Face hub did not supply it. Check the name and the connection"
-    with suppress(errors.HFValidationError, errors.LocalEntryNotFoundError):
-        return Path(hf_hub_download(name, "config.json", local_files_only=True)).parent.name, True
+    if cached:
+        return cached, True
     raise InputError(f"Unknown model {name!r}: {cause}.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from llguidance import LLMatcher, LLTokenizer, hf
+from llguidance import LLMatcher, LLTokenizer
 
 from forethought.backends.tools import CALL_TAGS
 from forethought.engine.constraints import Constraint, GrammarConstraint, LabelConstraint, trie_of
@@ -31,6 +31,8 @@ class Grammars:
 
     @cached_property
     def _tokens(self) -> LLTokenizer:
+        from llguidance import hf  # it imports torch
+
         if not self._tokenizer.is_fast:
             raise InputError("This model cannot be held to a schema, since it has no tokenizer.json. Add one.")
         return hf.from_tokenizer(self._tokenizer, max(self._vocabulary, len(self._tokenizer)), self._ends)

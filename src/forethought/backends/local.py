@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from forethought.backends.chat import MAX_TOKENS, Checkpoint, explained, quietly
+from forethought.backends.chat import MAX_TOKENS, Checkpoint, Place, explained, quietly
 from forethought.backends.in_process import InProcessModel, too_little_cache
 from forethought.engine import loading
 from forethought.engine.core import Engine
@@ -12,8 +12,8 @@ from forethought.settings import ModelOptions
 
 
 class LocalModel(InProcessModel):
-    def __init__(self, options: ModelOptions) -> None:
-        checkpoint = Checkpoint(options)
+    def __init__(self, options: ModelOptions, place: Place | None = None) -> None:
+        checkpoint = Checkpoint(options, place)
         with explained(checkpoint.name), quietly():
             self._plan = plan = loading.make_plan(checkpoint.config, options)
         sampling, notes = _fitted(checkpoint, plan.capacity), plan.notes
@@ -38,6 +38,7 @@ class LocalModel(InProcessModel):
             raise too_little_cache(self._plan.capacity, prompt_tokens, branch=sampling is not None)
 
     def _start(self) -> Engine:
+        self.checkpoint.refuse_if_changed()
         with explained(self.info.name), quietly():
             return loading.start(self._plan, self.checkpoint.source, self.checkpoint.contents, self.checkpoint.bias)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from forethought.backends.chat import Checkpoint, explained
+from forethought.backends.chat import Checkpoint, Place, explained
 from forethought.backends.in_process import InProcessModel, too_little_cache
 from forethought.engine import hardware
 from forethought.engine.constraints import GrammarConstraint, LabelConstraint
@@ -35,7 +35,7 @@ _ENVIRONMENT = {
 
 
 class VllmModel(InProcessModel):
-    def __init__(self, options: ModelOptions) -> None:
+    def __init__(self, options: ModelOptions, place: Place | None = None) -> None:
         if not importlib.util.find_spec("vllm"):
             raise InputError("vLLM is not installed. Install Forethought's vllm extra: pip install '.[vllm]'.")
         device = hardware.choose_device(None)
@@ -47,7 +47,7 @@ class VllmModel(InProcessModel):
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
 
-        checkpoint = Checkpoint(options)
+        checkpoint = Checkpoint(options, place)
         dtype = options.dtype or str(hardware.choose_dtype(device, checkpoint.config.dtype)).removeprefix("torch.")
         on_gpu = device.type == "cuda"
         self._arguments: dict[str, Any] = {
@@ -82,6 +82,7 @@ class VllmModel(InProcessModel):
         return replace(await super().prefill(request), approximate=True)
 
     def _start(self) -> "VllmEngine":
+        self.checkpoint.refuse_if_changed()
         with explained(self.info.name, "start vLLM with"):
             return VllmEngine(self._arguments, self.checkpoint.bias)
 

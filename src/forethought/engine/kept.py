@@ -48,6 +48,8 @@ class KeptWeights:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             with FileLock(folder / "lock", timeout=0):
+                if self.read():  # another process has just written it
+                    return
                 _trim(folder, self._limit - self._bytes)
                 try:
                     if shutil.disk_usage(folder).free > 3 * self._bytes:
