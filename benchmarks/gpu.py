@@ -9,7 +9,9 @@ the device copies memory. `--device cpu --shrink 16 --new-tokens 8` checks the s
 """
 
 import argparse
+import gc
 import json
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +20,9 @@ import torch
 from engine import ours, transformers_generate
 from tokenizers import Tokenizer, models
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
+
+from forethought.errors import ForethoughtError
+from forethought.model import FailedAttempt
 
 PROMPT_TOKENS, BRANCHES = 1024, 32
 
@@ -29,9 +34,9 @@ def qwen3_14b(shrink):
     return Qwen3Config(**{name: size // shrink for name, size in sizes.items()}, **heads, eos_token_id=0)
 
 
-def bytes_a_second(device):
+def bytes_a_second(device, size):
     """What the device moves as it copies a large buffer, reading and writing together."""
-    source, best = torch.ones(2**29, dtype=torch.bfloat16, device=device), 0
+    source, best = torch.ones(size, dtype=torch.bfloat16, device=device), 0
     target = source.clone()
     for _ in range(5):
         start = time.perf_counter()
@@ -41,13 +46,14 @@ def bytes_a_second(device):
 
 
 def speeds(generate, prompt, counts):
-    """Tokens a second at each length, or `None` where memory ran out."""
+    """Tokens a second at each length, or `None` where it failed, as when memory ran out."""
     generate(prompt[:64], BRANCHES, 4)
     for count in counts:
         start = time.perf_counter()
         try:
             yield generate(prompt, BRANCHES, count) / (time.perf_counter() - start)
-        except torch.OutOfMemoryError:
+        except (torch.OutOfMemoryError, ForethoughtError, FailedAttempt) as error:
+            print(f"No figure at {count} tokens: {error}", file=sys.stderr)
             yield None
 
 
@@ -62,7 +68,7 @@ def main():
         parser.error("torch finds no GPU here.")
 
     torch.manual_seed(0)
-    config, bandwidth = qwen3_14b(options.shrink), bytes_a_second(options.device)
+    config, bandwidth = qwen3_14b(options.shrink), bytes_a_second(options.device, 2**29 // options.shrink)
     prompt = torch.randint(1, config.vocab_size, (PROMPT_TOKENS,)).tolist()
     with torch.device(options.device):
         network = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
@@ -74,6 +80,7 @@ def main():
         PreTrainedTokenizerFast(tokenizer_object=words, eos_token="0").save_pretrained(folder)
         rival = list(speeds(transformers_generate(network), prompt, options.new_tokens))
         del network
+        gc.collect()  # or its weights could stay on the device, and leave the engine too small a cache
         torch.cuda.empty_cache()
         own = list(speeds(ours(folder, "full", device=options.device), prompt, options.new_tokens))
 
@@ -83,8 +90,8 @@ def main():
         found[count] = {
             "forethought": speed,
             "generate": theirs,
-            "times_generate": theirs and speed / theirs,
-            "share_of_limit": speed / limit,
+            "times_generate": speed and theirs and speed / theirs,
+            "share_of_limit": speed and speed / limit,
         }
     print(text := json.dumps(found, indent=2))
     if options.output:
