@@ -1,6 +1,9 @@
 """What a GPU would be asked to do, counted on the CPU, or run on tensors that have shapes and no numbers."""
 
+import json
 from array import array
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +14,7 @@ from forethought.engine.batch import Batch
 from forethought.engine.cache import PrefixTree
 from forethought.engine.runners import BatchedRunner
 from forethought.engine.sampling import sample
-from forethought.engine.scheduler import Row, Scheduler, Segment
+from forethought.engine.scheduler import Row, RowSpan, Scheduler
 from forethought.model import Sampling
 from tests.engine import tiny
 from tests.engine.tiny import one_thread  # noqa: F401
@@ -22,7 +25,7 @@ def work(monkeypatch, prompt, lengths, window=None):
     spans, size = [], prompt
     for length in lengths:
         slots = array("i", [*range(prompt), *range(size, size + length)])
-        spans.append(Segment(Row([0] * len(slots), [], slots), range(len(slots) - 1, len(slots))))
+        spans.append(RowSpan(Row([0] * len(slots), [], slots), range(len(slots) - 1, len(slots))))
         size += length
     scores, reads = [], []
 
@@ -65,3 +68,11 @@ def test_the_model_and_the_sampling_never_wait_for_the_device(tmp_path, cut):
     logits = BatchedRunner(model, scheduler.tree).run(spans, [2, 6], [1]).logits
     tokens, confidences = sample(logits, Sampling(1, **cut), None, [0, 1, 1], [0.5] * 3, [row.tokens for row in rows])
     assert tokens.is_meta and confidences.shape == (3, 3)
+
+
+def test_the_gpu_benchmark_runs_on_a_toy_model(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.setattr("gpu.PROMPT_TOKENS", 16)
+    monkeypatch.setattr("sys.argv", ["gpu.py", "--device", "cpu", "--shrink", "40", "--new-tokens", "2"])
+    import_module("gpu").main()
+    assert json.loads(capsys.readouterr().out)["2"]["times_generate"] > 0

@@ -3,14 +3,14 @@ from array import array
 import pytest
 import scipy.linalg
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forethought.engine import attention, fused, linear, native
 from forethought.engine.batch import Batch
 from forethought.engine.cache import ROOT, PrefixTree
 from forethought.engine.linear import NativeLinear, OneDnnLinear
-from forethought.engine.scheduler import Row, Segment
+from forethought.engine.scheduler import Row, RowSpan
 from tests.engine import tiny
 
 
@@ -93,7 +93,8 @@ def test_a_fused_layer_computes_what_the_models_own_does(each_build, tmp_path, m
     assert len(calls) == 2
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["portable", "native-where-built"])
+@pytest.mark.parametrize("way", [None, *{way.build: way for way in native.supported().values()}.values()], ids=str)
+@settings(max_examples=30)
 @given(
     # Runs of a few tokens make sequences that share prefixes of many lengths.
     runs=st.lists(
@@ -106,14 +107,16 @@ def test_a_fused_layer_computes_what_the_models_own_does(each_build, tmp_path, m
     share=st.sampled_from([1, 3]),
     window=st.sampled_from([None, 5, 40]),
 )
-def test_attention_over_shared_slots_matches_each_sequence_alone(dtype, runs, new, width, share, window):
+def test_attention_over_shared_slots_matches_each_sequence_alone(way, runs, new, width, share, window):
+    """On torch's operations in float32, and on each build of the kernels."""
     torch.manual_seed(0)
+    dtype = torch.bfloat16 if way else torch.float32
     tree, spans = PrefixTree(1000), []
     for run in runs:
         row = Row([token for token, count in run for _ in range(count)], [], array("i"))
         for token in row.tokens:
             row.slots.append(tree.extend(row.slots[-1] if row.slots else ROOT, token))
-        spans.append(Segment(row, range(max(len(row.tokens) - new, 0), len(row.tokens))))
+        spans.append(RowSpan(row, range(max(len(row.tokens) - new, 0), len(row.tokens))))
     spans.sort(key=lambda span: span.row.slots.tobytes())
     batch, pool, module = Batch(spans, torch.device("cpu")), attention.KvBuffer(1000), torch.nn.Identity()
     keys, values = truth = torch.randn(2, 2, tree.size, width).to(dtype)
@@ -124,7 +127,9 @@ def test_attention_over_shared_slots_matches_each_sequence_alone(dtype, runs, ne
     query = (4 * torch.randn(2 * share, len(batch.slots), width)).to(dtype)
 
     written = truth[:, None, :, batch.slots]
-    actual, _ = attention.attend(module, query[None], *written, None, batch=batch, pool=pool, sliding_window=window)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "kernels", way and native.load(way))
+        actual, _ = attention.attend(module, query[None], *written, None, batch=batch, pool=pool, sliding_window=window)
 
     for place, (row, position) in enumerate((span.row, position) for span in spans for position in span.positions):
         seen = list(row.slots[: position + 1][-(window or 1000) :])

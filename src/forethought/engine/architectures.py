@@ -10,7 +10,7 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM, Auto
 from transformers.cache_utils import Cache, LinearAttentionLayer
 
 from forethought.engine.hardware import send
-from forethought.engine.scheduler import Segment
+from forethought.engine.scheduler import RowSpan
 
 # In these, tokens meet only in the attention function and in recurrent layers. Each is tested against `generate`.
 # Nothing in a config shows that, and a model that breaks it would write wrong text without any error.
@@ -88,7 +88,7 @@ def recurrent_layers(model: Any) -> list[Any]:
     return [module for module in model.modules() if any(type(part) is torch.nn.Conv1d for part in module.children())]
 
 
-def adapt(model: Any, spans: Sequence[Segment]) -> None:
+def adapt(model: Any, spans: Sequence[RowSpan]) -> None:
     """Make the layers that must tell rows apart do so. The caller keeps each step's spans in `spans`."""
     for module in recurrent_layers(model):
         names = inspect.signature(module.forward).parameters
@@ -103,7 +103,7 @@ def _recur(
     forward: Callable[..., torch.Tensor],
     keyword: str,
     index: int,
-    spans: Sequence[Segment],
+    spans: Sequence[RowSpan],
     hidden_states: torch.Tensor,  # [1, tokens, width]
     **_: Any,
 ) -> torch.Tensor:
@@ -128,7 +128,7 @@ def _recur(
 
 
 def _rotate(
-    forward: Callable[..., Any], long_from: int, spans: Sequence[Segment], x: torch.Tensor, position_ids: torch.Tensor
+    forward: Callable[..., Any], long_from: int, spans: Sequence[RowSpan], x: torch.Tensor, position_ids: torch.Tensor
 ) -> tuple[torch.Tensor, ...]:
     """Each token's cosines and sines, by the length of its own row. The module goes by its highest position."""
     is_long = send([[len(span.row.tokens) >= long_from] for span in spans for _ in span.positions], x.device)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from forethought.engine.hardware import send
-from forethought.engine.scheduler import Segment
+from forethought.engine.scheduler import RowSpan
 
 Slots = NDArray[np.int32]
 TILE = 64  # the most queries in a tile
@@ -31,7 +31,7 @@ class Batch:
     A prompt is then one segment, read once for all its branches, and each branch's own tokens are another.
     """
 
-    def __init__(self, spans: Sequence[Segment], device: torch.device) -> None:
+    def __init__(self, spans: Sequence[RowSpan], device: torch.device) -> None:
         rows = [np.array(span.row.slots, dtype=np.int32) for span in spans]
         starts = [0, *accumulate(len(span.positions) for span in spans)]
         shared = [_common_length(a, b) for a, b in pairwise(rows)]

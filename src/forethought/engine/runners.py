@@ -16,7 +16,7 @@ from forethought.engine.attention import KvBuffer
 from forethought.engine.batch import Batch
 from forethought.engine.cache import PrefixTree
 from forethought.engine.hardware import send
-from forethought.engine.scheduler import Segment
+from forethought.engine.scheduler import RowSpan
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +34,11 @@ class BatchedRunner:
         self._pool = KvBuffer(tree.capacity)
         self._layers = architectures.decoder_layers(model)
         self._hidden: list[torch.Tensor] = []
-        self._spans: list[Segment] = []
+        self._spans: list[RowSpan] = []
         model.get_output_embeddings().register_forward_pre_hook(partial(_keep_input, self._hidden))
         architectures.adapt(model, self._spans)
 
-    def run(self, spans: Sequence[Segment], wanted: Sequence[int], layers: Collection[int]) -> Outputs:
+    def run(self, spans: Sequence[RowSpan], wanted: Sequence[int], layers: Collection[int]) -> Outputs:
         batch, places = Batch(spans, self._device), send(wanted, self._device).long()
         self._pool.needed = self._tree.size
         self._spans[:] = spans
@@ -67,7 +67,7 @@ class PlainRunner:
         self._trims = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._caches: dict[tuple[int, ...], dict[str, Any]] = {}  # by the tokens that are in them
 
-    def run(self, spans: Sequence[Segment], wanted: Sequence[int], layers: Collection[int]) -> Outputs:
+    def run(self, spans: Sequence[RowSpan], wanted: Sequence[int], layers: Collection[int]) -> Outputs:
         before, self._caches = self._caches, {}
         starts = [tuple(span.row.tokens[: span.positions.start]) for span in spans]
         users, logits = Counter(starts), []
@@ -79,7 +79,7 @@ class PlainRunner:
             logits.append(self._forward(span, cache or {}))
         return Outputs(torch.cat(logits)[list(wanted)], torch.empty(len(wanted), 0), {})
 
-    def _forward(self, span: Segment, cache: dict[str, Any]) -> torch.Tensor:
+    def _forward(self, span: RowSpan, cache: dict[str, Any]) -> torch.Tensor:
         tokens, count = span.row.tokens[: span.positions.stop], len(span.positions)
         output = self._model(
             input_ids=torch.tensor([tokens[-count:] if cache else tokens], device=self._device),

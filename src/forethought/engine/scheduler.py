@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Segment:
+class RowSpan:
     """The positions of a row that this step computes."""
 
     row: Row
@@ -77,7 +77,7 @@ class Scheduler:
         self.running = [row for row in self.running if row.jobs]
         self.waiting = deque(row for row in self.waiting if row.jobs)
 
-    def schedule(self) -> list[Segment]:
+    def schedule(self) -> list[RowSpan]:
         """One token for each row that is decoding, as much of the prompts as fits beside them, and then drafts."""
         self._admit()
         while not self._make_room(len(self.running)) and len(self.running) > 1:
@@ -124,17 +124,24 @@ class Scheduler:
             self.tree.release(tip)
         self.running = running
 
-    def _with_drafts(self, spans: list[Segment]) -> list[Segment]:
+    def _with_drafts(self, spans: list[RowSpan]) -> list[RowSpan]:
         spare = min(self.free_tokens - sum(len(span.positions) for span in spans), self.tree.room)
         if spare <= 0:
             return spans
-        ending = [span.row for span in spans if not span.row.pending and isinstance(span.row.jobs[0], BranchJob)]
-        rows = [row for row in ending if not 0 < self._long_from <= len(row.tokens) + spare]
+        rows = {
+            span.row: most for span in spans if not span.row.pending and (most := self._longest_draft(span.row)) > 0
+        }
         for row, draft in zip(rows, drafts_for(self.tree, [row.tokens for row in rows], spare), strict=True):
+            del draft[rows[row] :]
             row.tokens += draft
             row.slots.extend(self.tree.lend() for _ in draft)
             row.drafted = len(draft)
-        return [Segment(span.row, range(span.positions.start, len(span.row.slots))) for span in spans]
+        return [RowSpan(span.row, range(span.positions.start, len(span.row.slots))) for span in spans]
+
+    def _longest_draft(self, row: Row) -> int:
+        """A draft stops short of its branches' limit, where the model's positions may end, and of `long_from`."""
+        left = max(job.limit - len(job.tokens) if isinstance(job, BranchJob) else 0 for job in row.jobs)
+        return (min(left, self._long_from - len(row.tokens)) if self._long_from else left) - 1
 
     def _settle(self, row: Row, right: int) -> None:
         """The first `right` tokens of the row's draft join the tree, and the rest give their slots back."""
@@ -185,11 +192,11 @@ class Scheduler:
                 break
             row.slots.append(self.tree.extend(row.tip, label))
 
-    def _span(self, row: Row, count: int) -> Segment:
+    def _span(self, row: Row, count: int) -> RowSpan:
         positions = range(len(row.slots), len(row.slots) + count)
         for position in positions:
             row.slots.append(self.tree.extend(row.tip, self._label(row, row.tokens[position])))
-        return Segment(row, positions)
+        return RowSpan(row, positions)
 
     def _label(self, row: Row, token: int) -> int:
         """What the tree knows a token by. Long rows and short ones must not share slots."""
