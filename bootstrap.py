@@ -2,6 +2,7 @@
 
 python3 bootstrap.py solve "A question"    any forethought command
 python3 bootstrap.py test [PYTEST ARGS]    the tests; with no arguments, all of them in two processes
+python3 bootstrap.py docs [serve]          the manual as a site: built in build/site, or served on this machine
 """
 
 import hashlib
@@ -22,7 +23,8 @@ CPU_TORCH = (
     ["torch==2.13.0+cpu"],
     ["torch", "--index-url", "https://download.pytorch.org/whl/cpu", "--retries", "1"],
 )
-IN_PARALLEL = ("--numprocesses", "2", "--dist", "loadfile")
+# Each one's module, and its arguments where none are given.
+TOOLS = {"test": ("pytest", "--numprocesses", "2", "--dist", "loadfile"), "docs": ("mkdocs", "build")}
 
 
 def pip(*arguments: str, quiet: bool = False) -> bool:
@@ -50,15 +52,11 @@ def set_up(extras: str) -> None:
 def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Forethought needs Python 3.11 or later.")
-    testing = arguments[:1] == ["test"]
-    set_up("[dev]" if testing else "")
-    if testing:
+    tool = TOOLS.get(arguments[0]) if arguments else None
+    set_up("[dev]" if tool else "")
+    if tool:
         os.chdir(ROOT)
-    command = [
-        str(PYTHON),
-        "-m",
-        *(["pytest", *(arguments[1:] or IN_PARALLEL)] if testing else ["forethought", *arguments]),
-    ]
+    command = [str(PYTHON), "-m", *([tool[0], *(arguments[1:] or tool[1:])] if tool else ["forethought", *arguments])]
     # Replacing this process leaves Ctrl-C to the command itself. Windows cannot do that.
     return subprocess.call(command) if os.name == "nt" else os.execv(PYTHON, command)
 

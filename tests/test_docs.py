@@ -1,13 +1,17 @@
-"""The manual is true: its links resolve, its commands parse, and its examples run.
+"""The manual is true: its links resolve, its commands parse, its examples run, and its reference is current.
 
 Every `sh`, `console` and `python` block of the README and of docs/ is checked. One whose fence says `run`, as in
-```sh run, is also run. A page's examples run in order in one new folder, which holds `problems.csv`. Whatever model
+```sh run, is also run. A page's examples run in order in one new folder, which holds `problems.csv` and
+`examples`. A block whose first line is a comment such as `# mine.py` is saved there under that name. Whatever model
 they name is a scripted one, and any benchmark is that file. Of a shell block, only the `forethought` commands are run.
 """
 
 import ast
+import json
 import re
 import shlex
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -18,6 +22,7 @@ import typer
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
+from docs import reference
 from forethought import backends
 from forethought.cli import app
 from forethought.tasks import loading
@@ -114,6 +119,10 @@ def runnable(page):
 
 def reply(request):
     prompt = request.prompt
+    if prompt.labels:
+        return prompt.labels[request.seed % 4 == 0]
+    if prompt.format:
+        return '{"name": "Okafor", "people": 3}'
     if "python" in "".join(message.content for message in prompt.messages).lower():
         return "ans = 6 * 7\n```" if "```" in prompt.prefix else "```python\nans = 6 * 7\n```"
     return f"The answer is {42 if request.seed % 4 else 36}."
@@ -124,18 +133,25 @@ def stand_ins(tmp_path, monkeypatch):
     def open_model(settings):
         return ScriptedModel(reply, SIGNALS, name=settings.model, identity={"model": settings.model})
 
-    def benchmark_task(benchmark, *_):
-        return replace(loading.load_task("problems.csv"), name=benchmark.name)
+    def benchmark_task(benchmark, _, split):
+        return replace(loading.load_task("problems.csv"), name="-".join(filter(None, [benchmark.name, split])))
 
     (tmp_path / "problems.csv").write_text(PROBLEMS)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
     monkeypatch.setenv("FORETHOUGHT_STORE", str(tmp_path / "store.sqlite"))
+    monkeypatch.setattr("socket.getaddrinfo", lambda host, *_, **__: pytest.fail(f"An example reached for {host}"))
     monkeypatch.setattr(backends, "open_model", open_model)
     monkeypatch.setattr(loading, "_benchmark_task", benchmark_task)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=name_of)
-def test_examples_run(page, stand_ins):
+def test_examples_run(page, stand_ins, tmp_path):
+    for block in blocks(page, {"python", "yaml"}):
+        if named := re.match(r"# (\w+\.(?:py|yaml))\n", block.content):
+            (tmp_path / named[1]).write_text(block.content)
     names = {}
     for block in runnable(page):
         if block.info.startswith("python"):
@@ -146,6 +162,22 @@ def test_examples_run(page, stand_ins):
         for arguments in found:
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0, f"forethought {shlex.join(arguments)}\n{result.output}"
+
+
+def test_the_reference_is_current():
+    for path, text in reference.pages().items():
+        assert path.read_text("utf-8") == text, "Run python docs/reference.py"
+
+
+def test_the_site_has_every_page_in_its_search_and_fetches_nothing(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], check=True, cwd=ROOT)
+    indexed = {entry["location"] for entry in json.loads((tmp_path / "search/search_index.json").read_bytes())["docs"]}
+    for page in PAGES[1:]:
+        name = page.relative_to(ROOT / "docs").with_suffix(".html").as_posix().replace("README", "index")
+        html = (tmp_path / name).read_text("utf-8")
+        assert name in indexed
+        assert "```" not in re.sub(r"(?s)<code.*?</code>", "", html), f"A fence of {name} was not understood"
+        assert not re.findall(r"<(?:script|link|img)[^>]+(?:src|href)=.(?:https?:)?//", html)
 
 
 def test_the_checks_find_mistakes(tmp_path):

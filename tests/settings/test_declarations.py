@@ -2,19 +2,17 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from docs import reference
 from forethought import InputError, Reasoner, evaluate
 from forethought.cli import app
 from forethought.settings import Settings, declared
 from forethought.strategies import build_strategy, check_settings
-from tests.support import ScriptedModel
+from tests.support import ROOT, ScriptedModel
 from tests.tree.support import Judging, Spell
 
 SIGNALS = {"entropy_seq": 2.4, "kl_div_seq": 8.4, "confidence_seq": 0.45}
@@ -125,13 +123,9 @@ def test_a_flag_that_takes_one_value_is_not_given_twice():
     assert "--policy is given twice" in str(result.exception)
 
 
-def test_the_reference_is_the_declarations():
-    assert reference.PAGE.read_text("utf-8") == reference.page(), "Run python docs/reference.py"
-
-
 def test_the_manuals_strategy_is_one_file():
     """It runs in a process of its own, since a strategy that is registered stays so."""
-    manual = (Path(reference.__file__).with_name("architecture.md")).read_text("utf-8")
+    manual = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     source = manual.partition("```python\n")[2].partition("```")[0]
     check = """
 from tests.support import ScriptedModel
@@ -143,4 +137,4 @@ model = ScriptedModel(["", "The answer is 4.", "The answer is 5."])
 answer = Reasoner(model, strategy="retry", tries=3).solve("2 + 2?")
 assert (answer.value, answer.num_branches) == ("4", 2), answer
 """
-    subprocess.run([sys.executable, "-c", source + check], check=True, cwd=Path(reference.__file__).parents[1])
+    subprocess.run([sys.executable, "-c", source + check], check=True, cwd=ROOT)
