@@ -41,6 +41,7 @@ _RESERVED = re.compile(
     r"|lora|processors?|preset|plugins)(_\w*)?|(api|aws|azure|vertex|litellm|kv)_\w*|chat_template|best_of|n_cmpl",
     re.IGNORECASE,
 )
+_EXAMPLES = {WORDS.name: "A crate holds 12 apples. How many are in 4 crates?", "game24": "4 9 10 13"}
 _WORDED = {"draw", "allocator", "calibration"}
 
 Values = tuple[tuple[str, Any], ...]
@@ -120,7 +121,7 @@ class Offers:
     @property
     def example(self) -> str:
         """A question that suits the task."""
-        return "A crate holds 12 apples. How many are in 4 crates?" if task_of(self._own) is WORDS else "YOUR PUZZLE"
+        return _EXAMPLES.get(task_of(self._own).name, "YOUR PUZZLE")
 
     def find(self, asked: str | None) -> tuple[str, dict[str, Any]] | None:
         """The offer that a name stands for, and the settings that it implies. None if it names a model instead."""

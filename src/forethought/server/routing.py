@@ -194,4 +194,7 @@ def _voted(order: Order, answer: Answer) -> Delivery:
     if "rungs" in answer.trace:  # a rung's error may name the operator's addresses, and is in the log
         rungs = [{**rung, "error": rung["error"] and "It failed."} for rung in answer.trace["rungs"]]
         answer = replace(answer, trace={**answer.trace, "rungs": rungs})
+    if answer.trace.get("verifier", {}).get("first_failure"):  # and so may a verifier's
+        verifier = answer.trace["verifier"] | {"first_failure": "It failed."}
+        answer = replace(answer, trace={**answer.trace, "verifier": verifier})
     return Delivery(answer, [choice])

@@ -1,13 +1,13 @@
-"""One attempt over the wire, through the openai SDK."""
+"""One attempt over the wire."""
 
 import asyncio
 import json
 import math
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from forethought.backends.http.failures import Failure, read_failure
 from forethought.backends.http.prompts import Body
@@ -15,16 +15,14 @@ from forethought.backends.http.response import MOST_IDLE_BYTES, Response
 from forethought.endpoints import Endpoint
 from forethought.model import Prompt
 
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
-
 CHAT = "chat/completions"
 
 _CONNECT_SECONDS = 10.0
 _USAGE_SECONDS = 5.0  # to wait for the usage, which comes after the last choice has ended
 _LINGER_SECONDS = 0.2  # before hanging up. A model mostly ends just after its answer, and then the count is exact
-# The last is how the SDK tells itself to leave the response unread.
-_PLAIN_HEADER = re.compile("host|accept(-encoding)?|content-(length|type)|user-agent|x-stainless-raw-response")
+_UNREACHED = ("ConnectError", "ConnectTimeout", "ProxyError")
+_HEADERS = {"accept": "application/json", "content-type": "application/json", "user-agent": "forethought"}
+_PLAIN_HEADER = re.compile("host|accept(-encoding)?|content-(length|type)|user-agent")
 
 
 class Transport:
@@ -34,20 +32,15 @@ class Transport:
         self._timeout = timeout
 
     @cached_property
-    def client(self) -> "AsyncOpenAI":
+    def client(self) -> Any:
+        """The HTTP client that OpenAI's SDK would use. The SDK itself would add a third to the work of a call."""
         import openai
 
-        return openai.AsyncOpenAI(
-            base_url=self._endpoint.url,
-            api_key="unused",  # or the SDK would take OpenAI's from the environment, whatever the host
-            default_query=self._endpoint.query,
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": [self._sign]}),
-        )
+        timeout = openai.Timeout(None, connect=_CONNECT_SECONDS)
+        return openai.DefaultAsyncHttpxClient(timeout=timeout, headers=_HEADERS, event_hooks={"request": [self._sign]})
 
     async def _sign(self, request: Any) -> None:
-        """Give a request, or a redirect of it, the endpoint's secrets and none that the SDK found by itself."""
+        """Give a request, or a redirect of it, the endpoint's secrets, unless it goes to another server."""
         for name in [name for name in request.headers if not _PLAIN_HEADER.fullmatch(name)]:
             del request.headers[name]
         request.headers.update(self._endpoint.headers_for(str(request.url)))
@@ -98,22 +91,21 @@ class Transport:
 
     async def _send(self, route: str, body: Body, prompt: Prompt) -> AsyncGenerator[bytes]:
         """The reply's bytes as they come. Raises `Failure`."""
-        import openai
-
-        # As `extra_body` the fields skip the SDK's slow walk over their types.
-        api: Any = self.client.chat.completions if route == CHAT else self.client.responses
-        required = {"model": "", "messages": []} if route == CHAT else {}
-        sending = api.with_streaming_response.create(**required, extra_body=body)
+        url, query = f"{self._endpoint.url}/{route}", self._endpoint.query or None
+        sending, response = self.client.stream("POST", url, params=query, content=json.dumps(body).encode()), None
         try:
-            async with sending as response, aclosing(_parts(response.iter_bytes())) as parts:
-                async for data in parts:
-                    yield data
-        except openai.APIStatusError as error:
-            raise read_failure(error.body, prompt, error.status_code, error.response.headers) from None
-        except openai.APIConnectionError as error:
-            cause = error.__cause__ or error
-            down = type(cause).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
-            raise Failure("down" if down else "passing", str(cause) or str(error)) from None
+            async with sending as response:
+                if response.is_success:
+                    async for data in response.aiter_bytes():
+                        yield data
+                    return
+                said = (await response.aread()).decode(errors="replace")
+        except Exception as error:  # which classes these are depends on the HTTP library that the SDK uses
+            kind, words = type(error).__name__, str(error) or type(error).__name__
+            if response is not None:
+                raise Failure("passing", f"the connection broke ({words})") from None
+            raise Failure("down" if kind in _UNREACHED else "passing", words) from None
+        raise read_failure(said.strip(), prompt, response.status_code, response.headers)
 
     def _extend(self, deadline: asyncio.Timeout, reply: Response) -> None:
         self._generated_at = now = asyncio.get_running_loop().time()
@@ -129,7 +121,7 @@ class Transport:
 
     async def aclose(self) -> None:
         if client := self.__dict__.pop("client", None):
-            await client.close()
+            await client.aclose()
 
 
 def _event(text: bytearray, prompt: Prompt) -> Body:
@@ -141,11 +133,3 @@ def _event(text: bytearray, prompt: Prompt) -> Body:
     if failed:
         raise read_failure(event.get("response") or event, prompt)
     return event
-
-
-async def _parts(body: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
-    try:
-        async for data in body:
-            yield data
-    except Exception as error:  # which classes these are depends on the HTTP library that the SDK uses
-        raise Failure("passing", f"the connection broke ({error or type(error).__name__})") from None
