@@ -44,6 +44,13 @@ def test_a_run_says_how_many_branches_were_cut_off(caplog):
     assert done.accuracy == 1 and "cut off 1 of the branches" in caplog.text
 
 
+def test_golds_that_are_objects_need_a_kind_or_a_grader(folder):
+    file = lines(folder / "a.jsonl", {"question": "q", "answer": {"n": 2}})
+    with pytest.raises(InputError, match="--kind json"):
+        load_task(file)
+    assert load_task(file, grader=lambda answer, gold: True).problems[0].gold == '{"n": 2}'
+
+
 def test_golds_that_differ_in_letter_case_are_one_label(folder):
     (folder / "mail.csv").write_text("text,label\na,SPAM.\nb,Spam\nc,ham\nd,ｓｐａｍ\n")
     assert [problem.gold for problem in load_task("mail.csv", kind="label").problems] == ["Spam", "Spam", "ham", "Spam"]

@@ -44,8 +44,9 @@ def own_problems(
     # "A" is the answer to a "Q", unless it is the first of the choices.
     column = find_column(rows, [*columns.ANSWER, *([] if any(options) else ["a"])], answer)
     rows = [dict(row) for row in rows]
-    for i, (row, right) in enumerate(zip(rows, _cells(rows, column), strict=True)):
-        if column and right and not (options[i] or ERROR.fullmatch(right)) and (wrong := wrong_options(row)):
+    for i, row in enumerate(rows):
+        wrong = [] if options[i] else wrong_options(row)
+        if column and wrong and (right := text_of(row[column])) and not ERROR.fullmatch(right):
             options[i], row[column] = shuffle(texts[i], _final_answer(right), wrong, seed)
     golds = map(_final_answer, own_kinds.maths_golds(rows, column, options, spec))
     levels = _cells(rows, find_column(rows, columns.DIFFICULTY))
