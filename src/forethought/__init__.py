@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from forethought.records import Answer, Answers
     from forethought.replays.command import replay
     from forethought.sandbox import run_program
+    from forethought.server.serving import serve
     from forethought.strategies.tree.puzzle import Ask, Puzzle
     from forethought.workflows.definition import Workflow
 
@@ -59,6 +60,7 @@ __all__ = [
     "replay",
     "report_runs",
     "run_program",
+    "serve",
     "show_run",
     "signals",
     "sweep",
@@ -83,6 +85,7 @@ _HOMES = {
     "inspect_point": "optimizer.changes",
     "list_tasks": "evaluation.catalogue",
     "replay": "replays.command",
+    "serve": "server.serving",
     "signals": "evaluation.signals",
     "sweep": "evaluation.sweep",
     "optimize": "optimizer",

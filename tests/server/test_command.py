@@ -5,11 +5,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
 from openai import OpenAI
 
+from forethought import InputError, serve
+from forethought.server import bind
 from tests.backends.faulty_server import FaultyServer
 from tests.server.test_chat import saved
-from tests.support import SMALL_MODEL, forethought
+from tests.support import SMALL_MODEL, ScriptedModel, forethought
 
 
 def test_it_serves_the_small_model_and_exits_cleanly():
@@ -40,6 +43,16 @@ def test_it_serves_the_small_model_and_exits_cleanly():
             assert "Traceback" not in server.stderr.read()
         finally:
             server.kill()
+
+
+def test_python_serves_in_the_background_and_gives_the_port_back():
+    with serve(ScriptedModel(lambda request: "Yes"), port=0, offer="pal", branch_limit=3) as server:
+        client = OpenAI(base_url=server.url, api_key="unused", max_retries=0)
+        assert client.responses.create(model="vote", input="Well?").forethought["answer_distribution"] == {"Yes": 3}
+        assert "pal" in server.models
+    bind("127.0.0.1", client.base_url.port, None).close()
+    with pytest.raises(InputError, match="limit cannot be 0"):
+        serve(queue_limit=0)
 
 
 def test_an_open_address_without_a_key_exits_2_before_any_model_is_looked_for():

@@ -1,7 +1,6 @@
 """`forethought serve`: strategies behind an OpenAI-compatible API."""
 
 import sys
-from contextlib import ExitStack
 from typing import Annotated, Any
 
 import typer
@@ -33,30 +32,26 @@ def serve(
     settings: dict[str, Any],
 ) -> None:
     """Serve the strategies to any OpenAI client. A request's model names the strategy."""
-    from forethought.config import resolve
-    from forethought.endpoints import variable
-    from forethought.runtime import Runtime
-    from forethought.server import KEY_VARIABLE, Limits, Offers, Server, Service, bind, offered
+    from forethought.server.serving import Serving
 
-    chosen = resolve(settings)
-    table = offered(chosen, offer or ())
-    key = variable(KEY_VARIABLE)
-    limits = Limits(body_limit, queue_limit, token_limit, branch_limit, request_tokens, trace_limit * 2**20)
-    with ExitStack() as resources:
-        listener = resources.enter_context(bind(host, port, key))
-        runtime = resources.enter_context(Runtime(chosen))
-        models = runtime.models
-        offers = Offers(table, models.main, limits, free_form=free_form)
-        for model in (models.main, *map(models, offers.other_models)):
-            model.load()
-        for text in (*models.main.info.notes, *offers.notes):
-            note(text)
-        server = Server(Service(offers, runtime, limits), key)
-        address, port = listener.getsockname()[:2]
-        url = f"http://[{address}]:{port}/v1" if ":" in address else f"http://{address}:{port}/v1"
-        if as_json:
-            print_json({"url": url, "model": models.main.info.name, "models": offers.names})
-        else:
-            print(f"Serving {models.main.info.name} at {url}\nModels: {', '.join(offers.names)}. Ctrl-C stops it.")
-        sys.stdout.flush()
-        server.run([listener])
+    server = Serving(
+        host=host,
+        port=port,
+        offer=offer,
+        free_form=free_form,
+        branch_limit=branch_limit,
+        token_limit=token_limit,
+        request_tokens=request_tokens,
+        queue_limit=queue_limit,
+        body_limit=body_limit,
+        trace_limit=trace_limit,
+        **settings,
+    )
+    for text in server.notes:
+        note(text)
+    if as_json:
+        print_json({"url": server.url, "model": server.model, "models": server.models})
+    else:
+        print(f"Serving {server.model} at {server.url}\nModels: {', '.join(server.models)}. Ctrl-C stops it.")
+    sys.stdout.flush()
+    server.run()

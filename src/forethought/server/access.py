@@ -1,12 +1,12 @@
 """Who may use the server: whoever has its key or, if it has none, programs on this machine."""
 
 import base64
-import ipaddress
 import secrets
 from urllib.parse import urlsplit
 
 from fastapi import Request
 
+from forethought.endpoints import is_loopback
 from forethought.server.refusals import Refusal
 
 KEY_VARIABLE = "FORETHOUGHT_API_KEY"
@@ -38,7 +38,6 @@ def _offered_key(request: Request) -> bytes:
 
 def _is_local(url: str) -> bool:
     try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return is_loopback(urlsplit(url).hostname or "")
     except ValueError:
         return False

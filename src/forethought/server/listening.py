@@ -16,6 +16,8 @@ GRACE = 5.0  # seconds that requests get to finish at shutdown
 
 def bind(host: str, port: int, key: str | None) -> socket.socket:
     """Claim the address, so that a wrong one is refused before a model is loaded. Early clients wait."""
+    if port not in range(2**16):
+        raise InputError(f"port cannot be {port!r}. Give a number up to 65535, or 0 for any free one.")
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError):

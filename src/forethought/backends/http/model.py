@@ -71,7 +71,7 @@ class HttpModel:
         return self._meter.count(prompt)
 
     def load(self) -> None:
-        self._transport.client  # noqa: B018 - imports the SDK
+        self._transport.client  # noqa: B018 - reads the certificates
 
     def stream(self, requests: Sequence[Request]) -> list[Stream]:
         every = [Pending(request) for request in requests]

@@ -1,4 +1,4 @@
-"""One attempt over the wire."""
+"""One attempt over the wire. OpenAI's SDK would add half a second to the start, and a third to the work of a call."""
 
 import asyncio
 import json
@@ -7,7 +7,8 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import cached_property, partial
-from typing import Any
+
+import httpx2
 
 from forethought.backends.http.failures import Failure, read_failure
 from forethought.backends.http.prompts import Body
@@ -20,7 +21,6 @@ CHAT = "chat/completions"
 _CONNECT_SECONDS = 10.0
 _USAGE_SECONDS = 5.0  # to wait for the usage, which comes after the last choice has ended
 _LINGER_SECONDS = 0.2  # before hanging up. A model mostly ends just after its answer, and then the count is exact
-_UNREACHED = ("ConnectError", "ConnectTimeout", "ProxyError")
 _HEADERS = {"accept": "application/json", "content-type": "application/json", "user-agent": "forethought"}
 _PLAIN_HEADER = re.compile("host|accept(-encoding)?|content-(length|type)|user-agent")
 
@@ -32,14 +32,16 @@ class Transport:
         self._timeout = timeout
 
     @cached_property
-    def client(self) -> Any:
-        """The HTTP client that OpenAI's SDK would use. The SDK itself would add a third to the work of a call."""
-        import openai
+    def client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=_HEADERS,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),  # the model's slots bound them
+            follow_redirects=True,
+            event_hooks={"request": [self._sign]},
+        )
 
-        timeout = openai.Timeout(None, connect=_CONNECT_SECONDS)
-        return openai.DefaultAsyncHttpxClient(timeout=timeout, headers=_HEADERS, event_hooks={"request": [self._sign]})
-
-    async def _sign(self, request: Any) -> None:
+    async def _sign(self, request: httpx2.Request) -> None:
         """Give a request, or a redirect of it, the endpoint's secrets, unless it goes to another server."""
         for name in [name for name in request.headers if not _PLAIN_HEADER.fullmatch(name)]:
             del request.headers[name]
@@ -92,7 +94,7 @@ class Transport:
     async def _send(self, route: str, body: Body, prompt: Prompt) -> AsyncGenerator[bytes]:
         """The reply's bytes as they come. Raises `Failure`."""
         url, query = f"{self._endpoint.url}/{route}", self._endpoint.query or None
-        sending, response = self.client.stream("POST", url, params=query, content=json.dumps(body).encode()), None
+        sending = self.client.stream("POST", url, params=query, content=json.dumps(body).encode())
         try:
             async with sending as response:
                 if response.is_success:
@@ -100,11 +102,10 @@ class Transport:
                         yield data
                     return
                 said = (await response.aread()).decode(errors="replace")
-        except Exception as error:  # which classes these are depends on the HTTP library that the SDK uses
-            kind, words = type(error).__name__, str(error) or type(error).__name__
-            if response is not None:
-                raise Failure("passing", f"the connection broke ({words})") from None
-            raise Failure("down" if kind in _UNREACHED else "passing", words) from None
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise Failure("down", str(error) or type(error).__name__) from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+            raise Failure("passing", f"the connection broke ({str(error) or type(error).__name__})") from None
         raise read_failure(said.strip(), prompt, response.status_code, response.headers)
 
     def _extend(self, deadline: asyncio.Timeout, reply: Response) -> None:
