@@ -28,7 +28,7 @@ from forethought.report.figures import (
 )
 
 PANEL, COLUMNS = 2.0, 4  # inches; panels in a row
-STRONGEST = 7  # signals that get a panel, beside the question's length
+STRONGEST = 7  # signals that get a panel, the chosen features first, beside the question's length
 
 
 def figure_files(folder: Path, formats: Sequence[str]) -> list[Output]:
@@ -72,7 +72,8 @@ def _auroc(figure: Figure, study: Data) -> None:
 
 def _signals(figure: Figure, study: Data) -> None:
     distinct: dict[object, Data] = {}  # signals that rank the problems alike, such as entropy and KL, share a panel
-    for row in study["signals"]:
+    fitted = {row["name"] for row in study["features"]}
+    for row in sorted(study["signals"], key=lambda row: row["name"] not in fitted):
         correlation = row["spearman_success"]["value"]
         distinct.setdefault(round(abs(correlation), 9) if correlation and row["name"] != LENGTH else row["name"], row)
     rows = [row for place, row in enumerate(distinct.values()) if place < STRONGEST or row["name"] == LENGTH]
