@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from forethought import InputError, Reasoner, deploy, optimize
+from forethought import InputError, Reasoner, deploy, evaluate, optimize, sweep
 from tests.support import ScriptedModel
 
 pytestmark = pytest.mark.usefixtures("no_picture")
@@ -75,3 +75,12 @@ def test_a_file_gives_several_inputs_by_its_columns():
     result = optimize(saved(EVALUATOR), asked := model(), data="rows.csv")
     assert result.summary["examples"] == {"train": 1, "validation": 3, "test": 4}
     assert "Tell Cy of 3." in [request.prompt.messages[-1].content for request in asked.requests]
+
+
+def test_eval_and_sweep_read_the_inputs_from_their_columns():
+    Path("rows.csv").write_text("Reader;Topic;Answer\nBo;tea;Bo\nCy;tax;Di\n")
+    flow, asked = saved(""), model()
+    run = evaluate("rows.csv", asked, strategy=flow)
+    assert {each.prompt.messages[-1].content for each in asked.requests} == {"Tell Bo of tea.", "Tell Cy of tax."}
+    swept = sweep("rows.csv", model(), strategies=[flow, "cot"]).runs
+    assert (run.status, [each.run.done for each in swept]) == ("finished", [2, 2])

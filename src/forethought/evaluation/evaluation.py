@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -68,7 +69,7 @@ def evaluate(
     }
     batch = Batch.of(model, label=label, dry_run=dry_run, workers=workers, ray_address=ray_address, **caps | settings)
     destination = None if output is None else Destination(output)
-    task, chosen = task_and_settings(lambda: batch.load(task_or_file), batch.settings)
+    task, chosen = task_and_settings(partial(batch.load, task_or_file), batch.settings)
     with batch.lab(chosen) as lab:
         experiment = lab.prepare(task, chosen)
         check_outputs()

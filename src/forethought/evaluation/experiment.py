@@ -49,9 +49,8 @@ def on_task(settings: Settings, task: Task) -> Settings:
     return settings.changed(task=task.kind) if task.kind and not settings[StrategyOptions].task else settings
 
 
-def task_and_settings(load: Callable[[], Task], values: Mapping[str, Any]) -> tuple[Task, Settings]:
-    strategy_class(resolve(values))  # a mistyped name should not wait for a download
-    task = load()
+def task_and_settings(load: Callable[[Sequence[Settings]], Task], values: Mapping[str, Any]) -> tuple[Task, Settings]:
+    task = load([resolve(values)])  # which looks the strategy up first, so that a mistyped name waits for no download
     settings = on_task(resolve(values, any_strategy=bool(task.kind)), task)
     check_settings(settings)
     return task, settings

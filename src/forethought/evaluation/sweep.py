@@ -68,7 +68,7 @@ def sweep(
     base = resolve({**batch.settings, "policy": policies[0] if policies else None}, any_strategy=True)
     cells = grid(batch.settings, names, *numbers, policies)
     table, picture = _outputs(output, plot)
-    if not (loaded := [batch.load(task) for task in listed(tasks)]):
+    if not (loaded := [batch.load(task, cells) for task in listed(tasks)]):
         raise InputError("There is nothing to sweep. Give a benchmark's name or a file.")
     check_settings(base, [on_task(cell, task) for task in loaded for cell in cells])
     with batch.lab(base) as lab:

@@ -1,9 +1,10 @@
 """From a name or a path to a task."""
 
 import functools
+import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from forethought.tasks import scoring
 from forethought.tasks.answer_spec import AnswerSpec
 from forethought.tasks.attachments import attach_to_problems
 from forethought.tasks.benchmarks import BENCHMARKS, BIGBENCH, Benchmark, find_benchmark
-from forethought.tasks.columns import Row
+from forethought.tasks.columns import Row, find_column
 from forethought.tasks.hub import read_hub
 from forethought.tasks.options import wrong_options
 from forethought.tasks.own_files import own_problems
@@ -35,11 +36,13 @@ def load_task(
     id_column: str | None = None,
     tables: Any = None,
     files: Any = None,
+    inputs: Mapping[str, bool] | None = None,
     **answers: Any,
 ) -> Task:
     """A benchmark by name, from `data_dir` or else the hub; or the problems in a file.
 
     `tables` and `files` come with every question, and `answers` are the fields of an `AnswerSpec`.
+    `inputs` are those of a workflow that takes several, and whether it needs each.
     """
     spec = AnswerSpec(**answers)
     named = (question_column, answer_column, choices_column, id_column)
@@ -64,9 +67,24 @@ def load_task(
     if split:
         raise InputError(f"--split is for benchmarks, and {path} is a file. Drop it.")
     rows = read_table(path, named)
+    if inputs and not question_column:
+        rows = _with_inputs(rows, inputs)
     task = _file_task(path, rows, named, spec)
     # A published layout has put its tables in its questions already.
     return _completed(task, spec, tables, files, rows if _layout(rows, named, spec) is None else (), path)
+
+
+def _with_inputs(rows: list[Row], inputs: Mapping[str, bool]) -> list[Row]:
+    """Where each input has a column, those become one question, which is a JSON object of them."""
+    columns = {name: column for name in inputs if (column := find_column(rows, [name]))}
+    if any(needed and name not in columns for name, needed in inputs.items()):
+        return rows
+    replaced = {*columns.values(), find_column(rows, ["question"])}
+    return [
+        {"question": json.dumps({name: row[at] for name, at in columns.items()}, ensure_ascii=False, default=str)}
+        | {name: cell for name, cell in row.items() if name not in replaced}
+        for row in rows
+    ]
 
 
 def _completed(
