@@ -44,6 +44,12 @@ def test_a_file_gives_the_same_rows_however_it_was_saved(write, name, content):
     assert read_table(write(name, content)) == ROWS
 
 
+@pytest.mark.parametrize("more", [{}, {"tools": [{"name": "f"}], "answer": [{"name": "f"}]}])
+def test_a_lone_conversation_is_one_row(write, more):
+    row = {"messages": [{"role": "user", "content": "Hi"}], **more}
+    assert read_table(write("a.jsonl", [row])) == [row]
+
+
 def test_json_numbers_keep_their_spelling_and_missing_cells_are_empty(write):
     path = write(
         "a.jsonl", '{"gold": 1.10, "choices": [1e3, 2]}\n{"gold": true, "response": null}\n{"gold": NaN, "n": 0}'

@@ -96,7 +96,7 @@ def arrange(measured: Sequence[Measured]) -> list[Study]:
 
 def names_of_runs(runs: Sequence[StoredRun]) -> dict[str, str]:
     """By id: a run's label, or else its strategy and what tells it from the others of its task."""
-    names = {}
+    names: dict[str, str] = {}
     for task in {run.task for run in runs}:
         own = [run for run in runs if run.task == task]
         names |= _distinct({run.id: _name(run, _strategy(run), own) for run in own})

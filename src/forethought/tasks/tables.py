@@ -282,7 +282,8 @@ def _unwrapped(document: Row, names: Names) -> Any:
     """The rows of an object that is one row, holds a list of rows, or holds columns as a data frame writes them."""
     known = [value for key, value in document.items() if name_key(key) in names]
     tables = [value for value in document.values() if value and _is_rows(value)]
-    if any(isinstance(value, str) for value in known):
+    is_conversation = any(value in tables and all("role" in turn for turn in value) for value in known)
+    if is_conversation or any(isinstance(value, str) for value in known):
         return [document]
     if len(tables) == 1:
         # BIG-bench states once what every question of a task refers to.
