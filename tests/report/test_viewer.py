@@ -93,7 +93,12 @@ def test_json_is_shown_by_its_fields_and_is_no_formula(view):
 
 def test_tool_calls_and_the_conversation_that_led_to_them(view):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Rain?"}]
-    problem = {"messages": messages, "tools": [{"name": "weather"}], "answer": [{"name": "weather", "arguments": {}}]}
+    problem = {
+        "id": "rain",
+        "messages": messages,
+        "tools": [{"name": "weather"}],
+        "answer": [{"name": "weather", "arguments": {}}],
+    }
     model = ScriptedModel(lambda _: Sample("Let me see.", "stop", 5, 5, tool_calls=(ToolCall("weather", '{"in":2}'),)))
     page, _ = view(problem, model, branches=1)
     expect(page.locator(".context")).to_have_text("System: Be brief. Tools: weather")

@@ -2,6 +2,7 @@
 
 import html
 import json
+import random
 import re
 import shlex
 import sqlite3
@@ -14,6 +15,7 @@ from forethought.errors import BackendError, InputError
 from forethought.model import FailedAttempt, Usage
 from forethought.server.traces import Filter, Trace, Traces
 from forethought.store import Result
+from forethought.store.codec import dump_result
 from tests.support import ScriptedModel
 
 SUM = "What is 6 times 7?"
@@ -81,7 +83,8 @@ def test_with_a_store_traces_outlast_the_server_until_they_are_deleted(serve, tm
 def test_the_oldest_traces_go_to_keep_the_file_within_its_limit(tmp_path):
     with closing(Traces(tmp_path / "store", 200_000)) as traces:
         for number in range(100):
-            traces.add(Trace(id=str(number)), Result(id=str(number), question="x" * (10**6 if number == 98 else 9000)))
+            question = random.Random(number).randbytes(10**6 if number == 98 else 8000).hex()
+            traces.add(Trace(id=str(number)), Result(id=str(number), question=question))
         kept = [int(trace["id"]) for trace in traces.find(Filter(), 100)]
     assert 10 < len(kept) < 25
     assert kept == [*range(99, 99 - len(kept), -1)]
@@ -92,10 +95,12 @@ def test_traces_of_the_first_format_are_kept(tmp_path):
     with closing(Traces(tmp_path / "store", 10**6)) as traces:
         traces.add(Trace(id="old"), Result(id="old", question=SUM))
     with closing(sqlite3.connect(traces.path)) as old:
-        old.executescript("ALTER TABLE traces DROP calls; PRAGMA user_version = 1")
+        old.execute("UPDATE traces SET result = ?", [dump_result(Result(id="old", question=SUM))])
+        old.executescript("ALTER TABLE traces DROP work; PRAGMA user_version = 1")
     with closing(Traces(tmp_path / "store", 10**6)) as traces:
         traces.add(Trace(id="new", calls=[{"model": "m"}]), Result(id="new", question=SUM))
-        assert [traces.get(name)[2] for name in ("old", "new")] == [[], [{"model": "m"}]]
+        found = [(result.question, calls) for _, result, calls in map(traces.get, ("old", "new"))]
+    assert found == [(SUM, []), (SUM, [{"model": "m"}])]
 
 
 @pytest.mark.parametrize("stored", [False, True])

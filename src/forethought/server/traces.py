@@ -25,10 +25,11 @@ SHOWN = 200  # characters of a question or an answer in a list
 
 _TOO_LARGE = "This trace was too large to keep whole. Raise --trace-limit."
 
-# The long columns come last, so that a list does not have to read them.
+# The long columns come last, so that a list does not have to read them. `work` is the result and the calls, as two
+# lines of JSON that are compressed together, since most of their text repeats. Version 1 had `result` instead.
 _TABLE = """CREATE TABLE IF NOT EXISTS traces (
     id TEXT UNIQUE, time REAL, status INTEGER, tokens INTEGER, money REAL, confidence REAL, summary TEXT,
-    conversation TEXT, result TEXT, calls BLOB
+    conversation TEXT, result TEXT, work BLOB
 )"""
 _CONDITIONS = {
     "id": "id = ?",
@@ -106,7 +107,7 @@ class Traces:
             self._db.close()
             raise sqlite3.DatabaseError("it belongs to another program, or to a later Forethought")
         if mark[1] == 1:
-            self._db.executescript("BEGIN; ALTER TABLE traces ADD calls BLOB; PRAGMA user_version = 2; COMMIT")
+            self._db.executescript("BEGIN; ALTER TABLE traces ADD work BLOB; PRAGMA user_version = 2; COMMIT")
         settings = f"page_size = {PAGE}", "auto_vacuum = FULL", "secure_delete = ON", "temp_store = MEMORY"
         settings_on_disk = "journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 256"
         for pragma in (*settings, f"application_id = {APPLICATION_ID}", f"user_version = {VERSION}", *settings_on_disk):
@@ -134,14 +135,13 @@ class Traces:
             "seconds": result.seconds,
             "notes": trace.notes,
         }
-        calls = zlib.compress(json.dumps(trace.calls).encode(), 1)  # most of their text repeats
-        texts = json.dumps(summary), trace.conversation and json.dumps(trace.conversation), dump_result(result), calls
+        texts = json.dumps(summary), trace.conversation and json.dumps(trace.conversation), _work(result, trace.calls)
         if sum(len(text or "") for text in texts) > self._limit // 2:  # it would push out all the rest
             bare = Result(id=trace.id, question=trace.question[:SHOWN], error=_TOO_LARGE, usage=result.usage)
-            texts = texts[0], None, dump_result(bare), b""
+            texts = texts[0], None, _work(bare, [])
         try:
             row = trace.id, trace.time, trace.status, tokens, trace.money, trace.confidence, *texts
-            self._db.execute("INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            self._db.execute("INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)", row)
             self._trim()
         except sqlite3.Error as error:
             logger.warning("The trace %s could not be kept: %s.", trace.id, error)
@@ -153,10 +153,11 @@ class Traces:
 
     def get(self, trace_id: str) -> tuple[dict[str, Any], Result, list[dict[str, Any]]] | None:
         """Its summary, its result and its calls."""
-        row = self._db.execute("SELECT summary, result, calls FROM traces WHERE id = ?", [trace_id]).fetchone()
+        row = self._db.execute("SELECT summary, result, work FROM traces WHERE id = ?", [trace_id]).fetchone()
         if row is None:
             return None
-        return json.loads(row[0]), load_result(row[1]), json.loads(zlib.decompress(row[2])) if row[2] else []
+        result, calls = zlib.decompress(row[2]).splitlines() if row[2] else (row[1], "[]")
+        return json.loads(row[0]), load_result(result), json.loads(calls)
 
     def conversation(self, response_id: str) -> list[dict[str, Any]] | None:
         trace_id = response_id.removeprefix("resp_")
@@ -181,3 +182,7 @@ class Traces:
 
     def close(self) -> None:
         self._db.close()
+
+
+def _work(result: Result, calls: list[dict[str, Any]]) -> bytes:
+    return zlib.compress(f"{dump_result(result)}\n{json.dumps(calls)}".encode(), 1)
