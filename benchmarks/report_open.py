@@ -110,7 +110,8 @@ def visit(browser, path, url, problems):
     """Seconds until each step's result is on the page."""
     page, last = browser.new_page(), f"problem-{problems - 1}"
     steps = {  # what is done, and what it brings
-        "open": (lambda: page.goto(path.as_uri()), ".problem math"),
+        "open": (lambda: page.goto(path.as_uri(), wait_until="commit"), ".problem math"),
+        "rest_of_file": (page.wait_for_load_state, ".problem"),
         "search": (lambda: page.fill("#search", last), f".id:text-is('{last}')"),
         "unfold": (lambda: page.click(".problem > summary"), ".branch math"),
         "compare": (lambda: page.click(".differences tbody:visible th a"), "#count:has-text('A is')"),

@@ -92,12 +92,13 @@ def test_json_is_shown_by_its_fields_and_is_no_formula(view):
 
 
 def test_tool_calls_and_the_conversation_that_led_to_them(view):
+    gold = [{"name": "weather", "arguments": {}}]
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Rain?"}]
     problem = {
         "id": "rain",
         "messages": messages,
         "tools": [{"name": "weather"}],
-        "answer": [{"name": "weather", "arguments": {}}],
+        "answer": gold,
     }
     model = ScriptedModel(lambda _: Sample("Let me see.", "stop", 5, 5, tool_calls=(ToolCall("weather", '{"in":2}'),)))
     page, _ = view(problem, model, branches=1)

@@ -35,7 +35,8 @@ def markdown(text: str) -> Rich:
         return prose(text)
     masked, held = _mask(text)
     builder = _Builder(iter(held))
-    builder.add(_PARSER.parse(masked if "```" in text else _ROWS.sub(_ruled, masked)))
+    has_code = "```" in text or "~~~" in text
+    builder.add(_PARSER.parse(masked if has_code else _ROWS.sub(_ruled, masked)))
     return builder.open[0] if _words("".join(builder.read)) == _words(masked) else prose(text)
 
 

@@ -50,7 +50,7 @@ class Payload:
 
     def finish(self) -> dict[str, str]:
         self._end_block()
-        return {**self._blocks, "index": pack(self._index), "search": pack(self._search)}
+        return {"index": pack(self._index), **self._blocks, "search": pack(self._search)}
 
     def _end_block(self) -> None:
         self._blocks[str(len(self._blocks))] = _packed(f"[{','.join(self._problems)}]")
@@ -63,7 +63,7 @@ def pack(data: object) -> str:
 
 def _packed(text: str) -> str:
     """Base64 holds no `<`, so no text can end the element that it is kept in."""
-    return base64.b64encode(zlib.compress(text.encode(), 5)).decode()
+    return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
 def _searched(result: Result) -> Iterator[str | None]:

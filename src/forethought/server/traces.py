@@ -128,6 +128,7 @@ class Traces:
             "strategy": trace.strategy,
             "question": trace.question[:SHOWN],
             "answer": answer and answer.value and answer.value[:SHOWN],
+            "reply": answer and answer.reasoning[:SHOWN],
             "confidence": trace.confidence,
             "num_branches": answer.num_branches if answer else 0,
             "tokens": tokens,

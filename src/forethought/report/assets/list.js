@@ -36,11 +36,17 @@ let latest = 0;
 let listed; // what the rows on the screen were chosen by
 let page = 0;
 
+/** The text of an element, once the browser has read to its end. */
+async function arrived(id) {
+  while (document.readyState === "loading" && !byId(id)?.nextElementSibling) await new Promise((done) => setTimeout(done, 20));
+  return byId(id).textContent;
+}
+
 function block(run, name) {
   const id = `block-${run}-${name}`;
   if (!unpacked.has(id)) {
     if (unpacked.size >= KEPT_BLOCKS) unpacked.delete(unpacked.keys().next().value);
-    unpacked.set(id, unpack(byId(id).textContent));
+    unpacked.set(id, arrived(id).then(unpack));
   }
   return unpacked.get(id);
 }

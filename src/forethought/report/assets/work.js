@@ -47,6 +47,8 @@ function callsView(calls, usage) {
     calls.map(call),
     rest.some(Boolean) && line("", "Outside these calls, as by a reward model", rest.map(counted)),
     line("total", "Tokens in all", tokenCells(usage)),
+    calls.some((one) => !one.usage.prompt_tokens && one.usage.generated_tokens) &&
+      element("p", "note", "A prompt that the model still holds from an earlier call is counted only there."),
   );
 }
 
