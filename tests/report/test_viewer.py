@@ -26,8 +26,8 @@ def view(tmp_path, browser, monkeypatch):
     page.on("pageerror", lambda error: errors.append(error))
 
     def opened(problem, model, **settings):
-        (tmp_path / "mine.jsonl").write_text(json.dumps(problem))
-        (row,) = evaluate(tmp_path / "mine.jsonl", model, store=tmp_path / "store", **settings).results()
+        (tmp_path / "mine.json").write_text(json.dumps([problem]))
+        (row,) = evaluate(tmp_path / "mine.json", model, store=tmp_path / "store", **settings).results()
         with Store(tmp_path / "store") as store:
             write_report(store, store.runs(), tmp_path / "report.html")
         page.goto((tmp_path / "report.html").as_uri())
@@ -95,7 +95,6 @@ def test_tool_calls_and_the_conversation_that_led_to_them(view):
     gold = [{"name": "weather", "arguments": {}}]
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Rain?"}]
     problem = {
-        "id": "rain",
         "messages": messages,
         "tools": [{"name": "weather"}],
         "answer": gold,
