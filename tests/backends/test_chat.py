@@ -93,6 +93,12 @@ def test_a_template_that_states_the_date_gives_the_same_prompt_every_day(tmp_pat
     assert tiny.local(tmp_path).render(PROMPT).startswith("Today is 01 Jan 2025.")
 
 
+def test_a_template_that_reads_only_lists_of_parts_is_still_given_the_question(tmp_path):
+    parts = "{% for part in m.content if part.type == 'text' %}{{ part.text }}{% endfor %}"
+    tiny.save(tmp_path, chat_template=TURNS.replace("{{ m.content | trim }}", parts))
+    assert "user: What is 2 + 2?" in tiny.local(tmp_path).render(PROMPT)
+
+
 def test_the_question_is_found_where_a_template_trims_it(tmp_path):
     tiny.save(tmp_path, chat_template=TURNS)
     checkpoint, prompt = tiny.local(tmp_path).checkpoint, Prompt((Message("user", " Why? \n"),))

@@ -260,6 +260,8 @@ class Checkpoint:
 
     def _apply_template(self, messages: Sequence[Message], tools: Sequence[Tool], switch: Mapping[str, object]) -> str:
         turns, schemas = self._defuse([turn_of(m) for m in messages]), self._defuse([schema_of(t) for t in tools])
+        if self._wants_parts:
+            turns = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
         with explained(self.name, "apply the chat template of"):
             text: str = self.tokenizer.apply_chat_template(
                 turns,
@@ -270,6 +272,13 @@ class Checkpoint:
                 **switch,
             )
         return text
+
+    @cached_property
+    def _wants_parts(self) -> bool:
+        """Some templates of models that also read images leave a message out unless it is a list of parts."""
+        with suppress(Exception):  # a template that fails is explained where it is applied
+            return "\0" not in self.tokenizer.apply_chat_template([turn_of(_QUESTION[0])], tokenize=False)
+        return False
 
     @cached_property
     def _tool_trial(self) -> tuple[str, str]:
