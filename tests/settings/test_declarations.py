@@ -118,7 +118,7 @@ def test_help_is_grouped_with_the_common_options_first():
 
 
 def test_a_flag_that_takes_one_value_is_not_given_twice():
-    result = CliRunner().invoke(app, ["replay", "pool.jsonl", "--policy", "beta", "--policy", "esc"])
+    result = CliRunner().invoke(app, ["solve", "1 + 1?", "--policy", "beta", "--policy", "esc"])
     assert isinstance(result.exception, InputError)
     assert "--policy is given twice" in str(result.exception)
 
