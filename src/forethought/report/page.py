@@ -3,16 +3,20 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from forethought.errors import InputError
 from forethought.files import Output, explained
-from forethought.report.figures import Picture, check_formats, draw
 from forethought.report.metrics import outcomes, score, summarise_scores
 from forethought.report.payload import Payload
 from forethought.report.study import Measured, arrange
 from forethought.report.templates import render
 from forethought.store import Store, StoredRun
+
+if TYPE_CHECKING:
+    from forethought.report.figures import Picture
 
 
 def write_report(
@@ -27,7 +31,10 @@ def write_report(
     """Write the page, and return the figures that went into the folder. `advance` is called for each problem."""
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"The report cannot be written to {output}. Name an HTML file, such as report.html.")
-    check_formats(formats)
+    if draws := figures or find_spec("matplotlib"):  # the slim install has none, and its page has no figures
+        from forethought.report.figures import check_formats, draw
+
+        check_formats(formats)
     if figures:
         with explained(figures):
             figures.mkdir(parents=True, exist_ok=True)
@@ -44,14 +51,14 @@ def write_report(
         blocks[run.id] = payload.finish()
 
     studies = arrange(measured)
-    pictures = {study.task: draw(study, {"svg", *(formats if figures else ())}) for study in studies}
+    pictures = {study.task: draw(study, {"svg", *(formats if figures else ())}) for study in studies if draws}
     written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     with page.open() as file:
         file.writelines(render("page", studies=studies, pictures=pictures, blocks=blocks, written=written))
     return _export(pictures, figures, formats) if figures else []
 
 
-def _export(pictures: Mapping[str, list[Picture]], folder: Path, formats: Sequence[str]) -> list[Path]:
+def _export(pictures: Mapping[str, list["Picture"]], folder: Path, formats: Sequence[str]) -> list[Path]:
     paths: list[Path] = []
     taken: set[str] = set()
     for task, drawn in pictures.items():
