@@ -1,5 +1,6 @@
 import json
 import shlex
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -35,6 +36,12 @@ def test_the_command_writes_the_page_and_figures_in_each_format(store, tmp_path)
     assert json.loads(done.stdout) == {"path": str(page), "runs": [chosen.id], "figures": list(map(str, files))}
     assert [file.read_bytes()[:4] for file in files] == [b"\x89PNG", b"<?xm", b"%PDF"]
     assert "up/sums" in page.read_text("utf-8") and "left out" not in page.read_text("utf-8")
+
+
+def test_without_matplotlib_the_page_has_no_figures_and_says_so(store, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    write_report(store, [put(store, [result(0, "1")])], tmp_path / "r.html")
+    assert "Matplotlib is not installed" in (tmp_path / "r.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("name", "cause"), [("store.sqlite", "has no runs"), ("absent.sqlite", "does not exist")])

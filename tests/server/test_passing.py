@@ -1,5 +1,6 @@
 """What the server must hand from an application to its provider, and back, without a change."""
 
+import itertools
 import json
 
 import openai
@@ -7,7 +8,7 @@ import pytest
 
 from forethought.server import Limits
 from tests.backends.faulty_server import FaultyServer, refusal
-from tests.server.conftest import Served
+from tests.server.conftest import Served, until
 from tests.server.test_applications import ASKED, TOOLS, Address, both_ways, calling, complete, respond
 from tests.support import ScriptedModel
 
@@ -40,6 +41,7 @@ def served(started):
 def provider(started):
     provider = started[1]
     provider.bodies.clear()
+    provider.pace, provider.whole = 0, False
     provider.before, provider.script = lambda body: None, lambda body, index: ["Yes"]
     return provider
 
@@ -139,7 +141,6 @@ def test_a_reply_is_as_long_as_it_would_be_without_the_server(served, provider):
     form = {"type": "json_schema", "json_schema": {"name": "ones", "schema": {"type": "array"}}}
     for fields in ({"model": "plain"}, {"response_format": form}):
         assert len(json.loads(served.ask("Ones.", **{"model": "vote-2"} | fields).choices[0].message.content)) == 4201
-    provider.whole = False
 
 
 @pytest.mark.parametrize("tools", [TOOLS, [SQL]])
@@ -189,6 +190,25 @@ def test_a_tool_that_is_no_function_is_passed_on_and_counted(served, provider, s
     assert (replies, response.headers["x-forethought-trace"]) == (chunks[:2] if stream else [whole], trace)
     assert json.loads(served.fetch("GET", f"/traces?id={trace}").text)["data"][0]["tokens"] == 12
     assert served.fetch("GET", f"/traces/{trace}").status == 200
+
+
+@pytest.mark.parametrize(
+    ("schema", "branches"),
+    [({"type": "number", "minimum": 0, "exclusiveMinimum": True}, 3), ({"items": [{}]}, 3), ({"type": "dict"}, 1)],
+)
+def test_a_schema_of_an_older_draft_is_voted_on_and_an_unknown_one_is_passed_on(served, provider, schema, branches):
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": schema}}}}]
+    assert served.ask(ASKED, "vote", tools=tools).forethought["num_branches"] == branches
+    assert [body["tools"] for body in provider.bodies] == [tools]
+
+
+def test_a_client_that_leaves_ends_the_call_that_was_passed_on(served, provider):
+    provider.script, provider.pace = lambda body, index: itertools.repeat("word "), 0.01
+    provider.hung_up.clear()
+    with served.ask(ASKED, tools=[SQL], stream=True) as chunks:
+        next(chunks)
+    assert provider.hung_up.wait(20)
+    until(lambda: served.metric("requests_total", status="499") == 1)
 
 
 @pytest.mark.parametrize("more", [{"max_tokens": 9001}, {"n": 65}, {"api_base": "x"}, {"base_url": "x"}])

@@ -44,7 +44,7 @@ def fault(value: Any, schema: str) -> str | None:
 @lru_cache(maxsize=512)
 def _validator(text: str) -> Any:
     import regex
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -56,7 +56,10 @@ def _validator(text: str) -> Any:
         raise ValueError('it is wrapped, as in OpenAI\'s response_format. Give only what is under "schema".')
     parts = list(_parts(schema))
     try:
-        draft: Any = validators.validator_for(schema, Draft202012Validator)
+        # One that names no draft may still be in an older one, as those made from zod or OpenAPI are.
+        drafts: Any = Draft202012Validator, Draft7Validator, Draft4Validator
+        fitting = (each for each in drafts if each(each.META_SCHEMA).is_valid(schema))
+        draft: Any = validators.validator_for(schema, next(fitting, drafts[0]))
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:
         raise ValueError(f"at {error.json_path}, {error.message[:200]}. Correct it.") from None

@@ -60,7 +60,7 @@ class Relay:
         self.conversation: list[Json] | None = None
         self._route, self._sent, self._id, self._choices = route, sent, trace_id, known.n or 1
         self._is_chat, self._held = route != "responses", list[Json]()
-        self._note = f"Only the provider knows this {param}, so the request is passed on as one call, with no vote."
+        self._note = f"This value of {param} cannot be voted on, so the request is passed on as one call."
         self._shows_usage = bool((known.stream_options or {}).get("include_usage"))
         self._limit_name, self._limit = self._within_limits(service, known)
         if self._is_chat and self.streams:

@@ -61,8 +61,9 @@ class Invalid(InputError):
 class Foreign(Invalid):
     """A request that only a provider can make sense of, such as one with its built-in tools."""
 
-    def __init__(self, param: str) -> None:
-        super().__init__(f"This value of {param} needs a remote model. Leave it out.", param, "unsupported_parameter")
+    def __init__(self, param: str, why: str = "") -> None:
+        why = why or f"This value of {param} needs a remote model. Leave it out."
+        super().__init__(why, param, "unsupported_parameter")
 
 
 class _StreamOptions(Fields):
@@ -168,7 +169,10 @@ class Chat(Fields):
         """What the model is asked, as the client wrote it."""
         choice, form = self.tool_choice or self.function_call or ToolChoice(), self.response_format
         functions = [*(entry.function for entry in self.tools or ()), *(self.functions or ())]
-        tools = tuple(function.tool for function in functions if choice.allows(function))
+        try:
+            tools = tuple(function.tool for function in functions if choice.allows(function))
+        except InputError as error:  # providers take schemas that no call could be checked against
+            raise Foreign("tools", str(error)) from None
         if not tools and choice.chosen not in ("auto", "none"):
             raise Invalid("tool_choice asks for a call, but there are no tools. Give `tools`.", "tool_choice")
         untouched = bool(tools or (form and form.type != "text"))
@@ -223,7 +227,7 @@ def validated(form: type[Body], body: bytes | dict[str, Any]) -> Body:
         return form.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         first = error.errors()[0]
-        param = ".".join(map(str, first["loc"])).replace(".content.parts", ".content")[:200] or None
+        param = re.sub(r"(?<=\.content)\.(parts|text)", "", ".".join(map(str, first["loc"])))[:200] or None
         if first["type"] == "literal_error" and isinstance(first["input"], str) and _OPEN_ENDED.search(param or ""):
             raise Foreign(param or "") from None
         problem = first["msg"].removeprefix("Value error, ")
