@@ -395,7 +395,7 @@ async def test_closing_the_model_ends_every_stream(remote):
     assert {sample.finish for sample in await results(streams)} == {"cancelled"}
 
 
-def test_remote_work_imports_neither_torch_nor_transformers():
+def test_remote_work_imports_neither_torch_nor_the_sdk():
     script = """
 import sys
 from forethought.backends import open_model
@@ -403,7 +403,7 @@ from forethought.settings import ModelOptions
 open_model(ModelOptions(base_url="http://127.0.0.1/v1")).load()
 print({"openai", "torch", "transformers"} & set(sys.modules))
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "{'openai'}\n"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 
 @given(st.lists(st.text(), min_size=1, max_size=8), st.integers(1, 40), st.sampled_from(["\n", "\r\n"]))
