@@ -146,7 +146,7 @@ def name_points(axes: Axes, labels: Sequence[Label]) -> None:
                 bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.3},
             )
             if not (box := text.get_window_extent()).count_overlaps(taken):
-                taken.append(box)
+                taken.append(box.padded(3))
                 break
             text.remove()
 
