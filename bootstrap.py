@@ -2,7 +2,7 @@
 
 python3 bootstrap.py solve "A question"    any forethought command
 python3 bootstrap.py test [PYTEST ARGS]    the tests; with no arguments, all of them in two processes
-python3 bootstrap.py docs [serve]          the manual as a site: built in build/site, or served on this machine
+python3 bootstrap.py docs [serve]          the manual as a site: built in build/manual, or served on this machine
 """
 
 import hashlib
@@ -24,7 +24,7 @@ CPU_TORCH = (
     ["torch", "--index-url", "https://download.pytorch.org/whl/cpu", "--retries", "1"],
 )
 # Each one's module, and its arguments where none are given.
-TOOLS = {"test": ("pytest", "--numprocesses", "2", "--dist", "loadfile"), "docs": ("mkdocs", "build")}
+TOOLS = {"test": ("pytest", "--numprocesses", "2", "--dist", "loadfile"), "docs": ("docs.website",)}
 
 
 def pip(*arguments: str, quiet: bool = False) -> bool:

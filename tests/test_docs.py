@@ -3,17 +3,15 @@
 Every `sh`, `console` and `python` block of the README and of docs/ is checked. One whose fence says `run`, as in
 ```sh run, is also run. A page's examples run in order in one new folder, which holds `problems.csv` and
 `examples`. A block whose first line is a comment such as `# mine.py` is saved there under that name. Whatever model
-they name is a scripted one, and any benchmark is that file. Of a shell block, only the `forethought` commands are run.
+they name is a scripted one, and any benchmark is like that file. Of a shell block, only the `forethought`
+commands are run.
 """
 
 import ast
 import json
 import re
 import shlex
-import subprocess
-import sys
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 from urllib.parse import unquote, urlsplit
 
@@ -22,7 +20,7 @@ import typer
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
-from docs import reference
+from docs import reference, website
 from forethought import backends
 from forethought.cli import app
 from forethought.tasks import loading
@@ -134,7 +132,9 @@ def stand_ins(tmp_path, monkeypatch):
         return ScriptedModel(reply, SIGNALS, name=settings.model, identity={"model": settings.model})
 
     def benchmark_task(benchmark, _, split):
-        return replace(loading.load_task("problems.csv"), name="-".join(filter(None, [benchmark.name, split])))
+        name = "-".join(filter(None, [benchmark.name, split]))
+        (tmp_path / f"{name}.csv").write_text(PROBLEMS.replace("What", f"({name}) What"))
+        return loading.load_task(f"{name}.csv")
 
     (tmp_path / "problems.csv").write_text(PROBLEMS)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
@@ -169,13 +169,15 @@ def test_the_reference_is_current():
         assert path.read_text("utf-8") == text, "Run python docs/reference.py"
 
 
-def test_the_site_has_every_page_in_its_search_and_fetches_nothing(tmp_path):
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], check=True, cwd=ROOT)
-    indexed = {entry["location"] for entry in json.loads((tmp_path / "search/search_index.json").read_bytes())["docs"]}
+def test_the_site_has_every_page_in_its_menu_and_search_and_fetches_nothing(tmp_path):
+    assert website.build(tmp_path) == 0
+    site = tmp_path / "site"
+    indexed = {entry["location"] for entry in json.loads((site / "search.json").read_bytes())["items"]}
     for page in PAGES[1:]:
         name = page.relative_to(ROOT / "docs").with_suffix(".html").as_posix().replace("README", "index")
-        html = (tmp_path / name).read_text("utf-8")
+        html = (site / name).read_text("utf-8")
         assert name in indexed
+        assert "md-nav__link--active" in html, f"Add {page.name} to the menu in docs/website.yml"
         assert "```" not in re.sub(r"(?s)<code.*?</code>", "", html), f"A fence of {name} was not understood"
         assert not re.findall(r"<(?:script|link|img)[^>]+(?:src|href)=.(?:https?:)?//", html)
 

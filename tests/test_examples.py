@@ -7,7 +7,6 @@ import pytest
 
 from forethought.model import Prefill
 from tests.evaluation.sums import asked, write_sums
-from tests.server.conftest import Served
 from tests.support import ROOT, ScriptedModel
 from tests.tree.test_own_puzzle import climber
 
@@ -59,21 +58,17 @@ CASES = {
     "thinking_bill.py": (lambda: ScriptedModel(overthinking, thinks=True), [], "ladder: 10% right"),
     "classify_table.py": (lambda: ScriptedModel(lambda request: "billing"), [], "4 of 12 labels are right. 0 to check"),
     "study.py": (Doubting, ["sums.jsonl"], "linear: "),
-    "application.py": (lambda: ScriptedModel(booking), ["SERVER"], "name: 100% of the branches agree\npeople: "),
+    "application.py": (lambda: ScriptedModel(booking), [], "name: 100% of the branches agree\npeople: "),
     "own_signal.py": (Doubting, ["sums.jsonl"], "peak_entropy adds +0."),
 }
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_an_example_runs(path, tmp_path, monkeypatch, capsys, request):
+def test_an_example_runs(path, tmp_path, monkeypatch, capsys):
     model, arguments, printed = CASES.get(path.name, (None, [], ""))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FORETHOUGHT_STORE", str(tmp_path / "store.sqlite"))
     monkeypatch.setattr("forethought.backends.open_model", lambda settings: model())
-    if arguments == ["SERVER"]:
-        server = Served(model())
-        request.addfinalizer(server.close)
-        arguments = [str(server.client.base_url)]
     monkeypatch.setattr(sys, "argv", [str(path), *arguments])
     write_sums(tmp_path / "sums.jsonl", 20)
     runpy.run_path(str(path), run_name="__main__")

@@ -151,7 +151,7 @@ class Branch:
 class Answer(Generic[Parsed]):
     """A strategy's result."""
 
-    value: str | None
+    value: str | None  # the winning answer, or `None` if there is none
     reasoning: str  # the text of the first branch that gave `value`
     distribution: Mapping[str, int]  # votes for each answer, the winner first
     stop_reason: str
@@ -198,6 +198,7 @@ class Answer(Generic[Parsed]):
 
     @property
     def num_branches(self) -> int:
+        """How many branches were drawn."""
         return len(self.branches)
 
     @property

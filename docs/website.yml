@@ -1,28 +1,18 @@
-# python3 bootstrap.py docs          builds the site in build/site
-# python3 bootstrap.py docs serve    shows it, with search, at http://127.0.0.1:8080
+# The site's settings, for Zensical. See website.py.
 site_name: Forethought
-site_dir: build/site
+docs_dir: pages
 dev_addr: 127.0.0.1:8080
 use_directory_urls: false
-strict: true
-validation: {anchors: warn, omitted_files: warn, unrecognized_links: warn}
-exclude_docs: |
-  *.py
-  __pycache__/
-not_in_nav: /repository/
-hooks: [docs/hooks.py]
 
 theme:
-  name: material
   font: false  # the theme would fetch its own
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
   palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate}
-extra_css: [site.css]
+    - {media: "(prefers-color-scheme: light)", scheme: default, toggle: {icon: lucide/sun, name: Dark mode}}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, toggle: {icon: lucide/moon, name: Light mode}}
+extra_css: [website.css]
 
 markdown_extensions:
-  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - toc:
       permalink: true
