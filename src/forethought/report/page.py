@@ -11,7 +11,7 @@ from forethought.errors import InputError
 from forethought.files import Output, explained
 from forethought.report.metrics import outcomes, score, summarise_scores
 from forethought.report.payload import Payload
-from forethought.report.study import Measured, arrange
+from forethought.report.study import Measured, Study, arrange
 from forethought.report.templates import render
 from forethought.store import Store, StoredRun
 
@@ -31,11 +31,10 @@ def write_report(
     """Write the page, and return the figures that went into the folder. `advance` is called for each problem."""
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"The report cannot be written to {output}. Name an HTML file, such as report.html.")
-    if draws := figures or find_spec("matplotlib"):  # the slim install has none, and its page has no figures
-        from forethought.report.figures import check_formats, draw
+    if figures:
+        from forethought.report.figures import check_formats
 
         check_formats(formats)
-    if figures:
         with explained(figures):
             figures.mkdir(parents=True, exist_ok=True)
     page = Output(output)
@@ -51,11 +50,20 @@ def write_report(
         blocks[run.id] = payload.finish()
 
     studies = arrange(measured)
-    pictures = {study.task: draw(study, {"svg", *(formats if figures else ())}) for study in studies if draws}
+    pictures = {study.task: draw(study, {"svg", *(formats if figures else ())}) for study in studies}
     written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     with page.open() as file:
         file.writelines(render("page", studies=studies, pictures=pictures, blocks=blocks, written=written))
     return _export(pictures, figures, formats) if figures else []
+
+
+def draw(study: Study, formats: set[str]) -> list["Picture"]:
+    """The slim install has no Matplotlib, and its page no figures."""
+    if not find_spec("matplotlib"):
+        return []
+    from forethought.report import figures
+
+    return figures.draw(study, formats)
 
 
 def _export(pictures: Mapping[str, list["Picture"]], folder: Path, formats: Sequence[str]) -> list[Path]:
