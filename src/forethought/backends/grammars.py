@@ -1,12 +1,13 @@
-"""A prompt's labels, format and tools as a constraint on one checkpoint's tokens. llguidance compiles the grammars."""
+"""A prompt's labels, format and tools as a constraint on one checkpoint's tokens.
+
+llguidance compiles the grammars. It is imported only then, since it is large and brings torch with it.
+"""
 
 import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
-
-from llguidance import LLMatcher, LLTokenizer
 
 from forethought.backends.tools import CALL_TAGS
 from forethought.engine.constraints import Constraint, GrammarConstraint, LabelConstraint, trie_of
@@ -30,8 +31,8 @@ class Grammars:
         return self._compiled(replace(prompt, messages=(), prefix="", thinking=""))()
 
     @cached_property
-    def _tokens(self) -> LLTokenizer:
-        from llguidance import hf  # it imports torch
+    def _tokens(self) -> Any:
+        from llguidance import hf
 
         if not self._tokenizer.is_fast:
             raise InputError("This model cannot be held to a schema, since it has no tokenizer.json. Add one.")
@@ -41,6 +42,8 @@ class Grammars:
         if prompt.labels:
             spelt = continuations(self._tokenizer, prompt.labels, split_special_tokens=True)
             return partial(LabelConstraint, trie_of([*tokens, self._ends[0]] for tokens in spelt))
+        from llguidance import LLMatcher
+
         source = "\n".join(self._call_rules(prompt) if prompt.tools else ["start: reply"])
         if prompt.format:
             source += "\nreply: " + self._json(json.loads(prompt.format), "the reply's schema")
@@ -86,6 +89,8 @@ class Grammars:
 
     def _json(self, schema: dict[str, Any], name: str) -> str:
         """The rule for a schema. Where it can, it also rules out the keys that the schema allows but does not name."""
+        from llguidance import LLMatcher
+
         try:
             given, closed = (f"%json {json.dumps(_adapted(schema, close) | _LAYOUT)}" for close in (False, True))
         except RecursionError:

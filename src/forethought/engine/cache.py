@@ -78,7 +78,7 @@ class PrefixTree:
         if self._free:
             return self._free.pop()
         # Idle slots are reused well before the capacity is reached, so that memory follows the live sequences.
-        if self.size == self.capacity or len(self._idle) > max(IDLE_TOKENS, self.held // 2):
+        if self.size == self.capacity or len(self._idle) > max(IDLE_TOKENS, self.held // 4):
             slot, _ = self._idle.popitem(last=False)
             del self._children[self.parents[slot], self.tokens[slot]]
             self.parents[slot] = ROOT
