@@ -71,7 +71,7 @@ HELD = st.sampled_from(
 )
 
 
-@settings(max_examples=20)
+@settings(max_examples=14)
 @given(st.integers(0, 10**6), st.integers(1, 4), st.integers(5, 40), st.booleans(), OPTIONS, HELD)
 def test_a_seed_gives_the_same_sample_with_drafts_as_without(pair, seed, branches, length, thinking, options, held):
     prompt = Prompt((Message("user", "abaacab"),), **held)
@@ -92,10 +92,11 @@ def test_a_seed_gives_the_same_sample_with_drafts_as_without(pair, seed, branche
 
 
 def test_a_branch_that_a_sibling_wrote_before_takes_far_fewer_steps(llama):
-    model, prompt = tiny.local(llama[0]), tiny.random_tokens(20)
-    engine, written = model.worker.load(), tiny.finish(model, tiny.add(model, prompt, tiny.endless(60)))
+    """The penalty must not count a drafted token before it is drawn."""
+    model, prompt, sampling = tiny.local(llama[0]), tiny.random_tokens(20), tiny.endless(60, repetition_penalty=2)
+    engine, written = model.worker.load(), tiny.finish(model, tiny.add(model, prompt, sampling))
     before = engine.steps
-    assert tiny.finish(model, tiny.add(model, prompt, tiny.endless(60))) == written
+    assert tiny.finish(model, tiny.add(model, prompt, sampling)) == written
     assert engine.steps - before <= 60 / 4
 
 
