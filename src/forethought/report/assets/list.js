@@ -117,8 +117,8 @@ async function show() {
   [listed, page] = [key, wanted];
   for (const node of byId("list").children) if ((node.open = opened.includes(node.problem))) node.fill();
   const range = `${counted(first + 1)}–${counted(first + shown.length)} of ${counted(rows.length)}`;
-  const sides = controls.against ? `. A is ${runName(controls.run)}, and B is ${runName(controls.against)}.` : "";
-  byId("count").textContent = shown.length ? range + sides : "No problem matches.";
+  const sides = controls.against ? ` A is ${runName(controls.run)}, and B is ${runName(controls.against)}.` : "";
+  byId("count").textContent = (shown.length ? range + (sides && ".") : "No problem matches.") + sides;
   for (const button of all("[data-step]")) button.disabled = button.dataset.step < 0 ? page === 0 : first + PAGE >= rows.length;
 }
 
