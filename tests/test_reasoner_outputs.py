@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from forethought import BackendError, InputError, Reasoner
 from forethought.model import Message, Sample, ToolCall
-from tests.support import ScriptedModel
+from tests.support import SMALL_MODEL, ScriptedModel
 
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"required": ["city"]}}}
 ESSAYS = [f"{topic} " * 50 + "in 2024." for topic in ("Cats sleep all day", "Dogs sleep all day", "Dogs run all day")]
@@ -60,6 +60,13 @@ def test_labels_are_shown_once_and_adaptive_stops_when_they_agree():
     assert model.requests[0].prompt.messages[0].content.endswith("spam\nham")
     reasoner.solve("Spam or ham: lunch?", output=["spam", "ham"])
     assert len(model.requests[-1].prompt.messages) == 1
+
+
+def test_a_small_model_picks_a_label_by_its_meaning_and_not_its_capital_or_length():
+    labels = ["cat", "cattle", "dog", "I_see"]
+    with Reasoner(SMALL_MODEL, strategy="cot", temperature=0, dtype="float32") as reasoner:
+        answers = reasoner.solve_all(["My cat is a cat that purrs.", "My dog is a dog that barks."], output=labels)
+    assert [(answer.value, answer.branches[0].text) for answer in answers] == [("cat", "cat"), ("dog", "dog")]
 
 
 def test_a_verifier_can_pick_the_minority_label():

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from forethought.model import Message, Prompt
-from forethought.records import Question
+from forethought.answers.structured import Label
+from forethought.model import Message, Prompt, Sample
+from forethought.records import Branch, Question
+from forethought.sampler import Sampler
 from forethought.settings import SamplingOptions, Settings
-from forethought.strategies.draws.draw import Draw, pick_exemplars
+from forethought.strategies.draws.draw import Draw, can_begin, pick_exemplars
 from forethought.strategies.prompts import Template
+
+# A model that is held to labels from its first token picks whichever begins most like a sentence.
+_OPEN_LABEL = 'The label that fits best is "'
 
 
 class Plain(Draw):
@@ -34,11 +39,24 @@ class Plain(Draw):
             sees_format = self.info.identity.get("backend") == "http"
             told = kind.instruction(f"{template.system} {template.text} {question.text}", sees_format=sees_format)
             template = replace(template, system="\n\n".join(filter(None, [template.system, told])))
-            return kind.constrain(template.prompt(question, shots))
+            made = kind.constrain(template.prompt(question, shots))
+            if self._quotes_label(question):  # the closing mark ends a label that is also the start of another
+                return replace(made, prefix=_OPEN_LABEL, labels=tuple(f'{label}"' for label in made.labels))
+            return made
         if shots or question.attachments or template.text != "{question}":
             made = template.prompt(question, shots)
             return replace(sent, messages=made.messages, prefix=made.prefix)
         return replace(sent, messages=(Message("system", template.system), *sent.messages)) if template.system else sent
+
+    async def read(self, sampler: Sampler, question: Question, index: int, sample: Sample) -> Branch:
+        if self._quotes_label(question):
+            sample = replace(sample, text=sample.text.removesuffix('"'))
+        return await super().read(sampler, question, index, sample)
+
+    def _quotes_label(self, question: Question) -> bool:
+        """Not where worked examples show the form of a reply, or the messages are the caller's own."""
+        info, is_bare = self.info, not (question.sent or self.exemplars)
+        return question.kind.name == Label.name and is_bare and info.constrains and info.chats and can_begin(info)
 
 
 def draws_for(question: Question, draws: Sequence[Draw]) -> Sequence[Draw]:
