@@ -49,6 +49,8 @@ def test_markdown_is_drawn(text, html):
         "[a](javascript:0) ![b](x.png) <b>c</b> <http://d> *",
         "\\[\n\\nosuch{a}\n- b *c*\n\\]",
         "| a |\n|---|\n| one | too many |",
+        "x + y\n>= 2\n  > 0\n>>> f(2)",
+        "# of eggs = 9 * 2\n#### 18",
     ],
 )
 def test_arithmetic_code_links_and_whatever_would_be_lost_stay_as_written(text):

@@ -177,6 +177,18 @@ def test_a_comparison_leads_to_the_problems_that_differ_with_both_runs_side_by_s
     expect(ids).to_have_text(["p0", "p4", "p6"])
 
 
+def test_following_a_difference_keeps_the_run_that_it_was_against(page):
+    page.select_option("#baseline-1", index=1)
+    page.locator(".differences tbody:visible a").first.click()
+    expect(page.locator("#count")).to_contain_text(f"B is {HOSTILE}")
+    expect(page.locator("#baseline-1 option:checked")).to_contain_text(HOSTILE)
+
+
+def test_a_run_of_single_branches_has_no_agreement(page):
+    assert page.locator("#task-2 .results thead th").nth(-2).inner_text().startswith("Agreement")
+    expect(page.locator("#task-2 .results td").nth(-2)).to_have_text("–")
+
+
 def test_after_a_reload_or_back_the_tables_are_those_that_the_controls_name(page):
     def names_the_second_run():
         for control in ("#run", "#baseline-1"):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forethought.errors import InputError
+from forethought.report.reasons import STOPS
 from forethought.server import Limits, bind, offered
 from forethought.server.refusals import Refusal
 from forethought.server.traces import Filter
@@ -103,6 +104,7 @@ def test_a_vote_that_runs_into_the_limit_counts_the_branches_that_it_has(serve, 
     assert 1 < reply.forethought["num_branches"] == len(reply.forethought["answer_distribution"]) < 16
     assert (reply.forethought["stop_reason"], reply.usage.total_tokens) == ("cap", remote.billed())
     assert remote.billed() <= 4000
+    assert reply.forethought["stop_reason"] in STOPS  # so that its trace gives the reason in words
 
 
 def test_a_prompt_of_more_bytes_than_the_usual_limit_has_tokens_is_served(serve, remote):

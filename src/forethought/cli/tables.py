@@ -68,7 +68,8 @@ def _scores(run: Data, metrics: Data) -> Iterator[tuple[str, str]]:
         if len(at_k := metrics[f"{name}_at_k"] or {}) > 1:
             yield f"{name}@k", ", ".join(f"{k}: {share(found['value'])}" for k, found in at_k.items())
     if metrics["mean_branches"]:
-        yield "Branches", f"{number(metrics['mean_branches'])} a problem, {share(metrics['mean_consensus'])} consensus"
+        agreeing = f", of which {share(metrics['mean_consensus'])} agree" * (metrics["mean_branches"] > 1)
+        yield "Branches", f"{number(metrics['mean_branches'])} a problem{agreeing}"
     if rungs := metrics["rungs"]:
         yield "Answered by", ", ".join(f"{rung} {share(count / run['done'])}" for rung, count in rungs.items())
     if (agreement := metrics["calibration"]) and agreement["auroc"] is not None:

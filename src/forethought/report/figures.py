@@ -180,7 +180,7 @@ def _calibration(axes: Axes, study: Study) -> Legend:
             plot_bars(axes, [b["consensus"] for b in bins], [(b["accuracy"], b["interval"]) for b in bins], look)
             legend[name] = look
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_xlabel("Consensus")
+    axes.set_xlabel("Agreement")
     _share_axis(axes, "Accuracy")
     return legend
 
@@ -213,7 +213,7 @@ _FIGURES: dict[str, tuple[Callable[[Axes, Study], Legend], str]] = {
     "at-k": (_at_k, "How often a vote of k samples is right (maj@k), and how often any of them is (pass@k)."),
     "calibration": (
         _calibration,
-        "Accuracy by consensus, the share of branches that gave the winning answer. On the dotted line, consensus "
+        "Accuracy by agreement, the share of branches that gave the winning answer. On the dotted line, agreement "
         "is the chance of being right.",
     ),
     "difficulty": (_difficulty, "Branches drawn, by the difficulty of the problem."),

@@ -18,11 +18,13 @@ HELD = "\ue000"  # stands for a piece that the parser must not read
 _PARSER = MarkdownIt("zero").enable(["backticks", "blockquote", "emphasis", "fence", "heading", "hr", "list", "table"])
 _SIGNS = re.compile(r"[*`|]|^[ \t]*(?:[#>]|[-+] |\d+[.)] |~~~|---)", re.MULTILINE)
 # Asterisks that multiply or raise to a power. Chinese sets bold words between others with no space.
+# Also signs that only look like a quotation or a heading: ">= 5", ">>> f(2)", "# of eggs" and GSM8K's "#### 18".
 _LITERAL = re.compile(
     rf"""{HELD} | \A\*\Z
     | (?<=[\w)\]}}%!']) \* (?=[^\s*.,;:!?)\]]|\.\d) | (?<=[\d)][ ]) \* (?=[\d(])
-    | (?<=[A-Za-z0-9)\]]) \*\* (?=[A-Za-z0-9(]|[-.]\d)""",
-    re.VERBOSE,
+    | (?<=[A-Za-z0-9)\]]) \*\* (?=[A-Za-z0-9(]|[-.]\d)
+    | ^[ \t]* > (?=[=>]|[ ]?-?[\d(]) | ^\# (?=[ ]of[ ]) | ^\#\#\#\# (?=[ ]\S*\d[ ]*$)""",
+    re.VERBOSE | re.MULTILINE,
 )
 _ROWS = re.compile(r"^(\| .* \|)\n((?:\|.*\| *(?:\n|\Z))+)", re.MULTILINE)
 _WORDS = re.compile(rf"[\w{HELD}]+")

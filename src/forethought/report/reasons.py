@@ -6,6 +6,7 @@ STOPS = {
     "confident": "one sample is sure enough",
     "gave_up": "more samples are unlikely to help",
     "budget": "the token budget is spent",
+    "cap": "the request has used all the tokens that the server allows it",
     "agreed": "the replies agree",
     "policy": "the policy stopped it",
     "max_branches": "the maximum is reached",

@@ -152,7 +152,7 @@ def _step(step: Mapping[str, Any]) -> View:
         step.get("model", "it did not finish"),
         "usage" in step and _tokens(Usage(**step["usage"])),
         voted and f"{step['branches']} branches",
-        voted and STOPS.get(step.get("stop_reason", "")),
+        voted and STOPS.get(reason := step.get("stop_reason", ""), reason),
     ]
     view = {
         "name": step["step"],

@@ -26,8 +26,8 @@ const ORDERS = {
   "": ["As in the task", () => 0],
   tokens: ["Most tokens", (a, b) => b.tokens - a.tokens],
   branches: ["Most branches", (a, b) => b.branches - a.branches],
-  split: ["Least consensus", (a, b) => (a.consensus ?? 2) - (b.consensus ?? 2)],
-  agreed: ["Most consensus", (a, b) => b.consensus - a.consensus],
+  split: ["Least agreement", (a, b) => (a.agreement ?? 2) - (b.agreement ?? 2)],
+  agreed: ["Most agreement", (a, b) => b.agreement - a.agreement],
 };
 
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -52,8 +52,8 @@ function block(run, name) {
 }
 
 async function rowsOf(run) {
-  return (await block(run, "index")).map(([id, key, blockName, place, outcome, correct, answer, anyRight, branches, consensus, tokens]) => (
-    { run, id, key, blockName, place, outcome, correct, answer, anyRight, branches, consensus, tokens }
+  return (await block(run, "index")).map(([id, key, blockName, place, outcome, correct, answer, anyRight, branches, agreement, tokens]) => (
+    { run, id, key, blockName, place, outcome, correct, answer, anyRight, branches, agreement, tokens }
   ));
 }
 
@@ -142,7 +142,7 @@ function problemView(row) {
     cell("value", "Answer", ({ view }) => (view.value ? rich(view.value) : "–")),
     cell("value", "Gold", ({ view }) => (view.gold ? rich(view.gold) : "–"), [row]),
     cell("figure", "Branches", (side) => counted(side.branches)),
-    cell("figure", "Consensus", (side) => percent(side.consensus)),
+    cell("figure", "Agreement", (side) => percent(side.agreement)),
     cell("figure", "Tokens", (side) => counted(side.tokens)),
   );
   const link = () => {
