@@ -241,3 +241,15 @@ def test_a_passed_stream_that_breaks_off_is_an_error(served, provider):
     provider.before = lambda body: events({"choices": [{"delta": {"content": "Once"}}]})
     with pytest.raises(openai.APIError, match="model failed"):
         list(served.ask(ASKED, tools=[SQL], stream=True))
+
+
+def test_a_built_in_tools_secrets_reach_the_provider_and_no_trace(served, provider):
+    provider.before = lambda body: json.dumps({"id": "resp_theirs", "object": "response", "output": []}).encode()
+    secrets = {"server_url": "https://tools.invalid/hush", "authorization": "hush", "headers": {"x-token": "hush"}}
+    function = {"type": "function", "name": "f", "parameters": {"properties": {"headers": {"title": "Shown"}}}}
+    tools = [{"type": "mcp", "server_label": "orders", **secrets}, function]
+    path = f"/traces/{respond(served.client, False, input='Oslo?', tools=tools).id}"
+    assert provider.bodies[-1]["tools"] == tools
+    until(lambda: served.fetch("GET", path).status == 200)
+    trace = served.fetch("GET", path, headers={"accept": "application/json"}).text
+    assert "orders" in trace and "Shown" in trace and "hush" not in trace

@@ -30,6 +30,7 @@ _LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _OF_THE_APIS = {*Chat.model_fields, "prompt", "prompt_cache_key"}
 _ENDINGS = ("response.completed", "response.incomplete")
 _TEXTS = ("delta", "message", "content", "text", "output", "input", "refusal")
+_SECRETS = {"authorization", "headers", "server_url", "domain_secrets"}  # of a built-in tool, such as an MCP server
 
 
 class _Known(Fields):
@@ -90,8 +91,9 @@ class Relay:
 
     @property
     def shown(self) -> str:
-        """What is sent, with only the start of each image, recording or file."""
-        body = json.dumps(self._sent | {self._limit_name: self._limit}, ensure_ascii=False, indent=1)
+        """What is sent, without its tools' secrets, and with only the start of each image, recording or file."""
+        sent = {name: _masked(value) if name == "tools" else value for name, value in self._sent.items()}
+        body = json.dumps(sent | {self._limit_name: self._limit}, ensure_ascii=False, indent=1)
         return ENCODED.sub(lambda found: found[0][:40] + b"...", body.encode(errors="replace")).decode(errors="replace")
 
     def prompt_tokens(self) -> int:
@@ -153,6 +155,15 @@ class Relay:
 
     def failed(self, error: Json) -> str:
         return _line({"error": error} if self._is_chat else {**error, "type": "error", "error": error})
+
+
+def _masked(tool: Any) -> Any:
+    """A function holds no secret, whatever its parameters are called."""
+    if isinstance(tool, list):
+        return list(map(_masked, tool))
+    if isinstance(tool, dict) and tool.get("type") != "function":
+        return {name: "(not kept)" if name in _SECRETS else _masked(value) for name, value in tool.items()}
+    return tool
 
 
 def _line(event: Json) -> str:
