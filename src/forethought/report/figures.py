@@ -164,7 +164,8 @@ def _at_k(axes: Axes, study: Study) -> Legend:
     if not legend:
         return {}
     axes.set_xscale("log", base=2)
-    ticks = sorted(k for k in sizes if k.bit_count() == 1)
+    most = max(sizes)  # a vote of 6 has a tick of its own, and takes that of a power of two which lies too close
+    ticks = [*sorted(k for k in sizes if k.bit_count() == 1 and 1.2 * k <= most), most]
     axes.set_xticks(ticks, [str(k) for k in ticks])
     axes.set_xlabel("Samples, k")
     _share_axis(axes, "Problems solved")
