@@ -33,7 +33,10 @@ _NEXT_QUESTION = re.compile(
     r"|(?:(?:Next|New|Another) )?(?:Q|Input|Example(?= \d)|(?i:question|problem|exercise))"
     r"(?: ?#?\d+\b[.)]?)?(?:\**:|(?<=\d[.)])|[*\]]*\n))"
 )
-_ANSWERED = re.compile(r"(?i:answer)(?: is|\W{0,3}:)|#### ?\S*\d|\\boxed|\nA:|\d[^\n?]{0,60}\.\W*$|^\W*[A-J]\W*$")
+_ANSWERED = re.compile(r"(?i:answer)(?: is|\W{0,3}:)|#### ?\S*\d|\\boxed|\nA:|^\W*[A-J]\W*$")
+_CONCLUDED = re.compile(r"\d[^\n?]{0,60}\.\W*$")
+_GIVENS = re.compile(r"(?im)^\W{0,6}(?:given|known)\b[\w ]{0,20}\**:.*+(?:\n[ \t]*[-*•].*+)*+\s*\Z")
+_STEP = re.compile(r"\bStep (\d+)\b")
 # The commonest last line of all, which leaves nothing for the slower rules to decide.
 _PLAIN = re.compile(r"(?:####|A:|Answer:|The answer is) (-?\d+(?:\.\d+)?)\.?")
 _EXPLAINED = re.compile(r"[^\n:]{1,40}\n\W*(?:Explanation|Reasoning|Reason|Why|Working|Solution)\W{0,2}:")
@@ -102,9 +105,16 @@ def _reply(text: str) -> str:
     if not text:
         raise Abstains(EMPTY)
     for question in islice(_NEXT_QUESTION.finditer(text), 3):
-        if _ANSWERED.search(text, 0, question.start() + 1):
-            return text[: question.start() + 1].strip()
+        before, after = text[: question.start() + 1], text[question.end() :]
+        if _ANSWERED.search(before) or (_CONCLUDED.search(before) and not _restates(before, after)):
+            return before.strip()
     return f"Answer: {text}" if _EXPLAINED.match(text) and not is_sentence(text.partition("\n")[0]) else text
+
+
+def _restates(before: str, after: str) -> bool:
+    """Whether the question between these is the one being solved: it follows what is given, or the steps go on."""
+    step = _STEP.search(after)
+    return bool(_GIVENS.search(before[-2000:]) or (step and step[1] != "1"))
 
 
 @lru_cache(maxsize=16)
