@@ -13,6 +13,7 @@ import re
 import shlex
 from collections import Counter
 from functools import cache
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -149,18 +150,22 @@ def stand_ins(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=name_of)
 def test_examples_run(page, stand_ins, tmp_path):
+    def chosen(text):
+        """Which points a search keeps depends on their latency, so a reader names one that is there."""
+        return re.sub(r"([\w-]+)/point-\d+\.yaml", lambda found: str(min(Path(found[1]).glob("point-*"))), text)
+
     for block in blocks(page, {"python", "yaml"}):
         if named := re.match(r"# (\w+\.(?:py|yaml))\n", block.content):
             (tmp_path / named[1]).write_text(block.content)
     names = {}
     for block in runnable(page):
         if block.info.startswith("python"):
-            exec(compile(placed(block), page, "exec"), names)
+            exec(compile(chosen(placed(block)), page, "exec"), names)
             continue
         found = list(commands(block))
         assert found, f"{page.name}:{block.map[0] + 1} has no forethought command to run"
         for arguments in found:
-            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            result = CliRunner().invoke(app, [*map(chosen, arguments)], catch_exceptions=False)
             assert result.exit_code == 0, f"forethought {shlex.join(arguments)}\n{result.output}"
 
 
