@@ -8,7 +8,6 @@ def _nothing_is_trusted_yet(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("FORETHOUGHT_STORE", str(tmp_path / "store.sqlite"))
-    monkeypatch.setattr("forethought.endpoints._lent", {})
     monkeypatch.chdir(tmp_path)
 
 
