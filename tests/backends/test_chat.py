@@ -10,7 +10,8 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from forethought import InputError
 from forethought.backends import open_model
-from forethought.backends.chat import Checkpoint, locate
+from forethought.backends.chat import Checkpoint
+from forethought.backends.places import locate
 from forethought.engine.text import Transcript
 from forethought.model import Message, Prompt, Sampling
 from forethought.settings import ModelOptions

@@ -38,7 +38,7 @@ def open_model(settings: ModelOptions) -> Model:
 
         return HttpModel(settings)
     require_local()
-    from forethought.backends.chat import locate
+    from forethought.backends.places import locate
 
     place = locate(settings.model)  # a wrong name should not wait seconds for torch to be imported
     with _without_collecting():

@@ -1,8 +1,8 @@
 """A Hugging Face checkpoint without its weights: revision, config, tokenizer, chat template and default sampling."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, lru_cache
@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import regex
 
-from forethought.backends.folders import fingerprint
+from forethought.backends.complaints import explained, quietly
 from forethought.backends.grammars import Grammars, continuations
+from forethought.backends.places import Place, fingerprint, locate
 from forethought.backends.tools import (
     CALL_TAGS,
     schema_of,
@@ -23,7 +24,7 @@ from forethought.backends.tools import (
 )
 from forethought.engine.constraints import Constraint
 from forethought.engine.text import Markers
-from forethought.errors import ForethoughtError, InputError
+from forethought.errors import InputError
 from forethought.model import Message, ModelInfo, Prompt, Sampling, Tool, ToolCall
 from forethought.settings import ModelOptions
 from forethought.thinking import PLAIN_TAGS, THINK, tags_of
@@ -42,15 +43,6 @@ class _Mode(NamedTuple):
     switch: Mapping[str, object]  # for the template
     closing: str  # follows the template's text
     thinks: bool
-
-
-class Place(NamedTuple):
-    """Where a model is, and which state of it."""
-
-    location: str  # a folder, or a name on the hub
-    revision: str
-    contents: str  # a name for what its files hold
-    fetching: dict[str, Any]  # for `from_pretrained`
 
 
 class Checkpoint:
@@ -344,66 +336,3 @@ class Checkpoint:
         if isinstance(value, dict):
             return {self._defuse(key): self._defuse(item) for key, item in value.items()}
         return [self._defuse(item) for item in value] if isinstance(value, list) else value
-
-
-@contextmanager
-def explained(name: str, doing: str = "load") -> Iterator[None]:
-    """Turn whatever transformers raises about a user's model into one line."""
-    try:
-        yield
-    except ForethoughtError:
-        raise
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(f"Cannot {doing} {name}: {cause}") from error
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keep transformers' warnings to itself, and its bar for loading weights to terminals. Downloads still show."""
-    from transformers.utils import logging
-
-    level = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR if level == logging.WARNING else level)  # any other level was asked for
-    hook = logging.set_tqdm_hook(lambda bar, items, options: bar(*items, **options | {"disable": None, "leave": False}))
-    try:
-        yield
-    finally:
-        logging.set_tqdm_hook(hook)
-        logging.set_verbosity(level)
-
-
-def locate(name: str) -> Place:
-    with explained(name):
-        folder = Path(name).expanduser()
-        is_folder = folder.is_dir()
-    if not is_folder:
-        revision, cached_only = _hub_revision(name)
-        return Place(name, revision, revision, {"revision": revision, "local_files_only": cached_only})
-    if not (folder / "config.json").is_file():
-        raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
-    with explained(name):
-        return Place(str(folder), *fingerprint(folder), {})
-
-
-def _hub_revision(name: str) -> tuple[str, bool]:
-    """The model's commit, and whether the hub is out of reach so that only the cached copy can serve."""
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
-
-    cached = ""
-    with suppress(errors.HFValidationError, errors.LocalEntryNotFoundError):
-        cached = Path(hf_hub_download(name, "config.json", local_files_only=True)).parent.name
-    try:
-        # This asks once. Without a connection, a download would retry each file for half a minute.
-        if get_hf_file_metadata(hf_hub_url(name, "config.json")).commit_hash == cached:
-            return cached, False
-        return Path(hf_hub_download(name, "config.json")).parent.name, False
-    except errors.HFValidationError:
-        cause = "it is neither a folder nor a hub id such as HuggingFaceTB/SmolLM2-360M-Instruct"
-    except errors.GatedRepoError:
-        cause = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`"
-    except Exception:
-        cause = "it is not a folder, and the Hugging Face hub did not supply it. Check the name and the connection"
-    if cached:
-        return cached, True
-    raise InputError(f"Unknown model {name!r}: {cause}.")

@@ -3,8 +3,10 @@
 import math
 from dataclasses import replace
 
-from forethought.backends.chat import MAX_TOKENS, Checkpoint, Place, explained, quietly
+from forethought.backends.chat import MAX_TOKENS, Checkpoint
+from forethought.backends.complaints import explained, quietly
 from forethought.backends.in_process import InProcessModel, too_little_cache
+from forethought.backends.places import Place
 from forethought.engine import loading
 from forethought.engine.core import Engine
 from forethought.model import Sampling

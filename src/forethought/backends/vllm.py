@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 
-from forethought.backends.chat import Checkpoint, Place, explained
+from forethought.backends.chat import Checkpoint
+from forethought.backends.complaints import explained
 from forethought.backends.in_process import InProcessModel, too_little_cache
+from forethought.backends.places import Place
 from forethought.engine import hardware
 from forethought.engine.constraints import GrammarConstraint, LabelConstraint
 from forethought.engine.jobs import BranchJob, Job, SignalJob

@@ -16,7 +16,8 @@ class RewardScorer(Scorer):
 
     def __init__(self, name: str, device: str | None) -> None:
         require_local()
-        from forethought.backends.chat import explained, locate, quietly
+        from forethought.backends.complaints import explained, quietly
+        from forethought.backends.places import locate
 
         path, _, contents, options = locate(name)
         from forethought.engine.reward import RewardModel
@@ -53,7 +54,7 @@ class RewardScorer(Scorer):
         return chance
 
     def _load(self) -> None:
-        from forethought.backends.chat import explained, quietly
+        from forethought.backends.complaints import explained, quietly
 
         try:
             with explained(self.name), quietly():

@@ -1,17 +1,65 @@
-"""Tells one state of a checkpoint's folder from another, without reading the weights at every start."""
+"""Finds a model on the hub or in a folder, and tells its states apart without reading the weights at every start."""
 
 import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from platformdirs import user_cache_path
 
+from forethought.backends.complaints import explained
+from forethought.errors import InputError
 from forethought.files import protect
 
 _LISTED = {".safetensors", ".bin", ".json", ".jinja", ".model"}
 _READ = _LISTED | {".txt", ".tiktoken", ".spm", ".vocab", ".codes", ".tokenizer"}
 SAVING = 2 * 10**9  # nanoseconds in which the rest of a checkpoint's files are written and renamed
+
+
+class Place(NamedTuple):
+    """Where a model is, and which state of it."""
+
+    location: str  # a folder, or a name on the hub
+    revision: str
+    contents: str  # a name for what its files hold
+    fetching: dict[str, Any]  # for `from_pretrained`
+
+
+def locate(name: str) -> Place:
+    with explained(name):
+        folder = Path(name).expanduser()
+        is_folder = folder.is_dir()
+    if not is_folder:
+        revision, cached_only = _hub_revision(name)
+        return Place(name, revision, revision, {"revision": revision, "local_files_only": cached_only})
+    if not (folder / "config.json").is_file():
+        raise InputError(f"The folder {name} has no config.json. Name the folder that the model was saved in.")
+    with explained(name):
+        return Place(str(folder), *fingerprint(folder), {})
+
+
+def _hub_revision(name: str) -> tuple[str, bool]:
+    """The model's commit, and whether the hub is out of reach so that only the cached copy can serve."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    cached = ""
+    with suppress(errors.HFValidationError, errors.LocalEntryNotFoundError):
+        cached = Path(hf_hub_download(name, "config.json", local_files_only=True)).parent.name
+    try:
+        # This asks once. Without a connection, a download would retry each file for half a minute.
+        if get_hf_file_metadata(hf_hub_url(name, "config.json")).commit_hash == cached:
+            return cached, False
+        return Path(hf_hub_download(name, "config.json")).parent.name, False
+    except errors.HFValidationError:
+        cause = "it is neither a folder nor a hub id such as HuggingFaceTB/SmolLM2-360M-Instruct"
+    except errors.GatedRepoError:
+        cause = "it is gated. Accept its terms on the hub, and sign in with `hf auth login`"
+    except Exception:
+        cause = "it is not a folder, and the Hugging Face hub did not supply it. Check the name and the connection"
+    if cached:
+        return cached, True
+    raise InputError(f"Unknown model {name!r}: {cause}.")
 
 
 def fingerprint(folder: Path) -> tuple[str, str]:

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from forethought.backends import folders
-from forethought.backends.folders import fingerprint
+from forethought.backends import places
+from forethought.backends.places import fingerprint
 from forethought.errors import InputError
 from forethought.files import Output, guarded
 
@@ -16,7 +16,7 @@ FILES = ["config.json", "merges.txt", "model.safetensors", "tokenizer.tiktoken",
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(places, "user_cache_path", lambda name: tmp_path / "cache")
     (tmp_path / "model" / "additional_chat_templates").mkdir(parents=True)
     for name in FILES:
         (tmp_path / "model" / name).write_text("one")
@@ -57,7 +57,7 @@ def test_a_folder_that_may_have_changed_before_it_was_first_read_is_known_by_its
 def test_an_unchanged_folder_is_not_read_again(folder, monkeypatch):
     first = fingerprint(folder)
     (folder / "README.md").write_text("Notes")
-    monkeypatch.delattr(folders, "_read")
+    monkeypatch.delattr(places, "_read")
     assert fingerprint(folder) == first
 
 
