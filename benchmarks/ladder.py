@@ -5,10 +5,12 @@ Usage: python -m benchmarks.ladder --data-dir DATA [--stages record,time,cascade
 record   For each problem: one whole thinking call; the ladder's and DEER's probes along it; DEER's reply; chains and
          programs without thinking. Probes do not change a trace, so an early exit is exactly a part of this one.
 time     One call and the frozen ladder, run live from an empty store on the first test problems.
-cascade  `forethought.compare` on two local models.
+cascade  `forethought.compare` on GSM8K's test problems, with a small local model as the cheap one. The thinking model's
+         samples are those of the recording, so its rows also check the replay against the live strategies.
 
 Each stage adds to its file in benchmarks/results, and is skipped as far as that file has it. No problem is started
-after `--hours`. Expect about 650,000 generated tokens to record, 55,000 to time and 50,000 for the cascade.
+after `--hours`. Expect about 700,000 generated tokens to record, 60,000 to time and 35,000 for the cascade. The samples
+stay in the store, so after a change to how answers are read or probes scored, delete ladder.jsonl and run it again.
 """
 
 import argparse
@@ -22,6 +24,8 @@ from benchmarks import ladder_report
 from benchmarks.ladder_report import RESULTS, read_lines
 from forethought import compare, evaluate
 from forethought.files import Output
+from forethought.policies.exits import follow
+from forethought.records import Probe
 from forethought.runtime import Runtime
 from forethought.sampler import together
 from forethought.settings import Settings
@@ -38,8 +42,8 @@ SETTINGS = {"model": "HuggingFaceTB/SmolLM3-3B", "precision": "int8", "thinking_
 SETTINGS |= {"force_answer": True}  # so that one call is not marked wrong for running out of room
 SIZES = {"gsm8k": (100, 24), "math500": (60, 12)}  # the first rows are for the test, and the next for tuning
 TIMED = {"gsm8k": 16, "math500": 6}
-CASCADE = {"model": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "cheap": "HuggingFaceTB/SmolLM2-360M-Instruct"}
-AT_ONCE = 16  # problems
+CHEAP = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+AT_ONCE = 32  # problems
 
 
 class Recorder:
@@ -72,33 +76,44 @@ class Recorder:
             [vote, branch.kind, branch.generated_tokens, await is_right(vote and (branch.stated or branch.value))]
             for branch, vote in zip(branches, await votes_of(branches, question.kind), strict=True)
         ]
-        return {"chains": rows[: len(chains)], "programs": rows[len(chains) :]}
+        prompts = {"chain_prompt": chains[0].prompt_tokens, "program_prompt": program.prompt_tokens}
+        return {"chains": rows[: len(chains)], "programs": rows[len(chains) :]} | prompts
 
     async def thinking(self, sampler, question, is_right):
         sample = await sampler.sample(*self.whole.opening(question))
-        branch = await self.whole.read(sampler, question, 0, sample)
-        found = {"whole": [branch.generated_tokens, await is_right(branch.stated or branch.value)]}
-        found |= {"thought": sample.reasoning_tokens, "deer_reply": None}
-        for draw in (self.early, self.deer):
-            own, probes, rows = sampler.child(), [], []
-            so_far = await draw.think_on(sampler, question, 0, None, probes)
-            while so_far.finish == "paused":
-                before = own.usage
-                probe, forced = await draw.probe(own, question, so_far)
-                probes.append(probe)
-                cost = probe.tokens + own.usage.prompt_tokens - before.prompt_tokens  # the forcing words count too
-                rows.append([probe.at, probe.value, probe.confidence, cost, await is_right(probe.value)])
-                if draw is self.deer and not found["deer_reply"] and draw.rule.exits(probes):
-                    reply = await self.whole.read(
-                        sampler, question, 0, await draw.exit(sampler, question, 0, so_far, forced)
-                    )
-                    found["deer_reply"] = [
-                        reply.generated_tokens - probe.at,
-                        await is_right(reply.stated or reply.value),
-                    ]
-                so_far = await draw.think_on(sampler, question, 0, so_far, probes)
-            found[draw.name] = rows
-        return found
+        branch, (early, _), (deer, reply) = await together(
+            [
+                self.whole.read(sampler, question, 0, sample),
+                *(self.probed(draw, sampler, question, is_right) for draw in (self.early, self.deer)),
+            ]
+        )
+        whole = [branch.generated_tokens, await is_right(branch.stated or branch.value)]
+        found = {"whole": whole, "whole_prompt": sample.prompt_tokens, "thought": sample.reasoning_tokens}
+        return found | {"early-exit": early, "deer": deer, "deer_reply": reply}
+
+    async def probed(self, draw, sampler, question, is_right):
+        """Every probe along the stored trace, and DEER's reply where it exits.
+
+        Where a rule probes does not depend on the answers, so all are asked at once, while the trace is still cached.
+        """
+        pauses, places = [], []
+        so_far = await draw.think_on(sampler, question, 0, None, places)
+        while so_far.finish == "paused":
+            pauses.append(so_far)
+            places.append(Probe(so_far.generated_tokens, None, None, 0))
+            so_far = await draw.think_on(sampler, question, 0, so_far, places)
+        found = await together(draw.probe(sampler, question, pause) for pause in pauses)
+        taken, exits = follow(draw.rule, [probe for probe, _ in found])
+        reply, rows = None, []
+        if exits and draw is self.deer:
+            ended = await draw.exit(sampler, question, 0, pauses[len(taken) - 1], found[len(taken) - 1][1])
+            branch = await self.whole.read(sampler, question, 0, ended)
+            reply = [branch.generated_tokens - taken[-1].at, await is_right(branch.stated or branch.value)]
+        for probe, forced in found:
+            stated = probe.value and question.kind.read(forced.text).stated
+            cost = probe.tokens + forced.prompt_tokens  # the forcing words count too
+            rows.append([probe.at, probe.value, probe.confidence, cost, await is_right(stated or probe.value)])
+        return rows, reply
 
 
 def planned(data_dir, sizes):
@@ -145,15 +160,16 @@ def measure_time(folder, settings, data_dir, counts=TIMED, model=None):
             with tempfile.TemporaryDirectory() as empty:
                 given = settings | way | ({"model": model} if model else {})
                 found = evaluate(name, data_dir=data_dir, limit=limit, store=Path(empty) / "store", **given).metrics
-            figures = {key: found[key] for key in ("total", "duration", "latency", "mean_tokens")}
+            figures = {key: found[key] for key in ("total", "accuracy", "duration", "latency", "mean_tokens")}
             lines.append({"version": 1, "task": name, "way": way} | figures)
             Output(path).write("".join(json.dumps(line) + "\n" for line in lines))
 
 
-def run_cascade(folder, data_dir, limit=100, models=CASCADE):
+def run_cascade(folder, settings, data_dir, task="gsm8k", limit=SIZES["gsm8k"][0]):
     if not (path := folder / "cascade_live.json").exists():
-        found = compare("gsm8k", data_dir=data_dir, limit=limit, precision="int8", max_tokens=400, **models)
-        Output(path).write(json.dumps({"version": 1, **models, **found.to_dict()}, indent=1) + "\n")
+        given = settings | {"cheap": CHEAP, "max_branches": 2}
+        found = compare(task, data_dir=data_dir, limit=limit, **given)
+        Output(path).write(json.dumps({"version": 1, "settings": given, **found.to_dict()}, indent=1) + "\n")
 
 
 def main():
@@ -170,7 +186,7 @@ def main():
     if "time" in stages:
         measure_time(folder, SETTINGS, options.data_dir)
     if "cascade" in stages:
-        run_cascade(folder, options.data_dir)
+        run_cascade(folder, SETTINGS, options.data_dir)
     if (folder / "ladder.jsonl").exists():
         ladder_report.report(folder)
 

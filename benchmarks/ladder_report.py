@@ -4,9 +4,10 @@ Usage: python -m benchmarks.ladder_report [--results FOLDER]
 
 One setting of the ladder is frozen on the tuning problems of both tasks, and every figure is from the test problems.
 A rival "at equal tokens" is the mix of its two settings on either side of the ladder's cost, which reads no accuracy.
-Tokens are generated ones, with probes and the words that force them. The ladder's third rung is not recorded: at these
-thresholds it follows only a thinking branch without an answer, which counts as wrong here. It writes ladder.json and
-ladder.png.
+Tokens are generated ones, with probes and the words that force them; `with_prompts` adds each prompt once, uncached.
+The fixed budget ends in a forced answer and no working, where --thinking-tokens lets the model write a whole reply.
+The ladder's third rung is not recorded: at these thresholds it follows only a thinking branch without an answer, which
+counts as wrong here. It writes ladder.json and ladder.png.
 """
 
 import argparse
@@ -29,7 +30,7 @@ DEFAULTS = {"settle_threshold": 0.95, "draw": "mixed", "exit_confidence": 0.95}
 GRID = [
     {"settle_threshold": threshold, "draw": draw, "exit_confidence": confidence}
     for (threshold, draw), confidence in product(
-        ((0.95, "mixed"), (0.8, "mixed"), (0.87, "cot"), (0.7, "cot")), (0.99, 0.95, 0.9, 0.8)
+        ((0.95, "mixed"), (0.8, "mixed"), (0.87, "cot"), (0.7, "cot")), (0.99, 0.95, 0.85, 0.6)
     )
 ]
 BUDGETS = (128, 256, 384, 512, 768, 1024, 1500, 2000, 2700)
@@ -70,7 +71,7 @@ def vote(line, size):
     return right, size * np.mean([row[2] for row in chains])
 
 
-def ladder(line, settle_threshold, draw, exit_confidence):
+def ladder(line, settle_threshold, draw, exit_confidence, *, prompts=False):
     lanes = [line["chains"], line["programs"]][: 1 + (draw == "mixed")]
     policy, poll, rights = SecondOpinion.over(["cot", "pal"][: len(lanes)], settle_threshold), Poll(Prior(), {}), {}
     order = list(takewhile(bool, chain(*zip_longest(*lanes))))
@@ -78,10 +79,11 @@ def ladder(line, settle_threshold, draw, exit_confidence):
         for value, kind, tokens, right in order[drawn : drawn + step.count]:
             rights.setdefault(value, right)
             poll.add(Ballot(value, kind, tokens))
+    spent = poll.tokens + prompts * (line["chain_prompt"] + (draw == "mixed") * line["program_prompt"])
     if not isinstance(step, More) and policy.is_sure(step.reason):
-        return rights[policy.choose(poll)], poll.tokens
+        return rights[policy.choose(poll)], spent
     right, tokens = exiting(line, Steady(confidence=exit_confidence))
-    return right, poll.tokens + tokens
+    return right, spent + tokens + prompts * line["whole_prompt"]
 
 
 def scored(lines, way, *arguments, **keywords):
@@ -119,7 +121,7 @@ def analyse(lines, frozen):
     plain, ours = scored(lines, whole), scored(lines, ladder, **frozen)
     curves = {
         "fixed thinking budget": [*(scored(lines, budget, tokens) for tokens in BUDGETS), plain],
-        "vote without thinking": [scored(lines, vote, size) for size in (1, 2, 3, 4)],
+        "vote without thinking": [scored(lines, vote, size) for size in (1, 3, 4)],  # two are hardly better than one
         "DEER, its probe as the reply": [
             scored(lines, exiting, Confident(confidence=t), "deer") for t in DEER_THRESHOLDS
         ],
@@ -138,12 +140,24 @@ def analyse(lines, frozen):
         | {"versus_one_call": paired(found, plain), "ladder_versus_it": paired(ours, found)}
         for name, found in ways.items()
     }
+    asked = plain + np.array([[0, line["whole_prompt"]] for line in lines])
     return {
         "problems": len(lines),
+        "with_prompts": paired(scored(lines, ladder, **frozen, prompts=True), asked),
         "reached_thinking_limit": sum(line["thought"] >= line["settings"]["thinking_tokens"] for line in lines),
         "ways": rows,
         "curves": {name: sorted(each.mean(axis=0)[::-1].tolist() for each in curve) for name, curve in curves.items()},
     }
+
+
+def time_ratios(timed, frozen):
+    """The frozen ladder's against one call's: the whole run, which waits for its slowest problem, and the mean wait."""
+    plain = next((line for line in timed if line["way"]["strategy"] == "cot"), None)
+    ours = next((line for line in timed if line["way"].items() >= frozen.items()), None)
+    if not (plain and ours):
+        return None
+    latency = ours["latency"]["mean"] / plain["latency"]["mean"]
+    return {"problems": ours["total"], "duration": ours["duration"] / plain["duration"], "latency": latency}
 
 
 def draw(tasks, model, path):
@@ -179,8 +193,7 @@ def report(folder):
     tasks = {task: analyse(own, frozen) for task, own in sorted(tests.items())}
     print(f"Frozen on {len(lines) - sum(map(len, tests.values()))} tuning problems: {frozen}")
     for task, found in tasks.items():
-        seconds = {line["way"]["strategy"]: line["duration"] for line in timed if line["task"] == task}
-        found["time_ratio"] = seconds["ladder"] / seconds["cot"] if len(seconds) == 2 else None
+        found["time"] = time_ratios([line for line in timed if line["task"] == task], frozen)
         print(f"{task}: {found['problems']} problems, {found['reached_thinking_limit']} thought up to the limit")
         for name, way in found["ways"].items():
             gap = way["versus_one_call"]
@@ -188,8 +201,10 @@ def report(folder):
                 *(100 * x for x in (gap["difference"], *gap["interval"]))
             )
             print(f"  {name:46}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({gap['token_ratio']:4.0%}) {points}")
-        if found["time_ratio"]:
-            print(f"  Live, the ladder took {found['time_ratio']:.0%} of the time of one call.")
+        print(f"  With prompts, the ladder takes {found['with_prompts']['token_ratio']:.0%} of the tokens of one call.")
+        if found["time"]:
+            said = "  Live on {problems} problems, it took {duration:.0%} of the time, at {latency:.0%} of the latency."
+            print(said.format(**found["time"]))
     found = {"version": 1, "settings": lines[0]["settings"], "frozen": frozen, "tasks": tasks}
     (folder / "ladder.json").write_text(json.dumps(found, indent=1) + "\n")
     if tasks:

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import ladder, ladder_report
 from forethought import InputError, Reasoner, evaluate
-from forethought.model import Confidence, Sample, Sampling
+from forethought.model import Confidence, Sample, Sampling, TokenLogprob
 from forethought.policies.exits import Confident
 from forethought.strategies import registry
 from tests.support import ScriptedModel
@@ -24,8 +24,7 @@ def thinker(knows_from=300, final=4):
             return f"def solution():\n    return {4 + ('hard' in asked)}" if "Python" in asked else "The answer is 4."
         if "boxed" in prompt.prefix:
             value, chance = (4, 0.99) if len(sampling.begun) >= knows_from else (9, 0.5)
-            text = f"{value}}}" if prompt.prefix.endswith("{") else f"{{{value}}}"
-            return Sample(text, "stop", 5, 3, Confidence((math.log(chance),) * 3))
+            return Sample(f"{{{value}}}", "stop", 5, 3, Confidence((math.log(chance),) * 3))
         return "So the answer is 4." if prompt.thinking else f"<think>{TRACE}</think> The answer is {final}."
 
     traits = {"thinks": True, "switches_thinking": True, "pauses_thinking": True}
@@ -48,6 +47,25 @@ def test_thinking_ends_after_two_confident_probes_that_agree_and_they_are_counte
 def test_a_steady_guess_does_not_end_the_thinking():
     answer = solved(thinker(knows_from=5000), strategy="early-exit")
     assert (answer.value, answer.branches[0].thinking, answer.reasoning) == ("4", TRACE, "The answer is 4.")
+
+
+@pytest.mark.parametrize(
+    ("first", "endings", "exits"),
+    [(1, {"}.": 0.6, "}": 0.39}, True), (1, {"}.": 0.6, "0": 0.39}, False), (0.9, {"}": 1}, False)],
+)
+def test_a_probe_is_as_sure_as_its_least_likely_token_whatever_follows_the_box(first, endings, exits):
+    top = tuple((text, math.log(chance)) for text, chance in endings.items())
+    tokens = TokenLogprob("{-", math.log(first)), TokenLogprob("3", 0), TokenLogprob(*top[0], top)
+    forced = Sample("{-3}", "stop", 5, 3, Confidence(tuple(each.logprob for each in tokens)), logprobs=tokens)
+    model, usual = thinker(), thinker().script
+    model.script = lambda request: forced if request.prompt.prefix.endswith("boxed") else usual(request)
+    assert solved(model, strategy="early-exit").value == ("-3" if exits else "4")
+
+
+def test_a_reply_without_thinking_is_forced_to_answer_under_the_same_switch():
+    model = ScriptedModel([Sample("First,", "length", 5, 1), " 4."], thinks=True, switches_thinking=True)
+    assert solved(model, strategy="no-thinking", force_answer=True).value == "4"
+    assert [request.sampling.thinking for request in model.requests] == [False, False]
 
 
 def test_deer_probes_before_each_wait_and_then_writes_a_reply():

@@ -166,6 +166,7 @@ class Sampler:
         text = f"{sample.text}\n\n{lead}" if prompt.prefix or sample.text else lead
         if self.info.continues_prefix:
             prompt = replace(prompt, prefix=prompt.prefix + text, thinking=prompt.thinking + sample.thinking)
+            ending = replace(ending, thinking=sampling.thinking)  # the switch is part of the prompt
         else:
             so_far = "\n\n".join(filter(None, (sample.thinking, sample.text))) or "..."
             turns = Message("assistant", so_far), Message("user", follow_up)

@@ -23,6 +23,7 @@ from forethought.settings.documents import read_bytes
 from forethought.settings.files import entries_in, over_file
 from forethought.settings.groups import Price
 from forethought.settings.values import PRICES
+from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.registry import honoured, refuse_unused
 from forethought.strategies.rungs import OF_ONE_VOTE, CheckedRung, Rung, checked_settings, climb, single_draw
 from forethought.strategies.strategy import Strategy
@@ -145,6 +146,7 @@ class Cascade(Strategy):
         return self._main.openings(question)
 
     async def __call__(self, sampler: Sampler, question: Question) -> Answer:
+        require_sight(question, self.settings.without({"strategy"}))  # its rungs choose their own draws
         return await climb(self._rungs, sampler, question)
 
 

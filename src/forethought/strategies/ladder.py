@@ -12,6 +12,7 @@ from forethought.sampler import Sampler
 from forethought.settings import ModelOptions, Settings
 from forethought.strategies.draws.early_exit import EarlyExit, ExitOptions
 from forethought.strategies.draws.no_thinking import without_thinking
+from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.registry import honoured
 from forethought.strategies.rungs import (
     OF_ONE_VOTE,
@@ -89,6 +90,7 @@ class Ladder(Strategy):
         return [*self._quick.openings(question), *self._thinking.openings(question)]
 
     async def __call__(self, sampler: Sampler, question: Question) -> Answer:
+        require_sight(question, self.settings.without({"strategy"}))  # its rungs choose their own draws
         return await climb(self._rungs, sampler, question)
 
 

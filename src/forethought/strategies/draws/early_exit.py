@@ -15,7 +15,7 @@ from forethought.settings import Options, Settings, setting
 from forethought.settings.declaring import Share, Whole
 from forethought.strategies.draws.chain import CONCLUSION, Chain
 
-_IN_BRACES = r"(?:[^{}]|\{(?1)\})*+"  # the first group of each pattern below
+_BOX = r"\A\s*(\{(?:[^{}]|(?1))*+\})"  # braces, with any that are nested in them
 
 
 class ExitOptions(Options):
@@ -38,8 +38,9 @@ class EarlyExit(Chain):
     rule: ExitRule
     pauses_before: tuple[str, ...] = ()
     # The box fixes the answer's form, so that a probe's confidence is about the answer and not about its wording.
-    lead, closes_thinking = f"{CONCLUSION} \\boxed{{", True
-    probing = Sampling(32, temperature=0, stop_regex=rf"\A({_IN_BRACES})\}}")
+    # The model writes the brace: "{-" and "{\" are single tokens, so one that is given would rule out -3 and \frac.
+    lead, closes_thinking = f"{CONCLUSION} \\boxed", True
+    probing = Sampling(32, temperature=0, stop_regex=_BOX, logprobs=20)
 
     def prepare(self) -> None:
         super().prepare()
@@ -85,7 +86,12 @@ class EarlyExit(Chain):
         return Probe(so_far.generated_tokens, value, self._confidence(forced), forced.generated_tokens), forced
 
     def _confidence(self, forced: Sample) -> float | None:
-        return math.exp(fmean(forced.confidence.logprob)) if forced.confidence.logprob else None
+        """The chance of the least likely token. One may hold what follows the box too, so "}" and "}." count as one."""
+        chances = [math.exp(logprob) for logprob in forced.confidence.logprob]
+        if forced.logprobs and "}" in (last := forced.logprobs[-1]).text:
+            ending = last.text[: last.text.rindex("}") + 1]
+            chances[-1] = min(sum(math.exp(logprob) for text, logprob in last.top if text.startswith(ending)), 1)
+        return min(chances, default=None)
 
     async def exit(self, sampler: Sampler, question: Question, index: int, so_far: Sample, forced: Sample) -> Sample:
         """The whole branch, ended here. Its count leaves out the probes."""
@@ -104,7 +110,7 @@ class Deer(EarlyExit):
 
     pauses_before = ("Wait",)
     lead, closes_thinking = "\n**Final Answer**\n\\boxed", False
-    probing = Sampling(20, temperature=0, stop_regex=rf"\A\s*\{{({_IN_BRACES})\}}")
+    probing = Sampling(20, temperature=0, stop_regex=_BOX)
 
     @classmethod
     def honours(cls, settings: Settings) -> set[str]:
