@@ -1,5 +1,6 @@
 """A Hugging Face reward model, which reads a whole text in one pass and so needs nothing else of the engine."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ class RewardModel:
         self._tokenizer: Any = AutoTokenizer.from_pretrained(**self._source)
         self.context = min(getattr(config, "max_position_embeddings", 2**31), self._tokenizer.model_max_length)
         self._model: Any = None
+        self._loading = threading.Lock()
 
     def encode(self, question: str, reply: str) -> tuple[dict[str, list[int]], Sequence[int]]:
         """The model's inputs, and the place where each step ends."""
@@ -49,7 +51,9 @@ class RewardModel:
         return dict(tokenizer.apply_chat_template(messages, return_dict=True)), ()
 
     def load(self) -> None:
-        if self._model is None:
+        with self._loading:
+            if self._model is not None:
+                return
             dtype = hardware.choose_dtype(self._device, self._config.dtype, kernels=False)
             model, report = self._loader.from_pretrained(**self._source, dtype=dtype, output_loading_info=True)
             if missing := sorted(report["missing_keys"]):

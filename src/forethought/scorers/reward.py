@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+from typing import Any
+from weakref import WeakValueDictionary
 
 from forethought.budget import Account, Demand, Prices
 from forethought.errors import BackendError, InputError
@@ -9,6 +11,9 @@ from forethought.extras import require_local
 from forethought.model import Usage
 from forethought.sampler import NotStored, Sampler
 from forethought.scorers.scorer import Candidate, NoScore, Scorer
+
+# A server makes a scorer for each offer and each client's settings. They share one copy of the weights.
+_OPEN: WeakValueDictionary[tuple[str, str | None], Any] = WeakValueDictionary()
 
 
 class RewardScorer(Scorer):
@@ -23,7 +28,9 @@ class RewardScorer(Scorer):
         from forethought.engine.reward import RewardModel
 
         with explained(name), quietly():
-            self._model = RewardModel({"pretrained_model_name_or_path": path, **options}, device)
+            source = {"pretrained_model_name_or_path": path, **options}
+            self._model: RewardModel = _OPEN.get((contents, device)) or RewardModel(source, device)
+        _OPEN[contents, device] = self._model
         self.name, self.id, self.stepwise = name, f"reward:{contents}", self._model.stepwise
         self._turn = asyncio.Lock()
 
