@@ -253,10 +253,9 @@ class Answer(Generic[Parsed]):
         return f"<table>{rows}</table>{reply if self.reasoning else ''}"
 
     def __repr__(self) -> str:
-        told = (
-            f"no_answer_reason={self.no_answer_reason!r}" if self.value is None else f"confidence={self.confidence:.2f}"
-        )
-        return f"Answer(value={self.value!r}, {told}, num_branches={self.num_branches})"
+        told = f"no_answer_reason={self.no_answer_reason!r}" if self.value is None else f"agreement={self.agreement!r}"
+        chance = "" if self.probability is None else f", probability={self.probability:.2f}"
+        return f"Answer(value={self.value!r}, {told}{chance})"
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `forethought solve --json` prints."""

@@ -55,17 +55,25 @@ def test_an_unsure_answer_is_withheld_and_coverage_is_reported(calibrated, tmp_p
     assert withheld
 
 
-def test_a_run_calibrates_the_way_that_it_voted(tmp_path):
+def test_free_text_has_no_probability_and_so_is_withheld_under_an_error_rate(calibrated):
+    for rate in (None, 0.1):
+        with Reasoner(model(), branches=4, calibration=calibrated[0], error_rate=rate) as reasoner:
+            answer = reasoner.solve("Write a poem.", output="prose")
+        assert (answer.probability, answer.value is None) == (None, bool(rate))
+
+
+@pytest.mark.parametrize("way", [{"max_branches": 4, "settle_threshold": 0.9}, {"branches": 2, "policy": "best-of-n"}])
+def test_a_run_calibrates_the_way_that_it_voted(way, tmp_path):
     rows = (json.dumps({"question": f"How many in box {n}?", "answer": "9"}) for n in range(45))
     (file := tmp_path / "problems.jsonl").write_text("\n".join(rows))
     store, path = tmp_path / "store", tmp_path / "calibration.json"
-    settings = {"verifier": lambda question, reply: 0.7 if "9" in reply else 0.4}
+    settings = {"verifier": lambda question, reply: 0.7 if "9" in reply else 0.4, **way}
     evaluate(file, model(), store=store, **settings)
     reliability("latest", store=store, output=path, plot=tmp_path / "plot.svg")
     assert "Answers that are right" in (tmp_path / "plot.svg").read_text()
     with Reasoner(model(), calibration=path, **settings) as reasoner:
         assert 0 < reasoner.solve("How many?").to_dict()["probability"] < 1
-    with pytest.raises(InputError, match="stopped drawing sooner"):
+    with pytest.raises(InputError, match=r"stopped drawing sooner|Record more"):
         reliability("latest", store=store, branches=16)
 
 
@@ -87,6 +95,9 @@ def test_a_calibration_is_refused_where_it_does_not_hold(calibrated, info, setti
 def test_too_few_examples_are_told_how_many_are_needed():
     sure = [(0.99, True)]
     assert certify(sure, sure * 45, 0.05, 0.9).answered == 45
+    assert certify(sure, [(0.9, True), *sure * 44], 0.05, 0.9).answered == 45
+    with pytest.raises(InputError, match="calibrate on 40 labelled problems"):
+        certify(sure, sure, 0.3, 0.9)
     with pytest.raises(InputError, match="at least 45 held-out answers"):
         certify(sure, sure * 44, 0.05, 0.9)
     with pytest.raises(InputError, match=r"about \d+ labelled problems are needed"):

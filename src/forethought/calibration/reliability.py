@@ -19,7 +19,7 @@ from forethought.policies import Allocator, More, Policy, Poll
 from forethought.policies.allocation import SignalOptions, heuristic_for, load_allocator, was_fitted_on
 from forethought.policies.calibrated import CalibrationOptions, VoteCalibration, of_vote
 from forethought.policies.catalogue import VoteOptions
-from forethought.policies.guarantee import certify, require_enough
+from forethought.policies.guarantee import FEWEST, certify, require_enough
 from forethought.policies.predictors import Logistic
 from forethought.replays.pools import Pool, read_pool
 from forethought.replays.replay import Case, prepare
@@ -29,10 +29,10 @@ from forethought.report.tradeoff import PlotFile
 from forethought.report.typed import Typed
 from forethought.sampler import digest
 from forethought.settings import Settings
+from forethought.store import Store
 from forethought.strategies.draws.draw import MIXES
 from forethought.strategies.vote import VOTES, vote_policy, voting
 
-FEWEST = 40  # problems
 SHUFFLES = 8
 BINS = 10
 
@@ -83,10 +83,8 @@ def reliability(
     chosen = resolve(settings)
     recorded = read_pool(os.fspath(pool), chosen.store)
     file, picture = Output(output) if output else None, PlotFile(os.fspath(plot)) if plot else None
-    if not recorded.adaptive and not chosen.given.keys() & {"strategy", "allocator", *VoteOptions.names() - {"draw"}}:
-        kinds = _kinds(recorded, chosen)
-        size = max((sum(ballot.kind in kinds for ballot in p.ballots) for p in recorded.problems), default=0)
-        chosen = chosen.changed(branches=size or 1)
+    if not chosen.given.keys() & {"strategy", "allocator", *VoteOptions.names() - {"draw"}}:
+        chosen = _as_recorded(recorded, chosen)
     calibration, report = calibrate_votes(recorded, chosen)
     if file:
         file.write(calibration.model_dump_json())
@@ -95,6 +93,21 @@ def reliability(
     return Reliability.model_validate(
         report | {"output": output and os.fspath(output), "plot": plot and os.fspath(plot)}
     )
+
+
+def _as_recorded(pool: Pool, settings: Settings) -> Settings:
+    """With the pool's own way of voting. Only a stored run tells its policy; a file, whether the count was fixed."""
+    if pool.runs:
+        with Store(settings.store, create=False) as store:
+            own = store.find(pool.runs[0]).settings
+        names = ["policy", "settle_threshold", "question_tokens", "allocator", "allocate_only"]
+        names += ["min_branches", "max_branches", "default_branches"] * bool(pool.adaptive)
+        settings = settings.changed(**{name: own[name] for name in names if own.get(name)})
+    if pool.adaptive:
+        return settings
+    kinds = _kinds(pool, settings)
+    size = max((sum(ballot.kind in kinds for ballot in p.ballots) for p in pool.problems), default=0)
+    return settings.changed(branches=size or 1)
 
 
 def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Data]:

@@ -19,6 +19,8 @@ from forethought.settings import Options, Settings, Trait, setting
 from forethought.settings.declaring import Share, Text
 
 COMMAND = "forethought reliability"
+# A vote that stops for one of these reasons was not held as those of the calibration were.
+_UNLIKE = {"free text": "free text cannot be voted on", "cap": "a cap ended the vote early"}
 
 
 class CalibrationOptions(Options):
@@ -82,7 +84,7 @@ def of_vote(poll: Poll, winner: str | None) -> dict[str, float]:
 
 @dataclass(frozen=True, slots=True)
 class Calibrated:
-    """A calibration in use. Below `threshold`, an answer is withheld."""
+    """A calibration in use. Below `threshold`, an answer is withheld. It is 0 only where no error rate is set."""
 
     calibration: VoteCalibration
     threshold: float = 0.0
@@ -92,11 +94,14 @@ class Calibrated:
         return hashlib.blake2b(self.calibration.model_dump_json().encode(), digest_size=8).hexdigest()
 
     def __call__(self, answer: Answer, poll: Poll) -> Answer:
-        chance = self.calibration.probability(poll, answer.value)
-        if answer.value is None or chance >= self.threshold:
+        unlike = _UNLIKE.get(answer.stop_reason)
+        chance = None if unlike else self.calibration.probability(poll, answer.value)
+        if answer.value is None or not self.threshold or (chance is not None and chance >= self.threshold):
             return replace(answer, probability=chance)
         why = (
-            f"Abstained: the leading answer has a probability of {chance:.1%}, "
+            f"Abstained: {unlike}, so the error rate that was asked for cannot be kept."
+            if chance is None
+            else f"Abstained: the leading answer has a probability of {chance:.1%}, "
             f"and the error rate that was asked for needs {self.threshold:.1%}."
         )
         return replace(answer, value=None, withheld=answer.value, probability=chance, no_answer_reason=why)
@@ -121,4 +126,4 @@ def calibrated_for(settings: Settings, subject: Subject, voting: str, verifier: 
     if options.error_rate is None:
         return Calibrated(calibration)
     passed = certify(calibration.tuning, calibration.held_out, options.error_rate, options.error_confidence)
-    return Calibrated(calibration, passed.threshold)
+    return Calibrated(calibration, max(passed.threshold, math.ulp(0)))

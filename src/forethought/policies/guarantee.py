@@ -7,6 +7,7 @@ from typing import NamedTuple
 from forethought.errors import InputError
 
 CANDIDATES = 50  # thresholds, at evenly spaced ranks among the tuning answers
+FEWEST = 40  # problems, for any calibration
 
 Outcomes = Sequence[tuple[float, bool]]  # each answer's probability, and whether it was right
 
@@ -36,10 +37,11 @@ def accepted(outcomes: Outcomes, threshold: float) -> Accepted:
 
 def require_enough(held_out: int, rate: float, confidence: float) -> None:
     """Refuse a number of answers that could not show the error rate, even if all were right."""
-    if held_out < (needed := math.ceil(math.log1p(-confidence) / math.log1p(-rate))):
+    if held_out < (needed := math.ceil(min(math.log1p(-confidence) / math.log1p(-rate), 1e18))):
         raise InputError(
             f"Showing {_claim(rate, confidence)} needs at least {needed:,} held-out answers, even if all are right, "
-            f"and there are {held_out:,}. Half are held out, so calibrate on {2 * needed:,} labelled problems or more."
+            f"and there are {held_out:,}. Half are held out, so calibrate on {max(2 * needed, FEWEST):,} labelled "
+            "problems or more."
         )
 
 
@@ -55,6 +57,8 @@ def certify(tuning: Outcomes, held_out: Outcomes, rate: float, confidence: float
     """
     require_enough(len(held_out), rate, confidence)
     chances = sorted((chance for chance, _ in tuning), reverse=True)
+    # The last threshold accepts every answer, and not only those that are as sure as some tuning one.
+    chances = [chance if chance > chances[-1] else 0.0 for chance in chances]
     ranks = {(len(chances) - 1) * step // CANDIDATES for step in range(CANDIDATES + 1)}
     tried = [accepted(tuning, threshold) for threshold in sorted({chances[rank] for rank in ranks}, reverse=True)]
     start = min(tried, key=lambda each: each.p_value(rate))
