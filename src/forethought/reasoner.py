@@ -258,10 +258,10 @@ class Reasoner:
         refuse_unused(settings, honoured(settings) - {"exemplars", "num_fewshot", "task"}, "search")
         return settings
 
-    def _sampler(self, observer: Observer | None = None) -> Sampler:
+    def _sampler(self, observer: Observer | None = None, **options: Any) -> Sampler:
         if not self._close.alive:
             raise InputError("This reasoner is closed. Make a new one.")
-        return self._runtime.sampler(observer=observer)
+        return self._runtime.sampler(observer=observer, **options)
 
     def _checked(self, question: Question) -> Question:
         if question.inputs and not getattr(self._solver, "takes_inputs", False):
@@ -277,11 +277,12 @@ class Reasoner:
         answers: dict[int, Answer] = {}
         waiting, failed = enumerate(asked), 0
         fatal: BackendError | None = None
+        last_checks: set[Callable[[], None]] = set()
 
         async def work() -> None:
             nonlocal fatal, failed
             for place, question in waiting:
-                sampler = self._sampler()
+                sampler = self._sampler(last_checks=last_checks)
                 try:
                     if isinstance(question, Exception) or fatal:
                         raise question if isinstance(question, Exception) else BackendError(f"Not asked. {fatal}")
@@ -293,6 +294,8 @@ class Reasoner:
                 bar.update()
 
         await together(work() for _ in range(min(len(asked), self._runtime.model.info.concurrency)))
+        for check in last_checks:
+            check()
         if fatal and failed == len(asked):
             raise fatal
         return [answers[place] for place in range(len(asked))]

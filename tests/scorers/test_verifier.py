@@ -2,17 +2,21 @@ import asyncio
 import json
 import math
 import time
+from contextlib import closing
 from itertools import cycle
 
 import pytest
+from typer.testing import CliRunner
 
 from forethought import Reasoner, evaluate
+from forethought.cli import app
 from forethought.errors import BackendError, ForethoughtError, InputError
 from forethought.model import Sample, TokenLogprob
 from forethought.policies import Fixed
 from forethought.policies.scored import BestOfN, Scored, Weighted
 from forethought.replays.pools import read_pool
 from forethought.replays.replay import prepare, replay
+from tests.backends.faulty_server import FaultyServer
 from tests.support import SHARED_DATA, ScriptedModel, needs_shared_data
 
 
@@ -33,6 +37,9 @@ def is_nine(question, reply):
 async def likes_nine(question, reply):
     await asyncio.sleep(0)
     return 0.9 if "9" in reply else 0.1
+
+
+FAULTS = [lambda: 1 / 0, lambda: "yes", lambda: None, lambda: 2, lambda: math.nan, lambda: 10**400, exit, pytest.fail]
 
 
 @pytest.fixture
@@ -86,7 +93,7 @@ def test_free_text_is_chosen_by_the_verifier():
         assert "9 cats" in reasoner.solve("Write a poem.", output="prose").value
 
 
-@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: "yes", lambda: None, lambda: 2, lambda: math.nan, exit])
+@pytest.mark.parametrize("fault", FAULTS)
 def test_a_failure_costs_that_branch_its_score_and_is_told_once(fault, caplog):
     with Reasoner(saying(7, 9), branches=4, verifier=lambda _, reply: "9" in reply or fault()) as reasoner:
         answers = [reasoner.solve(question) for question in ("How many?", "And now?")]
@@ -94,6 +101,15 @@ def test_a_failure_costs_that_branch_its_score_and_is_told_once(fault, caplog):
     assert answers[0].trace["verifier"]["failed"] == 2
     assert len(caplog.records) == 1
     assert "test_verifier.py, line" in caplog.text or fault is exit
+
+
+def test_a_task_that_is_cancelled_within_a_verifier_costs_only_that_score():
+    async def check(question, reply):
+        if "7" in reply:
+            raise asyncio.CancelledError
+        return True
+
+    assert [branch.score for branch in solve(saying(7, 9), branches=2, verifier=check).branches] == [None, 1]
 
 
 def test_a_verifier_that_hangs_is_given_up_on(monkeypatch):
@@ -109,8 +125,42 @@ def test_a_verifier_that_always_fails_stops_the_work_and_says_why(problems, tmp_
     with pytest.raises(BackendError, match=r"No reply could be scored.*KeyError"):
         solve(model := saying(1, 2, 3, 4), verifier=broken)
     assert len(model.requests) == 7
-    with pytest.raises(ForethoughtError, match="KeyError"):
-        evaluate(problems, model=saying(9), verifier=broken, store=tmp_path / "store")
+    for limit in (1, 12):
+        with pytest.raises(ForethoughtError, match="KeyError"):
+            evaluate(problems, model=saying(9), limit=limit, verifier=broken, store=tmp_path / "store")
+    with (
+        Reasoner(model := saying(9), branches=2, verifier=broken) as reasoner,
+        pytest.raises(BackendError, match="Key"),
+    ):
+        reasoner.solve_all([f"How many in box {n}?" for n in range(200)], progress=False)
+    assert len(model.requests) < 200
+
+
+def test_a_first_question_that_cannot_be_scored_keeps_its_answer_in_a_batch(problems, tmp_path):
+    settings = {"branches": 2, "verifier": lambda question, reply: "box 0" not in question or None}
+    for _ in ("drawn", "replayed"):
+        metrics = evaluate(problems, model=saying(9), limit=3, store=tmp_path / "store", **settings).metrics
+        assert (metrics["correct"], metrics["verifier"]["scored"], metrics["verifier"]["failed"]) == (3, 4, 2)
+    with Reasoner(saying(9), **settings) as reasoner:
+        assert [each.value for each in reasoner.solve_all(["In box 0?", "In box 1?"], progress=False)] == ["9", "9"]
+
+
+def test_a_right_minority_of_a_trees_finished_paths_wins():
+    def check(question, steps):
+        return 0.9 if "9" in steps else 0.2
+
+    check.stepwise = True
+    steps = cycle(["One way: the answer is 7.\n", "Another: the answer is 7.\n", "The answer is 9.\n"])
+    answer = solve(ScriptedModel(lambda _: next(steps)), strategy="tree", beam=3, proposals=3, verifier=check)
+    assert (answer.distribution, answer.winner.score) == ({"9": 1, "7": 2}, 0.9)
+
+
+def test_what_a_verifier_prints_stays_out_of_the_json(tmp_path):
+    (code := tmp_path / "check.py").write_text("def f(question, reply):\n    print('checking')\n    return True\n")
+    with closing(FaultyServer(None, lambda body, index: iter(["The answer is 9."]))) as server:
+        flags = ["--model", "m", "--base-url", server.url, "--verifier", f"{code}:f", "--json"]
+        result = CliRunner().invoke(app, ["solve", "How many?", *flags])
+    assert json.loads(result.stdout)["verifier"]["scored"] == result.stderr.count("checking") == 1
 
 
 @pytest.mark.parametrize(
@@ -168,17 +218,17 @@ def judging(*answers, sure=None):
         if "Yes or No" not in asked:
             return f"The answer is {next(replies)}."
         said, other = ("Yes", "No") if "is 9" in asked else ("No", "Yes")
-        top = ((said, math.log(sure)), (other, math.log(1 - sure))) if sure else ()
+        top = ((said, math.log(sure)), (other, math.log(1 - sure) if sure < 1 else -9999)) if sure else ()
         return Sample(said, "stop", 30, 1, logprobs=(TokenLogprob(said, top[0][1], top),) if sure else ())
 
     return ScriptedModel(script, caches_prompts=False)
 
 
-@pytest.mark.parametrize(("sure", "scores"), [(None, [0.1, 0.1, 0.9]), (0.99, [0.01, 0.01, 0.99])])
+@pytest.mark.parametrize(("sure", "scores"), [(None, [0.1, 0.1, 0.9]), (0.99, [0.01, 0.01, 0.99]), (1, [0, 0, 1])])
 def test_a_judge_gives_its_chance_of_yes_and_its_tokens_are_counted(sure, scores):
     answer = solve(judging(7, 7, 9, sure=sure), branches=3, verifier="judge")
     assert answer.value == "9"
-    assert [branch.score for branch in answer.branches] == pytest.approx(scores)
+    assert [branch.score for branch in answer.branches] == pytest.approx(scores, abs=1e-9)
     assert answer.trace["verifier"]["usage"]["prompt_tokens"] == 3 * 30
     assert answer.usage.generated_tokens == 3 * 4 + 3
 
@@ -190,8 +240,11 @@ def test_a_judge_spends_from_the_questions_budget():
     assert all(branch.score is not None for branch in answer.branches)
 
 
-def test_tests_choose_the_program_that_passes_them(tmp_path):
-    (tests := tmp_path / "tests.py").write_text("assert double(0) == 0\n\ndef test_two():\n    assert double(2) == 4\n")
+@pytest.mark.parametrize("how", ["assert", "return"])
+def test_tests_choose_the_program_that_passes_them(how, tmp_path):
+    (tests := tmp_path / "tests.py").write_text(
+        f"from __future__ import annotations\ndef test_two(): {how} double(2) == 4"
+    )
     bodies = cycle(["x", "x", "2 * x"])
     model = ScriptedModel(lambda _: f"```python\ndef double(x):\n    return {next(bodies)}\n```")
     answer = solve(model, "Write double(x).", branches=3, verifier=f"tests:{tests}")
@@ -199,7 +252,17 @@ def test_tests_choose_the_program_that_passes_them(tmp_path):
     assert "2 * x" in answer.value
 
 
-@pytest.mark.parametrize("source", ["", '"""Tests."""\nimport math', "def test_it(fixture): ...", "assert ("])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "N = 2\ndef check(f): assert f(N) == 4",
+        "assert double(0) == 0\nclass TestIt:\n    def test_it(self): assert double(2) == 4",
+        "assert double(0) == 0\nasync def test_it(): assert double(2) == 4",
+        "from solution import double\nassert double(2) == 4",
+        "def test_it(fixture): ...",
+        "assert (",
+    ],
+)
 def test_tests_that_would_check_nothing_are_refused(source, tmp_path):
     (tests := tmp_path / "tests.py").write_text(source)
     with pytest.raises(InputError, match="tests"):

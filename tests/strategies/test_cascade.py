@@ -93,6 +93,14 @@ def test_a_verifiers_doubt_escalates_an_answer_that_was_agreed_on(serve):
     with cascade(serve(), verifier=lambda question, reply: "odd" in question) as reasoner:
         kept, doubted = reasoner.solve("What odd number is 3 + 4?"), reasoner.solve("What is 3 + 4?")
     assert (kept.rung, doubted.rung, doubted.trace["rungs"][0]["stop_reason"]) == ("cheap", "main", "doubted")
+    assert doubted.trace["verifier"]["scored"] == 2
+
+
+def test_a_verifier_that_always_fails_does_not_send_every_question_to_the_large_model(serve):
+    with cascade(server := serve(), verifier=lambda question, reply: None) as reasoner:
+        with pytest.raises(BackendError, match="No reply could be scored"):
+            reasoner.solve("What is 3 + 4?")
+        assert "large" not in models(server)
 
 
 def test_free_text_is_left_to_a_verifier_or_else_to_the_large_model(serve):

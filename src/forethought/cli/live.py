@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from forethought.cli.output import console, note, plain
+from forethought.cli.tables import verifier_work
 from forethought.cli.tree import print_tree
 from forethought.model import Chunk
 from forethought.records import Answer, Branch
@@ -125,7 +126,8 @@ def print_answer(answer: Answer) -> None:
     }
     if tree:
         counts = ", ".join(f"{count} {status}" for status, count in tree["counts"].items() if status != "open")
-        facts = {"Search": f"{tree['search']}: {counts}; {STOPS[answer.stop_reason]}", "Tokens": facts["Tokens"]}
+        search = f"{tree['search']}: {counts}; {STOPS[answer.stop_reason]}"
+        facts = {"Search": search, "Verifier": facts["Verifier"], "Tokens": facts["Tokens"]}
     if "verified" in answer.trace:
         facts["Verified"] = "yes" if answer.trace["verified"] else "no"
     for name, fact in facts.items():
@@ -140,15 +142,7 @@ def _verifier(answer: Answer) -> str:
     if not (work := answer.trace.get("verifier")):
         return ""
     best = answer.winner and answer.winner.score
-    tokens = work["usage"]["prompt_tokens"] + work["usage"]["generated_tokens"]
-    parts = [
-        "" if best is None else f"{best:.2f} for the winner",
-        f"{work['scored']} scored",
-        f"{work['failed']} failed" if work["failed"] else "",
-        f"{tokens:,} tokens" if tokens else "",
-        f"{work['seconds']:.1f} s",
-    ]
-    return f"{work['name']}: {', '.join(filter(None, parts))}"
+    return f"{work['name']}: {'' if best is None else f'{best:.2f} for the winner, '}{verifier_work(work)}"
 
 
 def _bars(votes: Mapping[str, int], branches: int) -> Table:

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -11,6 +12,7 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 from typer.core import TyperCommand
 
+from forethought.cli.output import only_json
 from forethought.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -40,7 +42,8 @@ def with_settings(*, only: Collection[str] = (), without: Collection[str] = ()) 
 
         @functools.wraps(command)
         def wrapper(context: typer.Context, **arguments: Any) -> None:
-            command(**arguments, settings=context.meta["settings"])
+            with only_json() if arguments.get("as_json") else nullcontext():
+                command(**arguments, settings=context.meta["settings"])
 
         wrapper.__dict__ |= {"__signature__": inspect.Signature(own), "flags": (only, without)}
         return wrapper

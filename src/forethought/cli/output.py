@@ -3,12 +3,16 @@
 import json
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_STDOUT: ContextVar[TextIO | None] = ContextVar("stdout", default=None)  # the real one, while others are kept from it
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -27,5 +31,16 @@ def note(text: str) -> None:
     print(plain(text), file=sys.stderr)
 
 
+@contextmanager
+def only_json() -> Iterator[None]:
+    """What a user's own code prints meanwhile, such as a verifier, goes to stderr and leaves the JSON whole."""
+    kept = _STDOUT.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _STDOUT.reset(kept)
+
+
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False))
+    print(json.dumps(result, indent=2, allow_nan=False), file=_STDOUT.get())

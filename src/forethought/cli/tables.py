@@ -50,6 +50,12 @@ def tokens(usage: Data, money: float | None) -> str:
     return text if money is None else f"{text}, costing {money:,.4f}"
 
 
+def verifier_work(work: Data) -> str:
+    tokens = work["usage"]["prompt_tokens"] + work["usage"]["generated_tokens"]
+    counts = {"scored": work["scored"], "failed": work["failed"], "tokens": tokens}
+    return ", ".join([*(f"{count:,} {what}" for what, count in counts.items() if count), f"{work['seconds']:.1f} s"])
+
+
 def print_run(overview: Data) -> None:
     print_table([*_scores(overview["run"], overview["metrics"]), *_costs(overview)])
     for text in overview["notes"]:
@@ -91,6 +97,8 @@ def _costs(overview: Data) -> Iterator[tuple[str, str]]:
         yield "Samples", f"{added['new_samples']:,} new, {added['reused_samples']:,} reused from the store"
     else:
         yield "Newly spent", tokens(metrics["spent"], money.get("spent"))
+    if work := metrics["verifier"]:
+        yield "Verifier", f"{work['name']}: {verifier_work(work)}"
     latency = f", median {duration(metrics['latency']['median'])} a problem" if metrics["latency"] else ""
     memory = f", peak memory {metrics['peak_memory'] / 2**20:,.0f} MiB" if metrics["peak_memory"] else ""
     yield "Time", duration(metrics["duration"]) + latency + memory

@@ -185,6 +185,7 @@ class Lab:
             self._reporter.pause()
             self._model.load()
             self._loop.run(runner.solve())
+        runner.check()
 
     def _finish(self, runner: Runner, status: Status) -> None:
         try:

@@ -58,7 +58,7 @@ class _Load(Observer):
 
 
 class Runner:
-    """One command's work on one run: `replay`, then `solve` what is left, then `finish` whatever happened.
+    """One command's work on one run: `replay`, then `solve` what is left, `check`, and `finish` whatever happened.
 
     `budget` counts this work alone.
     """
@@ -76,6 +76,7 @@ class Runner:
         self._counts: Counter[str] = Counter()
         self._variants = store.variants()  # which are part of the run's key
         self._served: dict[str, str] = {}  # shared by all its problems, so that they are held to the same models
+        self._last_checks: set[Callable[[], None]] = set()
         self._tokens = 0  # newly generated for the problems that are no longer in flight
         self._flight: dict[asyncio.Task[None], tuple[Sampler, _Load]] = {}
         self._changed = asyncio.Event()
@@ -118,6 +119,11 @@ class Runner:
                 async with asyncio.timeout(TICK):
                     await self._changed.wait()
 
+    def check(self) -> None:
+        """Raise for a fault that only the whole run can show, such as a verifier that never gave a score."""
+        for check in self._last_checks:
+            check()
+
     async def finish(self, status: Status) -> None:
         """Stop the problems in flight, count what they spent, and record how the run ended."""
         tasks = list(self._flight)
@@ -147,8 +153,8 @@ class Runner:
 
     def _sampler(self, load: _Load | None) -> Sampler:
         """Without a `load` to count its draws, it only reuses."""
-        seed, served = self._experiment.seed, self._served
-        return self._runtime.sampler(seed=seed, budget=self._budget, observer=load, stored_only=not load, served=served)
+        shared = {"budget": self._budget, "served": self._served, "last_checks": self._last_checks}
+        return self._runtime.sampler(None, seed=self._experiment.seed, observer=load, stored_only=not load, **shared)
 
     async def _attempt_under_cap(self, position: int, sampler: Sampler) -> None:
         try:

@@ -10,6 +10,7 @@ from typing import Any
 from forethought.budget import Bill
 from forethought.model import Usage
 from forethought.report import statistics
+from forethought.scorers.verifier import work_in_all
 from forethought.store import Result, StoredRun
 from forethought.strategies.tree.puzzles.crossword import shares_right
 
@@ -47,6 +48,7 @@ class ProblemScore:
     seconds: float
     verified: bool | None = None  # for a puzzle or a search
     grid: tuple[float, float] = (0.0, 0.0)  # the shares of a crossword's letters and words that are right
+    verifier: Mapping[str, Any] | None = None  # its work
 
 
 def score(result: Result) -> ProblemScore:
@@ -76,6 +78,7 @@ def score(result: Result) -> ProblemScore:
         seconds=result.seconds,
         verified=trace.get("verified"),
         grid=shares_right(filled, result.gold) if filled and result.gold else (0.0, 0.0),
+        verifier=trace.get("verifier"),
     )
 
 
@@ -90,6 +93,7 @@ def summarise_scores(run: StoredRun, scores: Sequence[ProblemScore]) -> Summary:
     answered = [s for s in graded if not (s.failed or s.unanswered)]
     correct = sum(bool(s.correct) for s in graded)
     generated = [s.usage.generated_tokens for s in scores]
+    verifier = [s.verifier for s in scores if s.verifier]
     return {
         "total": len(scores),
         "graded": len(graded),
@@ -114,6 +118,7 @@ def summarise_scores(run: StoredRun, scores: Sequence[ProblemScore]) -> Summary:
         "mean_tokens": _mean(generated),
         "mean_tokens_interval": _token_interval(generated),
         **_costs(run, scores),
+        "verifier": work_in_all(verifier) if verifier else None,
         "reused_samples": sum(s.reused for s in scores),
         "duration": run.seconds,
         "latency": _latency([s.seconds for s in solved if not s.reused]),

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from forethought.model import Sample
 
+# The least chance of a label where alternatives are listed. So 0 and 1 come only from a bare word, which says less.
+UNLISTED = 1e-12
+
 
 def chances_in(sample: Sample, labels: Sequence[str]) -> tuple[float, ...] | None:
     """From the alternatives to the first word of the reply, or from that word alone where the backend gave none."""
@@ -17,7 +20,10 @@ def chances_in(sample: Sample, labels: Sequence[str]) -> tuple[float, ...] | Non
         places = places or [place for place, label in enumerate(labels) if word and _word(label).startswith(word)]
         if len(places) == 1:
             chances[places[0]] += math.exp(logprob)
-    return tuple(chance / total for chance in chances) if (total := sum(chances)) else None
+    if not sum(chances):
+        return None
+    chances = [max(chance, UNLISTED * sum(chances) * (len(alternatives) > 1)) for chance in chances]
+    return tuple(chance / sum(chances) for chance in chances)
 
 
 def _word(text: str) -> str:

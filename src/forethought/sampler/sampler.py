@@ -33,6 +33,7 @@ class Sampler:
     `token_limit` lowers any higher `max_tokens`, on every model, and `changes` replace fields of every `Sampling`.
     With `stored_only`, it raises `NotStored` rather than draw. Unless it `asks_server`, it takes a server's model to
     be the one that was last heard from. Samplers that share a `served` dictionary are held to the same models.
+    Those of one batch of questions share `last_checks`, which the work adds to and the batch calls when it ends.
     """
 
     def __init__(
@@ -50,9 +51,10 @@ class Sampler:
         stored_only: bool = False,
         asks_server: bool = True,
         served: dict[str, str] | None = None,
+        last_checks: set[Callable[[], None]] | None = None,
     ) -> None:
         self.seed, self.store, self.budget, self.observer = seed, store, budget or Budget(), observer or Observer()
-        self.stored_only, self.asks_server = stored_only, asks_server
+        self.stored_only, self.asks_server, self.last_checks = stored_only, asks_server, last_checks
         self.keys: list[str] = []  # of every finished sample and prefill that was used
         self.served = {} if served is None else served  # for each server's identity, the model whose samples were used
         self.steps: tuple[StepSpan, ...] = ()  # its own span, then its parent's and so on
@@ -67,10 +69,14 @@ class Sampler:
         seed: int | None = None,
         name: str = "",
         changes: Mapping[str, Any] | None = None,
+        inherits: bool = True,
     ) -> "Sampler":
-        """A step of this work, which is counted by itself too. With `settings`, it runs on the model that they name."""
+        """A step of this work, which is counted by itself too. With `settings`, it runs on the model that they name.
+
+        It `inherits` this sampler's `changes`.
+        """
         child = copy(self)
-        child._changes = {**(self._changes or {}), **(changes or {})}
+        child._changes = {**(self._changes if inherits and self._changes else {}), **(changes or {})}
         child.seed = self.seed if seed is None else seed
         model = self._others(settings) if settings and self._others else self.model
         account = Account(model.info.name, prices_of(settings)) if settings else self.span.account

@@ -3,7 +3,7 @@
 import asyncio
 
 from forethought.sampler import Sampler
-from forethought.scorers.scorer import Candidate, Scorer
+from forethought.scorers.scorer import Candidate, NoScore, Scorer
 from forethought.usercode import as_number, load_function, split_options
 from forethought.usercode.loading import GIVEN
 
@@ -25,7 +25,12 @@ class FunctionScorer(Scorer):
 
     async def score(self, sampler: Sampler, candidate: Candidate) -> float:
         async with self._turns:
-            return await self._function.acall(candidate.question.with_options, candidate.text)
+            try:
+                return await self._function.acall(candidate.question.with_options, candidate.text)
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                raise NoScore(f"{self._function.who} awaited something that was cancelled.") from None
 
 
 def _as_chance(result: object) -> float:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from forethought.answers import Kind
-from forethought.errors import ForethoughtError
+from forethought.errors import BackendError, ForethoughtError
 from forethought.model import Sample
 from forethought.records import Question
 from forethought.sampler import Sampler
@@ -32,6 +32,10 @@ class NoScore(ForethoughtError):
     """A scorer could not score this candidate. It may yet score others."""
 
 
+class NeverScored(BackendError):
+    """A scorer has failed on every candidate so far."""
+
+
 class Scorer(ABC):
     """A subclass gives its `name` and `score`. The rest are traits."""
 
@@ -46,8 +50,8 @@ class Scorer(ABC):
     settings: Settings | None = None  # of the model that it asks, where that is not the one being scored
 
     def sampler(self, parent: Sampler) -> Sampler:
-        """The step that counts what one score costs."""
-        return parent.child(self.settings, name="verifier")
+        """The step that counts what one score costs. What a client asks of its own reply, such as a bias, stays out."""
+        return parent.child(self.settings, name="verifier", inherits=False)
 
     @abstractmethod
     async def score(self, sampler: Sampler, candidate: Candidate) -> float:

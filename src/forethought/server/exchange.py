@@ -199,6 +199,7 @@ class Exchange(Response):
             "no_answer_reason": answer.no_answer_reason,
             "confidence": confidence,
             "probability": answer.probability,
+            "withheld": answer.withheld,
             "answer_distribution": dict(answer.distribution),
             "field_agreement": answer.field_agreement,
             "num_branches": answer.num_branches,
@@ -209,7 +210,9 @@ class Exchange(Response):
             "trace_id": trace.id,
             "trace_url": f"{request.base_url}traces/{trace.id}",
         }
-        vote |= {name: answer.trace[name] for name in ("output", "rung", "fallback") if name in answer.trace}
+        vote |= {
+            name: answer.trace[name] for name in ("output", "rung", "fallback", "verifier") if name in answer.trace
+        }
         return {"forethought": vote}
 
     def _record(self, seconds: float) -> None:

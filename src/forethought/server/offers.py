@@ -15,6 +15,7 @@ from typing import Any
 
 from forethought.errors import InputError, suggest
 from forethought.model import Model
+from forethought.policies.calibrated import CalibrationOptions
 from forethought.policies.catalogue import VoteOptions
 from forethought.server.refusals import Refusal
 from forethought.server.routing import Order, Route, route_text, why_single
@@ -83,6 +84,10 @@ def _for_strategy(settings: Settings, strategy: str) -> Settings:
     name, own, dropped = strategy.lower(), strategy_name(settings), []
     if name != own.lower():
         dropped += ["branches"] * (name != "vote") + ["task", "stop_regex"] * (name == PLAIN)
+        dropped += ["verifier"] * (name == PLAIN)
+        # A calibration holds for one way of voting. Under an error rate it stays, so that other votes are refused.
+        if name == PLAIN or not settings[CalibrationOptions].error_rate:
+            dropped += CalibrationOptions.names()
         dropped += ["allocator", "signal"] * (own == "route")  # they are fitted to its cheap model
     return settings.without(dropped).changed(strategy=strategy)
 

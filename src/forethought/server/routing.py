@@ -99,8 +99,10 @@ def route_text(
     problem = is_problem(question.text)
     instructed = any(message.role == "system" for message in question.history)
     if unworded and not (problem and named and not instructed):
-        # A cascade asks its cheap model first, which a probe of the dear one would undo.
-        return "strategy" if unworded.other_models else "probe", unworded
+        # A cascade asks its cheap model first, which a probe of the dear one would undo. Tests choose among
+        # programs, which have no short answer.
+        tested = unworded.verifier and unworded.verifier.scorer.kind
+        return "strategy" if unworded.other_models or tested else "probe", unworded
     return "problem" if problem else "probe", strategy
 
 
@@ -125,7 +127,8 @@ async def _deliver(order: Order, sampler: Sampler) -> Delivery:
                 raise
             notes.append(_OUTGROWN)
         else:
-            if order.route == "problem" and not order.strategy.streams and is_prose(answer.value or ""):
+            is_chosen = order.strategy.streams or (answer.winner and answer.winner.score is not None)
+            if order.route == "problem" and not is_chosen and is_prose(answer.value or ""):
                 notes.append(_UNSOLVED)
             elif _wants_room(order, answer):
                 notes.append(_TOO_LONG)

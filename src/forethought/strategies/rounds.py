@@ -67,11 +67,11 @@ class Rounds:
         finally:
             self.branches += [ended[number] for number in numbers if number in ended]
         if self._verifier and len(self._scores) >= TRIES:
-            self._verifier.require_a_score()
+            self._verifier.require_a_score(self._sampler, self._scores)
 
     def trace(self) -> dict[str, Any]:
         own = dict(self._draws[0].trace(self.branches))
-        return own | {"verifier": self._verifier.report(self._scores)} if self._verifier else own
+        return own | {"verifier": self._verifier.report(self._sampler, self._scores)} if self._verifier else own
 
     async def _scored(self, branch: Branch, sample: Sample | None) -> Branch:
         """A branch that has no answer cannot win, so nothing is spent on its score."""

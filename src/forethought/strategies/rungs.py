@@ -13,6 +13,8 @@ from forethought.policies.catalogue import VoteOptions
 from forethought.policies.escalation import SecondOpinion, doubts
 from forethought.records import Answer, Branch, Exemplar, Question
 from forethought.sampler import Sampler
+from forethought.scorers import NeverScored
+from forethought.scorers.verifier import work_in_all
 from forethought.settings import PromptOptions, SamplingOptions, Settings
 from forethought.strategies.draws.draw import MIXES, answered, sampling_for
 from forethought.strategies.draws.program import FENCE, Pal
@@ -133,7 +135,8 @@ async def climb(rungs: Sequence[Rung], sampler: Sampler, question: Question) -> 
         except (BackendError, InputError) as error:
             # An `InputError` before any reply is the model turning the request down, as for too long a prompt.
             replied = own.usage.generated_tokens > own.usage.cancelled_tokens
-            if isinstance(error, ModelSwapped | UserCodeError) or (isinstance(error, InputError) and replied):
+            ends_the_climb = isinstance(error, ModelSwapped | UserCodeError | NeverScored)
+            if ends_the_climb or (isinstance(error, InputError) and replied):
                 raise
             failure = error
         tried.append(_summary(rung, own, outcome, failure))
@@ -144,7 +147,10 @@ async def climb(rungs: Sequence[Rung], sampler: Sampler, question: Question) -> 
     name = next((name for name in reversed(answers) if answers[name].value is not None), None)
     if name is None and failure:
         raise failure
-    return _marked(answers[name or rungs[-1].name], rungs, tried, sampler)
+    answer = answers[name or rungs[-1].name]
+    if work := [each.trace["verifier"] for each in answers.values() if "verifier" in each.trace]:
+        answer = replace(answer, trace={**answer.trace, "verifier": work_in_all(work)})
+    return _marked(answer, rungs, tried, sampler)
 
 
 def _summary(rung: Rung, sampler: Sampler, outcome: RungOutcome, failure: Exception | None) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class UserFunction(Generic[T]):
     def _checked(self, result: object) -> T:
         try:
             return self.convert(result)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError, RuntimeError):  # the last is torch's, for many numbers
             raise wrong_result(self.who, self.function, result, self.returns) from None
 
 

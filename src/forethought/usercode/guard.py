@@ -50,9 +50,9 @@ def call(who: str, function: Callable[..., T], *args: Any, seconds: float = QUIC
     outer, thread.calling = thread.calling, (who, function, time.monotonic(), seconds)
     try:
         return function(*args)
-    except (BackendError, BudgetSpent):  # of a model that the code asked
+    except _NOT_ITS_FAULT:
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # even sys.exit's, or pytest.fail's
         raise UserCodeError(str(explained(error, who))) from error
     finally:
         thread.calling = outer
@@ -110,6 +110,10 @@ class _Interrupted(BaseException):
     """Ends the thread of a call that was given up on."""
 
 
+# The failures of a model that the code asked, and the ways in which it is stopped from outside.
+_NOT_ITS_FAULT = BackendError, BudgetSpent, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, _Interrupted
+
+
 class _Watched(threading.Thread):
     def __init__(self, work: Callable[[], Any]) -> None:
         super().__init__(name="forethought-user-code", daemon=True)
@@ -159,9 +163,9 @@ async def _awaited(who: str, result: Awaitable[Any], limit: float, active: Calla
     try:
         async with asyncio.timeout(None) as timer:
             return await result
-    except (BackendError, BudgetSpent):
+    except _NOT_ITS_FAULT:
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         if timer.expired():
             raise _hung(who, traceback.extract_tb((error.__cause__ or error).__traceback__), limit) from None
         raise UserCodeError(str(explained(error, who))) from error

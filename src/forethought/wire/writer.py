@@ -48,11 +48,13 @@ class Outcome:
 
 
 def written(answer: Answer, chat: Chat) -> Written:
-    """The first branch that gave the winning answer or, if every branch abstained, the first of all."""
-    value = answer.withheld if answer.value is None else answer.value
-    if value is None or value not in answer.votes:
+    """The winning branch or, if every branch abstained, the first of all. Of a withheld answer, only why it is."""
+    if answer.withheld is not None:  # a client that expects JSON or a call must not take the words for one
+        why = answer.no_answer_reason or ""
+        return Written("", besides={"refusal": why}) if chat.kind else Written(why)
+    if (value := answer.value) is None or answer.winner is None:
         return Written.of(answer.branches[0]) if answer.branches else Written("")
-    winner = replace(Written.of(answer.branches[answer.votes.index(value)]), finish="stop")
+    winner = replace(Written.of(answer.winner), finish="stop")
     if chat.prompt.format is not None and winner.text and not winner.tool_calls:
         try:
             json.loads(winner.text)

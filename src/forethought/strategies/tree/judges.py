@@ -8,6 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from forethought.policies.scored import TRIES
 from forethought.records import Question
 from forethought.sampler import together
 from forethought.scorers import Candidate, Score, Verifier
@@ -133,6 +134,8 @@ class VerifierJudge(StateJudge):
         candidates = [Candidate(self._question, reasoning_of(self._puzzle, node)) for node in nodes]
         scores = await together(self._verifier(self._asker.sampler, candidate) for candidate in candidates)
         self.scores += scores
+        if len(self.scores) >= TRIES:
+            self._verifier.require_a_score(self._asker.sampler, self.scores)
         for node, score in zip(nodes, scores, strict=True):
             node.value, node.hopeless = score.chance, score.chance == 0
             node.tokens += score.usage.generated_tokens

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prompt, Sampling
+from forethought.policies.ballots import Poll, Prior, ballot_of
 from forethought.policies.catalogue import VoteOptions
+from forethought.policies.scored import odds
 from forethought.records import Answer, Branch, Exemplar, Question
 from forethought.sampler import Sampler
 from forethought.scorers import Verifier
@@ -95,7 +97,8 @@ class TreeSearch(Strategy):
         super().__init__(settings, info, exemplars)
         self._task = task_of(settings)
         self._plan = plan = SearchPlan.of(settings, info, self._task.puzzle)
-        self._verifier = _stepwise(settings, info)
+        self._verifier = verifier = _stepwise(settings, info)
+        self.other_models = [verifier.scorer.settings] if verifier and verifier.scorer.settings else []
         self.first_round = plan.proposals if plan.propose == "samples" else plan.beam
         if plan.propose == "enumerate":
             if not overrides(self._task.puzzle, "moves"):
@@ -177,7 +180,14 @@ async def _search(
         await judge(finalists)
     finalists = ranked(finalists)
     branches = [_branch(puzzle, node) for node in finalists]
-    answer = answer_of(branches, await votes_of(branches, puzzle.kind), sampler.usage)
+    votes, winner = await votes_of(branches, puzzle.kind), None
+    if verifier:  # as in a weighted vote, so that a right minority can win
+        branches = [replace(branch, score=node.value) for branch, node in zip(branches, finalists, strict=True)]
+        poll = Poll(Prior(), {})
+        for ballot in map(ballot_of, branches, votes):
+            poll.add(ballot, odds(ballot))
+        winner = poll.leader
+    answer = answer_of(branches, votes, sampler.usage, winner=winner)
     best = finalists[answer.votes.index(answer.value)]
     reason = tree.stop_reason or ("finished" if best.status == "finished" else "exhausted")
     facts = {**asdict(plan), "steps": tree.steps, "cached_values": judge.cached, "unread_verdicts": judge.unread}
@@ -188,7 +198,7 @@ async def _search(
         answer,
         stop_reason=reason,
         no_answer_reason=answer.no_answer_reason and _ADVICE.get(reason, "No finished path states an answer."),
-        trace=trace | ({"verifier": verifier.report(scored.scores)} if verifier else {}),
+        trace=trace | ({"verifier": verifier.report(sampler, scored.scores)} if verifier else {}),
     )
 
 
