@@ -206,7 +206,7 @@ def test_an_edited_allocator_or_signal_is_another_run(tmp_path, unseen, plugin):
     assert runs[0] != runs[1] == runs[2]
 
 
-def test_an_edited_cheap_model_is_another_run_and_no_route_is_estimated(tmp_path, unseen, monkeypatch):
+def test_an_edited_cheap_model_is_another_run_and_a_route_is_estimated(tmp_path, unseen, monkeypatch):
     monkeypatch.setattr(backends, "open_model", lambda settings: Halting())
     routing, runs = {"strategy": "route", "cheap": "cheap.yaml", "allocator": "mine.py", "limit": 1}, []
     for temperature in (0.5, 0.9):
@@ -215,8 +215,8 @@ def test_an_edited_cheap_model_is_another_run_and_no_route_is_estimated(tmp_path
     assert runs[0] != runs[1]
     evaluate(unseen, Halting("main"), temperature=0.3, limit=1)
     (tmp_path / "cheap.yaml").write_text("model: halting\ntemperature: 0.3\n")
-    with pytest.raises(InputError, match="can be estimated"):  # the main model's samples are not the cheap one's
-        evaluate(unseen, Halting("main"), dry_run=True, **routing)
+    estimate = evaluate(unseen, Halting("main"), dry_run=True, **routing).estimate
+    assert estimate["stored_problems"] == 0  # the main model's samples are not the cheap one's
 
 
 def test_a_plugged_in_signal_is_fitted_on_and_then_required(train):

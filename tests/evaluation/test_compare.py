@@ -1,13 +1,14 @@
 """`compare`, and a cascade's replay: what they report is what the strategies do."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forethought import InputError, backends, compare, evaluate, replay
+from forethought import BackendError, InputError, backends, compare, evaluate, replay
 from forethought.policies import Ballot, More, Poll, Prior
 from forethought.policies.escalation import SecondOpinion
 from tests.evaluation.test_commands import json_of, text_of
@@ -63,6 +64,37 @@ def test_a_way_that_loses_accuracy_is_not_recommended():
     found = json_of(*flags, "--settle-threshold", "0.7")
     assert [(row["name"], row["difference"]) for row in found["rows"]] == [("one call", 0), ("cascade", -0.25)]
     assert found["recommended"]["flags"] == "--strategy cot"
+
+
+def test_the_flags_to_deploy_are_all_that_set_a_way_apart_and_a_failing_rung_is_named(monkeypatch):
+    Path("v.py").write_text("def f(question, reply):\n    return True\n")
+    down = ScriptedModel(lambda request: BackendError("Down."), name="small")
+    monkeypatch.setattr(backends, "open_model", lambda settings: down)
+    found = compare("sums.csv", scripted("large"), cheap="small", verifier="v.py:f")
+    assert [row.settings.get("verifier") for row in found.rows] == [None, "v.py:f"]
+    assert "A rung of cascade failed on 4 problems" in found.notes[0]
+
+
+def test_a_dry_run_of_a_cascade_prices_each_model_and_learns_from_a_pilot():
+    rows = [f"What is {'a hard ' * (n % 2)}2 + 2 on day {n}?,4\n" for n in range(8)]
+    Path("sums.csv").write_text("question,answer\n" + "".join(rows))
+    run = partial(evaluate, "sums.csv", "large", strategy="cascade", cheap="small", **PRICES)
+    blind = run(dry_run=True).estimate
+    assert (blind["most"]["samples"], "main rung is assumed to get 40%" in blind["basis"][1]) == (8 * (4 + 1), True)
+    run(limit=4)
+    expected, rest = run(dry_run=True).estimate["expected"], run()
+    assert (expected["samples"], expected["generated_tokens"]) == (4 * 2 + 2, rest.spent.generated_tokens)
+    assert expected["money"] == pytest.approx(rest.metrics["money"]["own"] / 2, rel=0.05)
+    assert evaluate("sums.csv", thinker(), strategy="ladder", dry_run=True).estimate["expected"]["samples"] > 16
+
+
+def test_a_replay_says_when_the_cheap_model_wrote_no_programs_and_keeps_its_intervals_wide():
+    line = {"id": "a", "gold": "1", "answers": ["1", None] * 3, "kinds": ["cot", "pal"] * 3}
+    pool = write_pool("pool.jsonl", line, line | {"id": "b"})
+    found = replay(pool, escalate_to=pool)
+    assert (found.escalated_share, found.escalated_interval[0] < 0.5) == (1, True)
+    assert "--draw cot" in found.notes[0]
+    assert replay(pool, escalate_to=pool, draw="cot").escalated_share == 0
 
 
 def test_a_replay_of_two_runs_is_the_live_cascade_and_calibrates_it():

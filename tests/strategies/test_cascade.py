@@ -111,6 +111,13 @@ def test_free_text_is_left_to_a_verifier_or_else_to_the_large_model(serve):
         assert reasoner.solve("A poem?", output="prose").rung == "cheap"
 
 
+def test_a_table_that_is_too_long_to_show_is_not_answered_in_words(serve):
+    Path("long.csv").write_text("n\n" + "1\n" * 5000)
+    with cascade(server := serve()) as reasoner, pytest.raises(InputError, match="Add --draw pot"):
+        reasoner.solve("What is the sum?", tables=["long.csv"])
+    assert not server.bodies
+
+
 FAILURES = ["500", refusal(404, "The model does not exist"), refusal(400, "Past the maximum context length")]
 
 

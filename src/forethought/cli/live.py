@@ -123,6 +123,7 @@ def print_answer(answer: Answer) -> None:
         + " (approximate)" * answer.signals_approximate,
         "Tokens": f"{usage.prompt_tokens:,} prompt, {usage.generated_tokens:,} generated"
         + " (estimated)" * usage.estimated,
+        "Cost": "" if (cost := answer.trace.get("cost")) is None else f"{cost:,.6f}",
     }
     if tree:
         counts = ", ".join(f"{count} {status}" for status, count in tree["counts"].items() if status != "open")

@@ -25,7 +25,8 @@ from forethought.tasks import Task
 PLAIN = "one call"
 _STRATEGIES = {PLAIN: "cot", "never thinking": "no-thinking", "ladder": "ladder", "cascade": "cascade"}
 # The settings in which the ways differ. Those of the model and the prompt are the user's own, and the same for all.
-_DEPLOYED = {"strategy", "cheap", "draw", "settle_threshold", *CascadeOptions.names(), *ExitOptions.names()}
+_OF_VOTES = {"draw", "branches", "max_branches", "settle_threshold", "verifier"}
+_DEPLOYED = {"strategy", "cheap", *_OF_VOTES, *CascadeOptions.names(), *ExitOptions.names()}
 
 
 class Alternative(Typed):
@@ -77,7 +78,7 @@ def compare(
     if all(problem.gold is None for problem in task.problems[: batch.caps.problems]):
         raise InputError(f"{task.source} has no gold answers to measure accuracy by. Name them with --answer-column.")
     ways = {name: base.changed(strategy=strategy) for name, strategy in _STRATEGIES.items()}
-    ways |= {name: ways[name].without({"draw", "branches", "verifier"}) for name in (PLAIN, "never thinking")}
+    ways |= {name: ways[name].without(_OF_VOTES) for name in (PLAIN, "never thinking")}
     if not base[CheapOptions].cheap:
         del ways["cascade"]
     check_settings(base, list(ways.values()))
@@ -95,6 +96,7 @@ def compare(
 def _run(lab: Lab, task: Task, ways: Mapping[str, Settings]) -> tuple[list[Alternative], list[str]]:
     """One call goes first. It shows whether the model thinks, and the others reuse its samples where they escalate."""
     rows: list[Alternative] = []
+    notes: list[str] = []
     thinks = False
     for name, settings in ways.items():
         if name not in (PLAIN, "cascade") and not thinks:
@@ -104,12 +106,17 @@ def _run(lab: Lab, task: Task, ways: Mapping[str, Settings]) -> tuple[list[Alter
         if any(result.correct is not None for result in lab.store.results(outcome.run.id)):
             plain = rows[0].run_id if rows else outcome.run.id
             rows.append(_row(lab, name, settings, experiment, outcome.run, plain))
+        climbs = (result.answer.trace.get("rungs", ()) for result in lab.store.results(outcome.run.id) if result.answer)
+        if failed := sum(any(rung["error"] for rung in climb) for climb in climbs):
+            notes.append(f"A rung of {name} failed on {failed:,} problems, which skews its row. Run it again to retry.")
         if outcome.cap and not rows:
             raise InputError(outcome.cap)
         if outcome.cap:
-            return rows, [f"The comparison is incomplete: it ended at {name}. {outcome.cap}"]
+            return rows, [*notes, f"The comparison is incomplete: it ended at {name}. {outcome.cap}"]
         thinks = thinks or _thought(lab, outcome.run)
-    return rows, [] if thinks else ["The model did not think, so never thinking and the ladder are left out."]
+    if not thinks:
+        notes.append("The model did not think, so never thinking and the ladder are left out.")
+    return rows, notes
 
 
 def _thought(lab: Lab, run: StoredRun) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from forethought.errors import InputError, suggest
@@ -13,9 +12,11 @@ from forethought.files import Output
 from forethought.policies import More, Poll, Prior
 from forethought.policies.catalogue import VoteOptions
 from forethought.policies.escalation import SecondOpinion
+from forethought.policies.stopping import PROGRAMS
 from forethought.policies.targets import CascadeCalibration, CascadeSetting
 from forethought.replays.pools import Pool, Recorded
 from forethought.replays.replay import Case, interval, prepare
+from forethought.report.statistics import wilson
 from forethought.report.typed import Bounds, Paired, Typed
 from forethought.settings import Settings
 from forethought.strategies.draws.draw import MIXES
@@ -130,9 +131,9 @@ class Escalation:
         return {
             "settle_threshold": threshold,
             "accuracy": float(right.mean()),
-            "accuracy_interval": self._share_interval(right),
+            "accuracy_interval": wilson(float(right.sum()), len(cases)),
             "escalated_share": float(escalated.mean()),
-            "escalated_interval": self._share_interval(escalated),
+            "escalated_interval": wilson(float(escalated.sum()), len(cases)),
             "mean_cheap_samples": float(samples.mean()),
             "mean_cheap_tokens": float(cheap_tokens.mean()) or None,
             "mean_large_tokens": float(large_tokens.mean()) if any(large.tokens for large in self._large) else None,
@@ -142,10 +143,6 @@ class Escalation:
                 "interval": interval(cases, right - alone),
             },
         }
-
-    def _share_interval(self, shares: NDArray[np.float64]) -> tuple[float, float] | None:
-        bounds = interval(self._cases, shares)
-        return bounds and (max(bounds[0], 0.0), min(bounds[1], 1.0))
 
     def _notes(self, threshold: float) -> list[str]:
         first, total = SecondOpinion.over(self._kinds, threshold).first_round, len(self._cheap.problems)
@@ -157,6 +154,12 @@ class Escalation:
             ),
         }
         notes = [*self._cheap.notes(), *self._main.notes()]
+        silent = [b.value is None for case in self._cases for b in case.ballots if b.kind in PROGRAMS]
+        if len(self._kinds) > 1 and 2 * sum(silent) > len(silent):
+            notes.append(
+                "Most programs gave no answer, which escalates here. If the model replied in words instead, "
+                "a live cascade counts those as chains: replay with --draw cot."
+            )
         return notes + [f"{count:,} of {total:,} problems {what}" for what, count in counts.items() if count]
 
 

@@ -14,8 +14,7 @@ from forethought.errors import InputError, suggest
 from forethought.model import ModelInfo, Prompt, Sampling
 from forethought.policies.catalogue import VoteOptions
 from forethought.policies.targets import read_cascade_calibration
-from forethought.records import Answer, Exemplar, Question
-from forethought.sampler import Sampler
+from forethought.records import Exemplar, Question
 from forethought.scorers.options import VerifierOptions, verifier_for
 from forethought.settings import ModelOptions, Options, Settings, StrategyOptions, Trait, setting
 from forethought.settings.declaring import File, Text
@@ -23,9 +22,8 @@ from forethought.settings.documents import read_bytes
 from forethought.settings.files import entries_in, over_file
 from forethought.settings.groups import Price
 from forethought.settings.values import PRICES
-from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.registry import honoured, refuse_unused
-from forethought.strategies.rungs import OF_ONE_VOTE, CheckedRung, Rung, checked_settings, climb, single_draw
+from forethought.strategies.rungs import OF_ONE_VOTE, CheckedRung, Climbing, Rung, checked_settings, single_draw
 from forethought.strategies.strategy import Strategy
 
 CHEAP_RETRIES = 2  # the main model can answer, so a cheap one that is down should not hold a question up for long
@@ -91,9 +89,8 @@ class CascadeOptions(Options):
         return self
 
 
-class Cascade(Strategy):
+class Cascade(Climbing, Strategy):
     name = "cascade"
-    served = False
 
     @classmethod
     def honours(cls, settings: Settings) -> set[str]:
@@ -117,7 +114,7 @@ class Cascade(Strategy):
         if cheap[ModelOptions].runs_on == "http" and "retries" not in cheap.chosen:
             cheap = cheap.changed(retries=CHEAP_RETRIES)
         self._cheap, main = cheap, Rung("main", _main_settings(settings), exemplars)
-        self._rungs, self._main = [CheckedRung("cheap", cheap, exemplars, cheap), main], main.vote_on(info)
+        self.rungs, self._main = [CheckedRung("cheap", cheap, exemplars, cheap), main], main.vote_on(info)
         self.notes, self.other_models, self.first_round = self._main.notes, [cheap], 2
 
     @property
@@ -144,10 +141,6 @@ class Cascade(Strategy):
 
     def openings(self, question: Question) -> Sequence[tuple[Prompt, Sampling]]:
         return self._main.openings(question)
-
-    async def __call__(self, sampler: Sampler, question: Question) -> Answer:
-        require_sight(question, self.settings.without({"strategy"}))  # its rungs choose their own draws
-        return await climb(self._rungs, sampler, question)
 
 
 def cheap_settings(settings: Settings) -> Settings:

@@ -12,15 +12,14 @@ from forethought.sampler import Sampler
 from forethought.settings import ModelOptions, Settings
 from forethought.strategies.draws.early_exit import EarlyExit, ExitOptions
 from forethought.strategies.draws.no_thinking import without_thinking
-from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.registry import honoured
 from forethought.strategies.rungs import (
     OF_ONE_VOTE,
     CheckedRung,
+    Climbing,
     Rung,
     RungOutcome,
     checked_settings,
-    climb,
     single_draw,
 )
 from forethought.strategies.strategy import Strategy
@@ -45,9 +44,8 @@ class MoreRung(Rung):
         return RungOutcome(await self.vote_on(sampler.info)(sampler, question, drawn=drawn), True)
 
 
-class Ladder(Strategy):
+class Ladder(Climbing, Strategy):
     name = "ladder"
-    served = False
 
     @classmethod
     def honours(cls, settings: Settings) -> set[str]:
@@ -69,12 +67,12 @@ class Ladder(Strategy):
             quick = quick.changed(draw="cot")
         thinking = _thinking_settings(settings, exits=info.pauses_thinking)
         more = thinking.changed(strategy="adaptive", branches=None, max_branches=settings[VoteOptions].max_branches)
-        self._rungs = [
+        self.rungs = [
             CheckedRung("quick", checked_settings(quick), exemplars),
             ThinkingRung("thinking", thinking, exemplars),
             MoreRung("more", more.changed(content_steps=0), exemplars),
         ]
-        self._quick, self._thinking = self._rungs[0].vote_on(without_thinking(info)), self._rungs[1].vote_on(info)
+        self._quick, self._thinking = self.rungs[0].vote_on(without_thinking(info)), self.rungs[1].vote_on(info)
         self.first_round, self.verifier = self._quick.first_round, self._quick.verifier
 
     @property
@@ -84,14 +82,10 @@ class Ladder(Strategy):
     @property
     def config(self) -> dict[str, Any]:
         own = {"adaptive_branching": True, "prompt_id": None, "max_branches": self.settings[VoteOptions].most}
-        return self._thinking.config | own | {"draw": self._rungs[0].settings[VoteOptions].draw}
+        return self._thinking.config | own | {"draw": self.rungs[0].settings[VoteOptions].draw}
 
     def openings(self, question: Question) -> Sequence[tuple[Prompt, Sampling]]:
         return [*self._quick.openings(question), *self._thinking.openings(question)]
-
-    async def __call__(self, sampler: Sampler, question: Question) -> Answer:
-        require_sight(question, self.settings.without({"strategy"}))  # its rungs choose their own draws
-        return await climb(self._rungs, sampler, question)
 
 
 def may_think(settings: Settings, info: ModelInfo) -> bool:

@@ -15,7 +15,7 @@ from forethought.settings import ModelOptions, Options, Settings, Trait, setting
 from forethought.settings.declaring import Share
 from forethought.strategies.cascade import CheapOptions, cheap_config, cheap_settings
 from forethought.strategies.registry import honoured
-from forethought.strategies.rungs import CALIBRATED, Rung, RungOutcome, climb
+from forethought.strategies.rungs import CALIBRATED, Climbing, Rung, RungOutcome
 from forethought.strategies.strategy import Strategy
 from forethought.strategies.vote import CONTENT_STEPS, Vote
 
@@ -47,9 +47,8 @@ class PredictedRung(Rung):
         return RungOutcome(answer, is_easy, {"predicted_success": success})
 
 
-class Route(Strategy):
+class Route(Climbing, Strategy):
     name = "route"
-    served = False
     allocator: Allocator
 
     @classmethod
@@ -65,7 +64,7 @@ class Route(Strategy):
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> None:
         super().__init__(settings, info, exemplars)
         self._cheap, main = _cheap_settings(settings), Rung("main", _main_settings(settings), exemplars)
-        self._rungs = [PredictedRung("cheap", self._cheap, exemplars, self._cheap), main]
+        self.rungs = [PredictedRung("cheap", self._cheap, exemplars, self._cheap), main]
         self._main = main.vote_on(info)
         self.allocator = load_allocator(self._cheap[SignalOptions].allocator or "")
         self.notes, self.other_models = self._main.notes, [self._cheap]
@@ -83,7 +82,7 @@ class Route(Strategy):
         return self._main.openings(question)
 
     async def __call__(self, sampler: Sampler, question: Question) -> Answer:
-        answer = await climb(self._rungs, sampler, question)
+        answer = await super().__call__(sampler, question)
         tried = {rung["name"]: rung for rung in answer.trace["rungs"]}
         route = {
             "model": tried[answer.rung]["model"],

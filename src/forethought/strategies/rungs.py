@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 from forethought.errors import BackendError, ForethoughtError, InputError, ModelSwapped
 from forethought.model import ModelInfo, Sample, Sampling
@@ -18,6 +18,7 @@ from forethought.scorers.verifier import work_in_all
 from forethought.settings import PromptOptions, SamplingOptions, Settings
 from forethought.strategies.draws.draw import MIXES, answered, sampling_for
 from forethought.strategies.draws.program import FENCE, Pal
+from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.vote import Vote
 from forethought.usercode import UserCodeError
 
@@ -117,40 +118,48 @@ def single_draw(settings: Settings) -> str:
     return "cot" if draw is None or draw in MIXES else draw
 
 
-async def climb(rungs: Sequence[Rung], sampler: Sampler, question: Question) -> Answer:
-    """The answer of the first rung that is sure. A rung that fails is passed over.
+class Climbing:
+    """What makes a strategy of a list of rungs."""
 
-    If the last fails too, or has no answer, the highest answer from below is given, marked as a fallback.
-    """
-    tried: list[dict[str, Any]] = []
-    answers: dict[str, Answer] = {}
-    failure: ForethoughtError | None = None
-    for rung in rungs:
-        own = sampler.child(rung.model, name=rung.name)
-        rung.vote_on(own.info)  # settings that do not suit the model are no failure of the model
-        outcome, failure = RungOutcome(), None
-        try:
-            with own:
-                outcome = await rung.attempt(own, question, list(answers.values()))
-        except (BackendError, InputError) as error:
-            # An `InputError` before any reply is the model turning the request down, as for too long a prompt.
-            replied = own.usage.generated_tokens > own.usage.cancelled_tokens
-            ends_the_climb = isinstance(error, ModelSwapped | UserCodeError | NeverScored)
-            if ends_the_climb or (isinstance(error, InputError) and replied):
-                raise
-            failure = error
-        tried.append(_summary(rung, own, outcome, failure))
-        if answer := outcome.answer:
-            answers[rung.name] = replace(answer, trace={**answer.trace, "rung": rung.name})
-            if outcome.sure and answer.value is not None:
-                break
-    name = next((name for name in reversed(answers) if answers[name].value is not None), None)
-    if name is None and failure:
-        raise failure
-    answer = answers[name or rungs[-1].name]
-    if work := [each.trace["verifier"] for each in answers.values() if "verifier" in each.trace]:
-        answer = replace(answer, trace={**answer.trace, "verifier": work_in_all(work)})
-    return _marked(answer, rungs, tried, sampler)
+    served: ClassVar[bool] = False
+    settings: Settings
+    rungs: Sequence[Rung]
+
+    async def __call__(self, sampler: Sampler, question: Question) -> Answer:
+        """The answer of the first rung that is sure. A rung that fails is passed over.
+
+        If the last fails too, or has no answer, the highest answer from below is given, marked as a fallback.
+        """
+        require_sight(question, self.settings.without({"strategy"}))  # the rungs' draws are not the user's choice
+        tried: list[dict[str, Any]] = []
+        answers: dict[str, Answer] = {}
+        failure: ForethoughtError | None = None
+        for rung in self.rungs:
+            own = sampler.child(rung.model, name=rung.name)
+            rung.vote_on(own.info)  # settings that do not suit the model are no failure of the model
+            outcome, failure = RungOutcome(), None
+            try:
+                with own:
+                    outcome = await rung.attempt(own, question, list(answers.values()))
+            except (BackendError, InputError) as error:
+                # An `InputError` before any reply is the model turning the request down, as for too long a prompt.
+                replied = own.usage.generated_tokens > own.usage.cancelled_tokens
+                ends_the_climb = isinstance(error, ModelSwapped | UserCodeError | NeverScored)
+                if ends_the_climb or (isinstance(error, InputError) and replied):
+                    raise
+                failure = error
+            tried.append(_summary(rung, own, outcome, failure))
+            if answer := outcome.answer:
+                answers[rung.name] = replace(answer, trace={**answer.trace, "rung": rung.name})
+                if outcome.sure and answer.value is not None:
+                    break
+        name = next((name for name in reversed(answers) if answers[name].value is not None), None)
+        if name is None and failure:
+            raise failure
+        answer = answers[name or self.rungs[-1].name]
+        if work := [each.trace["verifier"] for each in answers.values() if "verifier" in each.trace]:
+            answer = replace(answer, trace={**answer.trace, "verifier": work_in_all(work)})
+        return _marked(answer, self.rungs, tried, sampler)
 
 
 def _summary(rung: Rung, sampler: Sampler, outcome: RungOutcome, failure: Exception | None) -> dict[str, Any]:
