@@ -84,14 +84,14 @@ class Verifier:
         if not scores:
             return
         if sampler.last_checks is None or self._first_calls_failed == PATIENCE:
-            self._check()
+            self._check(fatal=sampler.last_checks is not None)
         else:
             sampler.last_checks.add(self._check)
 
-    def _check(self) -> None:
+    def _check(self, *, fatal: bool = True) -> None:
         if not self._has_scored:
             cause = f"No reply could be scored. {self._first_failure} Mend the verifier, or leave it out."
-            raise NeverScored(cause, fatal=True)
+            raise NeverScored(cause, fatal=fatal)
 
     def refuse_seen(self, questions: Iterable[str]) -> None:
         if self.scorer.seen and (seen := sum(question_id(question) in self.scorer.seen for question in questions)):
