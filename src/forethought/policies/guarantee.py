@@ -57,11 +57,10 @@ def certify(tuning: Outcomes, held_out: Outcomes, rate: float, confidence: float
     """
     require_enough(len(held_out), rate, confidence)
     chances = sorted((chance for chance, _ in tuning), reverse=True)
-    # The last threshold accepts every answer, and not only those that are as sure as some tuning one.
-    chances = [chance if chance > chances[-1] else 0.0 for chance in chances]
     ranks = {(len(chances) - 1) * step // CANDIDATES for step in range(CANDIDATES + 1)}
-    tried = [accepted(tuning, threshold) for threshold in sorted({chances[rank] for rank in ranks}, reverse=True)]
-    start = min(tried, key=lambda each: each.p_value(rate))
+    thresholds = sorted({0.0, *(chances[rank] for rank in ranks)}, reverse=True)  # the last accepts every answer
+    tried = [accepted(tuning, threshold) for threshold in thresholds]
+    start = min(reversed(tried), key=lambda each: each.p_value(rate))
     passed = None
     for candidate in tried[tried.index(start) :]:
         tested = accepted(held_out, candidate.threshold)
