@@ -21,9 +21,3 @@ def _private_surroundings(tmp_path_factory):
         for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "DEEPSEEK_API_KEY", "OPENROUTER_API_KEY"):
             patch.delenv(name, raising=False)
         yield
-
-
-@pytest.fixture(autouse=True)
-def _no_lent_keys(monkeypatch):
-    """An unedited program lends its key for the life of the process, which would outlast its test."""
-    monkeypatch.setattr("forethought.endpoints._lent", {})

@@ -8,7 +8,9 @@ import base64
 import ipaddress
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
@@ -36,7 +38,8 @@ _ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "O
 _OLLAMA_PORT = 11434
 _SECRET_PARAMETER = re.compile("key|token|secret|password|sig|auth", re.IGNORECASE)
 _VARIABLE = re.compile("[A-Z_][A-Z0-9_]*|[a-z_]+")
-_lent: dict[object, dict[str, str]] = {}  # by origin
+# The headers that a user's program has sent to each address: in this search, this run of it, and this call.
+_LOANS: ContextVar[tuple[dict[object, dict[str, str]], ...]] = ContextVar("forethought_loans", default=())
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,19 +55,33 @@ class Endpoint:
     def headers_for(self, url: str) -> dict[str, str]:
         """The secret headers for a request to `url`. A redirect to another server gets none."""
         is_own = _origin(url) in (_origin(self.url), _origin(self.url.replace("http:", "https:")))
-        lent = _lent.get(_origin(self.url), {}) if self.borrows else {}
-        return self.headers | lent if is_own else {}
+        return ((self.borrows and _lent(self.url)) or self.headers) if is_own else {}
 
     def scrub(self, text: str) -> str:
-        lent = (value.rpartition(" ")[2] for value in _lent.get(_origin(self.url), {}).values())
+        lent = (value.rpartition(" ")[2] for value in (_lent(self.url) or {}).values())
         for secret in (*self.secrets, *(secret for secret in lent if len(secret) > 3)):
             text = text.replace(secret, "[hidden]")
         return text
 
 
+@contextmanager
+def lending() -> Iterator[None]:
+    """What is lent within this block serves the block and the tasks that it starts, and nothing else."""
+    token = _LOANS.set((*_LOANS.get(), {}))
+    try:
+        yield
+    finally:
+        _LOANS.reset(token)
+
+
 def lend(url: str, headers: Mapping[str, str]) -> None:
-    """Use the secret headers with which a user's program has just called this server, for this server alone."""
-    _lent[_origin(url)] = dict(headers)
+    """Use the secret headers with which a user's program has just called this address, for this address alone.
+
+    The present task keeps these very headers, whatever other tasks lend meanwhile.
+    """
+    _LOANS.set(scopes := (*_LOANS.get(), {}))
+    for loans in scopes:
+        loans[_service(url)] = dict(headers)
 
 
 def variable(name: str) -> str | None:
@@ -103,33 +120,32 @@ def find_endpoint(base_url: str | None, api_key_env: str | None = None) -> Endpo
     keyless = api_key_env == ""  # as for a cascade's second server, to which the first one's key must not go
     headers = {} if keyless else server.openai_headers()
     secrets = list(headers.values())
-    advice = f"Check the key in {name}."
+    borrows = api_key_env is None and not (address.username or address.password)
+    is_lent = borrows and _lent(address.geturl()) is not None
+    advice = "Check the key that your program sends." if is_lent else f"Check the key in {name}."
     if address.username or address.password:
         user, password = unquote(address.username or ""), unquote(address.password or "")
         token = base64.b64encode(f"{user}:{password}".encode()).decode()
         headers["authorization"], advice = f"Basic {token}", "Check the user name and password in base_url."
         secrets += [token, password or user]
-    elif _origin(address.geturl()) in _lent and api_key_env is None:
-        advice = "Check the key that your program sends."
     elif keyless:
         advice = "No key was sent. Put this server's key in a variable, and name that with api_key_env."
-    elif key := server.key(name, named=bool(api_key_env)):
+    elif key := server.read(name) if is_lent else server.key(name, named=bool(api_key_env)):
         headers["authorization"] = f"Bearer {key}"
         secrets.append(key)
-    else:
+    elif not is_lent:
         advice = (
             f"No key was sent: {name} goes only to OpenAI, to this machine, and to the OPENAI_BASE_URL that is set in "
             "the same place. Put this server's key in a variable, and give --base-url with --api-key-env NAME."
         )
     if not all(text.isascii() and text.isprintable() for header in headers.items() for text in header):
         raise InputError(f"{name} or an OPENAI_ variable holds a character that no API key has. Copy it again.")
-    path = address.path.rstrip("/").removesuffix("/chat/completions") if address.path.strip("/") else "/v1"
     return Endpoint(
-        url=f"{address.scheme}://{address.netloc.rpartition('@')[2].lower()}{path}",
+        url=f"{address.scheme}://{address.netloc.rpartition('@')[2].lower()}{_path(address)}",
         query=dict(parse_qsl(address.query)),
         provider="ollama" if address.port == _OLLAMA_PORT else server.provider,
         key_advice=advice,
-        borrows=api_key_env is None,
+        borrows=borrows,
         headers=headers,
         # A placeholder such as "x" is no secret, and hiding it would garble every message.
         secrets=tuple(form for secret in secrets if len(secret) > 3 for form in (secret, quote(secret, safe=""))),
@@ -181,6 +197,19 @@ class _Server:
         """Whether the OPENAI_ variables of this place may go here: it names this server, or that is on this machine."""
         local = is_loopback(self._host) or self._host == "0.0.0.0"  # the address that many servers print
         return local or _origin(place("OPENAI_BASE_URL") or "") == _origin(self.address.geturl())
+
+
+def _lent(url: str) -> dict[str, str] | None:
+    return next((loans[key] for loans in reversed(_LOANS.get()) if (key := _service(url)) in loans), None)
+
+
+def _service(url: str) -> object:
+    """With its path, since a gateway has one for each provider."""
+    return _origin(url), _path(urlsplit(url))
+
+
+def _path(address: SplitResult) -> str:
+    return address.path.rstrip("/").removesuffix("/chat/completions") if address.path.strip("/") else "/v1"
 
 
 def _origin(url: str) -> tuple[str, str | None, int] | None:

@@ -74,3 +74,15 @@ def test_fields_and_the_form_of_the_reply_survive_any_rewrite(pieces):
         assert kept is None
     else:
         assert (set(FIELD.findall(kept)), form in kept, "Sort it." in kept) == ({"question", "text1"}, True, False)
+
+
+@pytest.mark.parametrize(
+    ("written", "form"),
+    [
+        ('Solve {question} and end with "The answer is".', 'and end with "The answer is".'),
+        ("Sort {question}\n- billing\n- lost card", "- billing\n- lost card"),
+        ("Read {question}\nAnswer positive or negative.", "Answer positive or negative."),
+    ],
+)
+def test_a_form_survives_beside_a_field_or_as_a_list(written, form):
+    assert preserving(written, "Be careful: {question}") == f"Be careful: {{question}}\n\n{form}"

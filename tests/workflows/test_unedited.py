@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forethought import InputError, Reasoner, deploy, optimize
-from forethought.endpoints import find_endpoint, lend
+from forethought.endpoints import find_endpoint, lend, lending
 from forethought.optimizer.plan import PRESETS, Preset
+from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.unedited.templates import filled, learned, masked, values_in
 from tests.support import ROOT
 from tests.workflows import apps
@@ -189,10 +190,78 @@ def test_a_cap_holds_in_the_first_pass(server):
 
 
 def test_a_programs_key_goes_to_its_own_server_alone(server):
-    lend(server.url, key := {"authorization": "Bearer lent"})
-    own, other = find_endpoint(server.url), "http://127.0.0.1:1/v1"
-    assert (own.headers_for(server.url), own.headers_for(other), own.scrub("a lent key")) == (key, {}, "a [hidden] key")
-    assert find_endpoint(other).headers_for(other) == find_endpoint(server.url, "").headers_for(server.url) == {}
+    own, key = find_endpoint(url := server.url), {"authorization": "Bearer lent"}
+    with lending():
+        lend(url, key)
+        assert (own.headers_for(url), own.scrub("a lent key")) == (key, "a [hidden] key")
+        for other in ("http://127.0.0.1:1/v1", f"{url}/another-provider"):
+            assert find_endpoint(other).headers_for(other) == {}
+        assert own.headers_for("http://127.0.0.1:1/v1") == find_endpoint(url, "").headers_for(url) == {}
+    assert own.headers_for(url) == {}
+
+
+def test_each_call_has_its_own_key_and_none_outlasts_the_program(server):
+    body = """
+async def answer(question):
+    async def call(key):
+        messages = [{"role": "user", "content": f"{key} {question}"}]
+        return await waiting.with_options(api_key=key).chat.completions.create(model="large", messages=messages)
+    return (await asyncio.gather(call("first"), call("second")))[0]
+"""
+    result = search(server, body)
+    assert result.original["validation"]["quality"] > 0
+    asyncio.run(deploy(result.frontier[0]["path"])("What is 2 + 1?"))
+    for sent, headers in zip(server.bodies, server.headers, strict=True):
+        assert headers["authorization"] == f"Bearer {sent['messages'][-1]['content'].split()[0]}"
+    with Reasoner("large", base_url=server.url, strategy="plain") as reasoner:
+        reasoner.solve("What is 3 + 1?")
+    assert "authorization" not in server.headers[-1]
+
+
+def test_a_point_follows_its_program_to_another_server_and_gives_back_its_pieces(server, monkeypatch):
+    body = """
+import os
+def answer(question):
+    chat = client.with_options(base_url=os.environ["SERVER"]).chat.completions
+    chunks = chat.create(model="large", messages=[{"role": "user", "content": question}], stream=True, max_tokens=9)
+    return (chunk.choices[0].delta.content for chunk in chunks)
+"""
+    monkeypatch.setenv("SERVER", f"{server.url}/trial")
+    monkeypatch.setattr("forethought.optimizer.search.opening", lambda *_: {"answer.reasoning": 1})
+    result = search(server, body, trials=2, max_tokens=77)
+    assert result.original["validation"]["quality"] > 0
+    assert {sent["max_tokens"] for sent in server.bodies} == {9, 77}
+    monkeypatch.setenv("SERVER", server.url)
+    pieces = deploy(result.frontier[0]["path"])("What is 3 + 1?")
+    assert [*filter(None, pieces)] == ["The answer is 4."]
+    assert (server.paths[-1], server.headers[-1]["authorization"]) == (
+        "/v1/chat/completions",
+        "Bearer the-programs-own",
+    )
+
+
+def test_a_point_needs_no_key_of_its_own_at_a_provider(server):
+    point = Path(search(server, apps.TWO_STEPS).frontier[0]["path"])
+    point.write_text(point.read_text().replace(server.url, "https://api.openai.com/v1"))
+    assert deploy(point, trust_workflow=True).__name__ == "answer"  # loading it sends nothing
+
+
+def test_the_answer_is_read_from_a_reply_or_a_conversation():
+    from langchain_core.messages import AIMessage, HumanMessage
+    from openai.types.responses import Response
+
+    said = AIMessage([{"type": "text", "text": "Four"}])
+    output = [{"type": "message", "content": [{"type": "output_text", "text": "Four"}]}]
+    states = {"messages": [HumanMessage("2 + 2?"), said]}, {"messages": [said], "turns": 1}
+    assert {WorkflowResult(one, ()).text for one in (said, *states, Response.construct(output=output))} == {"Four"}
+
+
+@pytest.mark.parametrize("sent", [str, str.strip, str.lower, lambda text: json.dumps(text)[1:-1]])
+def test_an_input_is_known_in_a_form_that_the_examples_did_not_show(sent):
+    inputs = {"question": ' Is "é"\na vowel?\n'}
+    text = f"Q: {sent(inputs['question'])}\nA:"
+    assert filled("Q: {question}\nA:", values_in("Q: {question}\nA:", text, inputs)) == text
+    assert values_in("Q: {question}\nA:", text.replace("\nA:", " Be brief.\nA:"), inputs) is None
 
 
 WORDS = st.lists(st.sampled_from(["cat", "sat", "12", " ", "\n", ".", "Draft:"]), max_size=8).map("".join)

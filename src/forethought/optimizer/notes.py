@@ -32,6 +32,11 @@ def notes(search: Search, summary: Mapping[str, Any]) -> Iterator[str]:
             "The original has the top score on every validation example, so no version can look better. "
             "Check that the evaluator marks a wrong answer down, or use harder examples."
         )
+    if count and not any(score for trial in journal.trials for score in scores(trial.measures)):
+        yield (
+            "Every version scores 0 on every validation example, so quality played no part in the choice. "
+            "Check that the function returns its answer as text, or give an --evaluator that can read its result."
+        )
     if search.bench.evaluator.judge and not search.bench.evaluator.reference:
         yield "The judge has no references, so it could not be tested. Read some outputs before you trust its marks."
     if journal.reflections and not journal.instructions:

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from forethought.budget import prices_of
 from forethought.config import model_entry, name_or_model, resolve
+from forethought.endpoints import lending
 from forethought.errors import BudgetSpent, ForethoughtError, InputError
 from forethought.files import guarded
 from forethought.model import Model
@@ -74,6 +75,7 @@ class Follower:
 
 
 @guarded()
+@lending()
 def optimize(
     workflow: Workflow | Location | Callable[..., Any],
     model: Location | Model | None = None,

@@ -44,7 +44,8 @@ _WRAPPED = re.compile(r"<instruction>(.*?)(?:</instruction>|\Z)|\A\s*```\w*\n(.*
 _FORM = re.compile(
     r"""["`{}<>\[\]]|(?<!\w)'\w|(,[^,]+){3}|(?-i:\b[A-Z]{2,}:)|\b(json|xml|yaml|csv|format|one of|yes or no)\b"""
     r"|\b(end|finish|begin|start) with\b|\b(one|single) (word|line|number|letter|label)\b"
-    r"|\b(only|just) the\b|\b(number|label|letter|answer) (only|alone)\b",
+    r"|\b(only|just) the\b|\b(number|label|letter|answer) (only|alone)\b"
+    r"|\b(reply|respond|answer|return|output|say)\b.{0,80}\bor\b|\b(reply|respond) (with|as)\b|^[-*•] \S+( \S+){0,2}$",
     re.IGNORECASE,
 )
 
@@ -110,10 +111,13 @@ def preserving(written: str, rewrite: str) -> str | None:
     if not (rewrite := rewrite.strip()) or set(FIELD.findall(rewrite)) - fields:
         return None
     sentences = [one.strip() for one in re.split(r"\n|(?<=[.!?])\s+(?=[A-Z{])", written) if one.strip()]
-    of_form = [one for one in sentences if _FORM.search(one) and not FIELD.search(one)]
+    pieces = [piece.strip() for one in sentences for piece in FIELD.split(one)[::2]]
+    # Beside a field, a few words are its heading or its quotation marks.
+    of_form = [one for one in pieces if _FORM.search(one) and (one in sentences or len(one.split()) > 2)]
     lost_fields = [one for one in sentences if set(BRACES.findall(one)) - set(BRACES.findall(rewrite))]
     lost = lost_fields + ([] if all(one in rewrite for one in of_form) else of_form)
-    return "\n\n".join(filter(None, [rewrite, "\n".join(one for one in sentences if one in lost)]))
+    parts = (part for one in sentences for part in ([one] if one in lost else map(str.strip, FIELD.split(one)[::2])))
+    return "\n\n".join(filter(None, [rewrite, "\n".join(part for part in parts if part in lost)]))
 
 
 def _described(attempt: Attempt, name: str, number: int) -> str:

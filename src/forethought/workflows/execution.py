@@ -172,11 +172,21 @@ class Execution:
 
 
 def main_part(output: object) -> object:
-    """Of a dictionary, its "answer" or its only value. Of a chat message, its text."""
-    if isinstance(output, Mapping) and ("answer" in output or len(output) == 1):
-        output = output.get("answer", next(iter(output.values())))
-    is_message = hasattr(output, "tool_calls") and isinstance(getattr(output, "content", None), str)
-    return getattr(output, "content", None) if is_message else output
+    """Of a dictionary, its "answer" or its only value. Of an SDK's reply or a graph's conversation, the last text."""
+    part: Any = output
+    if isinstance(part, Mapping) and ("answer" in part or len(part) == 1):
+        part = part.get("answer", next(iter(part.values())))
+    match part:
+        case {"messages": [*_, object(tool_calls=_) as message]} | [*_, object(tool_calls=_) as message]:
+            part = message
+        case object(choices=[object(message=message), *_]):
+            part = message
+    match part:
+        case object(tool_calls=_, content=str(text)) | object(tool_calls=_, text=str(text)):
+            return str(text)
+        case object(output_text=str(text)):
+            return text
+    return part
 
 
 def as_json_values(output: object) -> Any:

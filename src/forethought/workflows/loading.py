@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from forethought.errors import InputError, suggest
-from forethought.settings import Settings, consent
+from forethought.settings import Settings, consent, layered
 from forethought.settings.groups import is_code, is_path
 from forethought.strategies import strategy_name
 from forethought.usercode import run_file, with_imports
@@ -54,7 +54,9 @@ def load_workflow(settings: Settings) -> Loaded:
         raise InputError(f"{path} needs the code of workflow {point.workflow!r}. Name its .py file under `workflow:`.")
     if code and point.program:
         function = function_in(run_file(code, content), point.program.function)
-        workflow: Workflow = Program(point.program, function, point.original, point.sha256 != consent.digest(content))
+        urls = {name: layered(point.settings, setup.settings).get("base_url") for name, setup in point.original.items()}
+        servers, edited = {name: url for name, url in urls.items() if url}, point.sha256 != consent.digest(content)
+        workflow: Workflow = Program(point.program, function, point.original, edited, servers)
     else:
         workflow = _workflow_in(code, content) if code else SHIPPED[point.workflow]
     for name, setup in point.steps.items():

@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 import re
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextvars import Context, copy_context
 from dataclasses import asdict, dataclass
@@ -28,8 +28,8 @@ from forethought.workflows.execution import Execution, OpenSampler, WorkflowResu
 from forethought.workflows.saved import Setup
 from forethought.workflows.steps import StepRunner, settings_of
 from forethought.workflows.unedited.intercept import OPENAI_ROUTE, MadeResponse, SentRequest, listening
-from forethought.workflows.unedited.program import ModelCall, Program, ProgramStep
-from forethought.workflows.unedited.replies import answered_call, reworded, sampled_as
+from forethought.workflows.unedited.program import ModelCall, Program, ProgramStep, Streamed
+from forethought.workflows.unedited.replies import answered_call, reworded
 
 OTHER = "other"  # the name of a call that is no known step
 _OF_THE_CLIENT = re.compile("host|accept.*|content-.*|connection|user-agent|x-stainless-.*|idempotency-key")
@@ -80,7 +80,8 @@ class ProgramExecution(Execution):
 
     async def call(self, who: str, function: Callable[[], Any]) -> Any:
         """Async code gets a loop of its own, since it may block, and the same one each time, as it would in use."""
-        self._loop, self._ours = asyncio.get_running_loop(), copy_context()
+        with endpoints.lending():
+            self._loop, self._ours = asyncio.get_running_loop(), copy_context()
         listening(self._ours, None)
         theirs = _programs_loop()
         started: list[tuple[Coroutine[Any, Any, Any], asyncio.Task[Any] | None]] = []
@@ -89,9 +90,16 @@ class ProgramExecution(Execution):
             started.append((coroutine, asyncio.current_task()))
             return await coroutine
 
+        async def gathered(pieces: AsyncIterator[object]) -> Streamed:
+            return Streamed.of([piece async for piece in pieces], awaited=True)
+
         def finished() -> Any:
             result = function()
             result = theirs.run(awaited(result)) if inspect.iscoroutine(result) else result
+            if inspect.isasyncgen(result):  # a generator makes no call until it is read
+                result = theirs.run(awaited(gathered(result)))
+            elif inspect.isgenerator(result):
+                result = Streamed.of([*result])
             self._returned = True
             return result
 
@@ -136,7 +144,7 @@ class ProgramExecution(Execution):
         self._track()
         call = ModelCall.of(chat.model or "", chat.prompt, request.sites, request.node)
         try:
-            outcome = await self._answer(call, chat, self._model_of(request, call.model))
+            outcome = await self._answer(call, chat, self._server_of(request))
         except self._handled as error:  # the program gets the refusal that the server would have given it
             said = {"message": str(error), "type": "invalid_request_error"}
             return MadeResponse(400, "application/json", json.dumps({"error": said}))
@@ -149,7 +157,8 @@ class ProgramExecution(Execution):
             return MadeResponse(200, "text/event-stream", writer.first() + writer.last(outcome))
         return MadeResponse(200, "application/json", json.dumps(whole))
 
-    async def _answer(self, call: ModelCall, chat: wire.Chat, own: Mapping[str, Any]) -> wire.Outcome:
+    async def _answer(self, call: ModelCall, chat: wire.Chat, url: str) -> wire.Outcome:
+        own = self._model_at(url, call.model)
         name = None if self._inputs is None else self._program.step_of(call, self._inputs)
         prompt, setup, earlier = chat.prompt, Setup(), tuple(self._replies)
         if runner := self._runners.get(name or ""):
@@ -157,11 +166,14 @@ class ProgramExecution(Execution):
                 runner.settings.without({"system"}),
                 runner.setup.model_copy(update={"demonstrations": runner.shown(self._own)}),
             )
+            measured, server = self._program.servers.get(runner.step.name, ""), settings[ModelOptions].base_url
+            if server and endpoints.public_url(server) == measured and url.rstrip("/") != measured.rstrip("/"):
+                settings = settings.changed(base_url=url)  # the program has moved, as from a trial server to a real one
             if setup.instruction is not None and isinstance(runner.step, ProgramStep):
                 prompt = reworded(prompt, call, runner.step, setup.instruction, self._inputs or {})
         else:
             settings = settings_of(self._base, own)
-        settings, asked = sampled_as(chat, settings, setup), ModelCall.of("", prompt, (), None).user
+        asked = ModelCall.of("", prompt, (), None).user
         async with self._counted(name or OTHER, settings, asked, prompt) as (sampler, index, record):
             reply, choices = await answered_call(sampler, settings, chat, prompt, setup, index)
             self._keep(reply, sampler, record)
@@ -172,17 +184,19 @@ class ProgramExecution(Execution):
         self.answered.append(AnsweredCall(call, name, own, sampler, earlier))
         return wire.Outcome(choices, sampler.usage)
 
-    def _model_of(self, request: SentRequest, model: str) -> dict[str, Any]:
-        """The settings of the model that a request names. Its server gets the secrets that the program sent it."""
+    def _server_of(self, request: SentRequest) -> str:
+        """The address that a request is for, which gets the secrets that the program sent it."""
         address, saved = urlsplit(request.url), self._program.saved
         url = endpoints.public_url(address._replace(path=OPENAI_ROUTE.sub("", address.path)).geturl())
         if saved.server and address.hostname == "api.openai.com":
-            url = saved.server
-        else:
-            endpoints.lend(url, {k: v for k, v in request.headers.items() if not _OF_THE_CLIENT.fullmatch(k)})
+            return saved.server
+        endpoints.lend(url, {k: v for k, v in request.headers.items() if not _OF_THE_CLIENT.fullmatch(k)})
+        return url
+
+    def _model_at(self, url: str, model: str) -> dict[str, Any]:
         main = self._base[ModelOptions].base_url
         is_main = main and endpoints.public_url(main).rstrip("/") == url.rstrip("/")
-        prices: dict[str, Any] = dict(saved.prices.get(model, {}).items())
+        prices: dict[str, Any] = dict(self._program.saved.prices.get(model, {}).items())
         return {"model": model or "default", **({} if is_main else {"base_url": url}), **prices}
 
     def _say_what_changed(self) -> None:

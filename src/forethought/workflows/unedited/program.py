@@ -1,10 +1,8 @@
 """An unedited program as a `Workflow`, and how one of its calls is known to be a certain step."""
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,6 +10,7 @@ from typing import Any
 from forethought.errors import InputError, suggest
 from forethought.model import Message, Prompt
 from forethought.workflows.definition import Step, Workflow
+from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.saved import CallPattern, SavedProgram, Setup
 from forethought.workflows.unedited.intercept import CallSite
 from forethought.workflows.unedited.templates import values_in, words_of
@@ -72,21 +71,21 @@ class Program(Workflow):
     """A function that calls a model itself. Its steps are those that were found by running it, if it has been run."""
 
     saved: SavedProgram
-    own: Callable[..., Any]  # the function as it was written
+    own: Callable[..., Any]
     originals: Mapping[str, Setup] = field(default_factory=dict)
     edited: bool = False  # since its steps were found
+    servers: Mapping[str, str] = field(default_factory=dict)  # that each step called when a saved point was measured
 
     def __post_init__(self) -> None:
         super().__init__(self.saved.function.strip("<_>")[:60] or "program")
-        self.function, self.told = _whole(self.own), set[str]()
+        self.function, self.told = self.own, set[str]()
         for name, pattern in self.saved.steps.items():
             original = Setup(settings=self.originals.get(name, Setup()).settings)
             self.steps[name] = ProgramStep(name, pattern.user, pattern.system, None, True, False, original)
 
     @property
     def entry(self) -> Callable[..., Any]:
-        assert self.function
-        return self.function
+        return self.own
 
     def step_of(self, call: ModelCall, inputs: Mapping[str, Any]) -> str | None:
         """Of the steps whose templates it fits, the one from the same functions, and then the wordiest."""
@@ -122,6 +121,22 @@ class Program(Workflow):
         return best if best and likeness(best) > ALIKE else None
 
 
+class Streamed(str):
+    """The text of a reply that the program gave in pieces. `again` gives those as the program did."""
+
+    again: Callable[[], Any]
+
+    @classmethod
+    def of(cls, pieces: Sequence[object], *, awaited: bool = False) -> "Streamed":
+        async def replayed() -> AsyncIterator[object]:
+            for piece in pieces:
+                yield piece
+
+        whole = cls("".join(WorkflowResult(piece, ()).text for piece in pieces))
+        whole.again = replayed if awaited else lambda: (piece for piece in pieces)
+        return whole
+
+
 def function_in(module: ModuleType, name: str) -> Callable[..., Any]:
     """A LangChain chain or a graph stands for its `invoke`."""
     found = getattr(module, name, None)
@@ -131,20 +146,6 @@ def function_in(module: ModuleType, name: str) -> Callable[..., Any]:
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise InputError(f"{file} has no function {name!r}. {suggest(name, own) if own else 'Define it.'}")
     return function
-
-
-def _whole(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that yields its reply in pieces makes no call until they are read, so here they are joined."""
-
-    def joined(*arguments: Any, **keywords: Any) -> str:
-        return "".join(map(str, function(*arguments, **keywords)))
-
-    async def awaited(*arguments: Any, **keywords: Any) -> str:
-        return "".join([str(piece) async for piece in function(*arguments, **keywords)])
-
-    if inspect.isgeneratorfunction(function):
-        return wraps(function)(joined)
-    return wraps(function)(awaited) if inspect.isasyncgenfunction(function) else function
 
 
 def _words(pattern: CallPattern) -> list[str]:

@@ -21,7 +21,7 @@ from forethought.workflows.unedited.templates import filled, values_in
 USUAL_TEMPERATURE = 1.0  # what OpenAI's API takes where a call names none
 
 
-def sampled_as(chat: wire.Chat, settings: Settings, setup: Setup) -> Settings:
+def _sampled_as(chat: wire.Chat, settings: Settings, setup: Setup) -> Settings:
     """The call's own sampling goes before the command's. A vote is never greedy."""
     own = {name: value for name, value in chat.settings.items() if name in SamplingOptions.names()}
     chosen = {"temperature": settings.given.get("temperature", USUAL_TEMPERATURE)} | own
@@ -48,8 +48,9 @@ async def answered_call(
     sampler: Sampler, settings: Settings, chat: wire.Chat, prompt: Prompt, setup: Setup, index: int
 ) -> tuple[Reply, list[wire.Written]]:
     """The reply, and each choice that the program is sent. `index` counts the earlier calls with this prompt."""
-    if setup.reasoning != "none":
-        plain = Plain(settings.without({"max_tokens", "stop"}), sampler.info, None)
+    limit, settings = settings.given.get("max_tokens"), _sampled_as(chat, settings, setup)
+    if setup.reasoning != "none":  # the call's own limit is for its reply, which may be one word
+        plain = Plain(settings.without({"stop"}).changed(max_tokens=limit), sampler.info, None)
         asked = _followed_by(replace(prompt, format=None, format_fields=""), FIRST[setup.reasoning])
         notes = await sampler.sample(
             replace(asked, tool_choice="none" if asked.tools else "auto"), plain.sampling, index

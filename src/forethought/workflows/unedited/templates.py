@@ -3,6 +3,7 @@
 A field is an input of the program, such as {question}, or else any text: {text1}, {text2} and so on.
 """
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -43,7 +44,21 @@ def learned(prompts: Sequence[str]) -> str:
 
 def values_in(template: str, text: str, inputs: Mapping[str, Any]) -> dict[str, str] | None:
     """What each field holds in this prompt, or `None` if it does not fit the template."""
-    values, parts = _texts(inputs), _ANY_TEXT.split(template)
+    if (found := _fitted(template, text, _texts(inputs))) is not None:
+        return found
+    return _fitted(template, text, {name: _as_sent(inputs[name], text) for name in _texts(inputs)})
+
+
+def _as_sent(value: str, text: str) -> str:
+    """The examples may not have shown whether the program trims, escapes or lowers an input."""
+    forms = (value, value.strip(), " ".join(value.split()))
+    escaped = [json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)]
+    sent = (form for one in (*forms, *escaped) for form in (one, one.lower()) if form in text)
+    return max(sent, key=len, default=value)
+
+
+def _fitted(template: str, text: str, values: dict[str, str]) -> dict[str, str] | None:
+    parts = _ANY_TEXT.split(template)
     first, *pieces = (filled(piece, values) for piece in parts[::2])
     if not (text.startswith(first) if pieces else text == first):
         return None
