@@ -5,7 +5,8 @@ Usage: python benchmarks/optimizer_judge.py --data-dir DATA --output benchmarks/
 DATA holds recorded/solutions/math_cot_100.jsonl.gz: 8 recorded replies to each of 100 problems. Few of them are wrong,
 so every distinct wrong answer is marked once, beside one right reply to each of those problems and to --right others.
 The interval comes from resampling problems. The judge is shown the final answers as the grader reads them, so this
-measures whether it compares them well, and not whether it finds faults in the working.
+measures whether it compares them well, and not whether it finds faults in the working. `auroc_of_same_text` is what
+needs no model: a mark for stating the reference's final answer letter for letter.
 
 Run again, it continues from the output file. Each model gets an entry of its own.
 """
@@ -85,6 +86,9 @@ def main():
     own, judge = results["models"].setdefault(options.model, {"marks": {}}), MarkingJudge(settings)
     chosen = [*islice(replies(options.data_dir / RECORDING, options.right), options.limit)]
 
+    def save():
+        Output(options.output).write(json.dumps(results, separators=(",", ":")) + "\n")
+
     async def mark(name, candidate, right):
         with runtime.sampler() as sampler:
             try:
@@ -97,8 +101,11 @@ def main():
         runtime.model.load()
         while batch := [one for one in chosen if one[0] not in own["marks"]][:BATCH]:
             runtime.loop.run(together(mark(*one) for one in batch))
-            own["summary"] = summary(own["marks"])
-            Output(options.output).write(json.dumps(results, separators=(",", ":")) + "\n")
+            save()
+    same = [Maths().read(one.text).stated == Maths().read(one.reference).stated for _, one, _ in chosen]
+    own["summary"] = summary({name: own["marks"][name] for name, _, _ in chosen})
+    own["summary"]["auroc_of_same_text"] = auroc([*map(float, same)], [right for _, _, right in chosen])
+    save()
     print(json.dumps(own["summary"], indent=2))
 
 

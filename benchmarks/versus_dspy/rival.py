@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
@@ -20,7 +21,7 @@ class Metered(dspy.LM):
     """As in Forethought's search, a repeated call is free, and no call starts once the budget is spent."""
 
     def __init__(self, job, accounts, **options):
-        server = {"api_base": job["url"], "api_key": "unused", "timeout": 3600}
+        server = {"api_base": job["url"], "api_key": "unused", "timeout": 3600, "seed": job["seed"]}
         super().__init__("openai/plain", cache=False, num_retries=0, **server, **options)
         self.accounts = lambda: accounts  # a function, so that copies of this model share them
 
@@ -32,8 +33,12 @@ class Metered(dspy.LM):
         accounts, key = self.accounts(), repr((prompt, options, self.kwargs.get("seed")))
         if key not in accounts.paid and sum([*accounts.paid.values()]) >= accounts.budget:
             raise RuntimeError("The budget is spent.")
-        with dspy.track_usage() as tracker:
-            reply = super().__call__(prompt, **options)
+        try:
+            with dspy.track_usage() as tracker:
+                reply = super().__call__(prompt, **options)
+        except Exception as error:
+            accounts.failures.append(f"{type(error).__name__}: {error}"[:300])
+            raise
         accounts.paid[key] = tokens = sum(usage["total_tokens"] for usage in tracker.get_total_tokens().values())
         accounts.example.tokens = getattr(accounts.example, "tokens", 0) + tokens
         return reply
@@ -42,6 +47,7 @@ class Metered(dspy.LM):
 class Accounts:
     def __init__(self, budget):
         self.budget, self.paid, self.example = budget, {}, threading.local()
+        self.failures = []  # of the server. DSPy's optimisers would score them as wrong answers
 
 
 class ModelThenSolve(dspy.Module):
@@ -107,14 +113,18 @@ def main():
         """A reply that cannot be parsed is wrong. A failure of the server ends the run."""
         accounts.example.tokens = 0
         try:
-            right = is_right(program(question=row["question"]).answer, row["gold"])
+            return int(is_right(program(question=row["question"]).answer, row["gold"])), accounts.example.tokens, 0
         except (AdapterParseError, ValueError):
-            right = False
-        return int(right), accounts.example.tokens
+            return 0, accounts.example.tokens, 1
 
     with ThreadPoolExecutor(THREADS) as pool:
-        right, tokens = zip(*pool.map(tested, job["test"]), strict=True)
-    result = {"right": right, "tokens": tokens, "spent": spent, "version": dspy.__version__}
+        right, tokens, unparsed = zip(*pool.map(tested, job["test"]), strict=True)
+    if not (spent and all(tokens)):
+        sys.exit(f"Some of DSPy's calls were not counted. {' '.join(accounts.failures[:1])}")
+    result = {"right": right, "tokens": tokens, "spent": spent, "unparsed": sum(unparsed), "version": dspy.__version__}
+    result["failed_calls"] = Counter(accounts.failures)
+    result["instructions"] = [step.signature.instructions for step in program.predictors()]
+    result["demonstrations"] = [len(step.demos) for step in program.predictors()]
     Path(sys.argv[2]).write_text(json.dumps(result))
 
 

@@ -9,9 +9,11 @@ budget counts the prompt and generated tokens of distinct calls, a model's own p
 Each seed has training, validation and test examples of its own.
 
 Two of our points are tested, both chosen on validation: the best, and the best that costs at most half as much as the
-cheaper of DSPy's two programs (or else the cheapest). Differences are paired by problem, over all seeds.
+cheaper of DSPy's two programs (or else the cheapest). Differences are paired by problem, over all seeds. Each side
+words its own prompts, so `unparsed` counts the test replies that DSPy lost to its format and not to a wrong answer.
 
-Run again, it skips what the output file has, and takes the rest from --folder's searches and stored samples.
+Run again, it skips what the output file has. An optimiser that was cut off starts over with its whole budget, so
+that none gains by it, and the server repeats from its store in --folder what it had already written.
 """
 
 import argparse
@@ -19,6 +21,7 @@ import csv
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -33,11 +36,13 @@ from forethought.files import Output
 from forethought.report.statistics import tango, wilson
 from forethought.settings.groups import DEFAULT_MODEL
 from forethought.tasks import load_task
+from forethought.workflows.unedited.execution import OTHER
 
 HERE = Path(__file__).parent
 RIVALS, OURS = ("BootstrapFewShot", "MIPROv2"), ("ours, best", "ours, cheap")
 # Examples of train, validation and test, and the budget. Most of Banking77's is a prefix that is computed once.
 SIZES = {"banking77": (32, 40, 100, 300_000), "svamp": (12, 20, 60, 60_000)}
+REASONING = 200  # tokens for a call that we add before a step. A small greedy model may repeat itself without end
 SEEN = 300  # of SVAMP's problems, which served to develop the search
 
 
@@ -83,7 +88,7 @@ def served(options):
             text = server.stdout.readline()
             while text and not text.rstrip().endswith("}"):
                 text += server.stdout.readline()
-            yield json.loads(text)["url"]
+            yield json.loads(text or sys.exit("The server did not start."))["url"]
         finally:
             server.terminate()
 
@@ -94,49 +99,50 @@ def rival(name, job, options):
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "DSPY_CACHEDIR": str(options.folder / "dspy"), "PYTHONPATH": ""}
     with (options.folder / "dspy.log").open("a") as log:
         command = [options.dspy, HERE / "rival.py", given, taken]
-        subprocess.run(command, env=os.environ | offline, stdout=log, stderr=log, check=True)
+        if subprocess.run(command, env=os.environ | offline, stdout=log, stderr=log, check=False).returncode:
+            sys.exit(f"{name} failed: see {log.name}. The same command continues.")
     return json.loads(taken.read_text())
 
 
-def ours(job, most_tokens, options):
-    """The search's own test is one spare example, so that its cap is the budget of the search alone."""
-    os.environ.update(VERSUS_URL=job["url"], VERSUS_LABELS=", ".join(job["labels"]))
-    folder, store = (
-        options.folder / f"{job['task']}-{job['seed']}",
-        options.folder / f"{job['task']}-{job['seed']}.sqlite",
-    )
-    journal = json.loads((folder / "search.json").read_text()) if (folder / "search.json").exists() else {"spent": {}}
+def search(job, most_tokens, folder):
+    """Our two points. The search's own test is one spare example, so that its cap is the budget of the search alone."""
+    shutil.rmtree(folder, ignore_errors=True)
     found = optimize(
         f"{HERE / 'programs.py'}:{job['task']}",
         data=lambda: (job["train"], job["validation"], job["spare"]),
         evaluator=metric,
         reflect="plain",
-        max_total_tokens=max(job["budget"] - _tokens(journal["spent"]), 1),
+        max_total_tokens=job["budget"],
+        max_tokens=REASONING,
         concurrency=16,
         seed=job["seed"],
         output=folder,
-        store=store,
+        store=folder / "samples.sqlite",
     )
     points = found.frontier or sys.exit(f"The budget does not hold one trial of {job['task']}. Raise --scale.")
     cheap = [point for point in points if point["validation"]["tokens"] <= most_tokens]
     chosen = points[0], next(iter(cheap), min(points, key=lambda point: point["validation"]["tokens"]))
-    for name, point in zip(OURS, chosen, strict=True):
-        with Reasoner(strategy=point["path"], store=store) as reasoner:
-            answers = reasoner.solve_all([row["question"] for row in job["test"]])
-        if failed := [answer.error for answer in answers if answer.error]:
-            sys.exit(f"{failed[0]} The same command continues.")
-        right = [int(is_right(answer.output, row["gold"])) for answer, row in zip(answers, job["test"], strict=True)]
-        tested = {"right": right, "tokens": [total(answer.usage) for answer in answers]}
-        yield name, tested | {"spent": _tokens(found.summary["spent"]), "changes": point["changes"]}
+    spent = sum(found.summary["spent"][name] for name in ("tokens", "judge_tokens", "reflection_tokens"))
+    whole = {"spent": spent, "trials": len(found.summary["trials"])}
+    return {
+        name: whole | {"point": Path(point["path"]).name, "changes": point["changes"]}
+        for name, point in zip(OURS, chosen, strict=True)
+    }
 
 
-def _tokens(spent):
-    return sum(spent.get(name, 0) for name in ("tokens", "judge_tokens", "reflection_tokens"))
+def tested(job, point):
+    with Reasoner(strategy=str(point), store=point.with_name("samples.sqlite")) as reasoner:
+        answers = reasoner.solve_all([row["question"] for row in job["test"]])
+    if failed := [answer.error for answer in answers if answer.error]:
+        sys.exit(f"{failed[0]} The same command continues.")
+    right = [int(is_right(answer.output, row["gold"])) for answer, row in zip(answers, job["test"], strict=True)]
+    untuned = sum(call["step"] == OTHER for answer in answers for call in answer.trace["steps"])
+    return {"right": right, "tokens": [total(answer.usage) for answer in answers], "untuned_calls": untuned}
 
 
 def summary(runs):
     """Of the seeds that all four have finished."""
-    runs = [run for run in runs if len(run) == len(RIVALS + OURS)]
+    runs = [run for run in runs if "right" in run.get(OURS[-1], {})]
     right, tokens = (
         {name: [x for run in runs for x in run[name][key]] for name in RIVALS + OURS} for key in ("right", "tokens")
     )
@@ -149,6 +155,8 @@ def summary(runs):
             "tokens": fmean(tokens[name]),
             "spent": fmean(run[name]["spent"] for run in runs),
         }
+        if name in RIVALS:
+            found[name]["unparsed"] = sum(run[name]["unparsed"] for run in runs) / len(right[name])
         for other in RIVALS if name in OURS else ():
             gains = [a - b for a, b in zip(right[name], right[other], strict=True)]
             found[name][f"versus {other}"] = {
@@ -191,9 +199,14 @@ def main():
                     print(f"{task}, seed {seed}: {name}", file=sys.stderr)
                     run[name] = rival(name, job, options)
                     save()
+                os.environ.update(VERSUS_URL=url, VERSUS_LABELS=", ".join(job["labels"]))
+                folder = options.folder / f"{options.output.stem}-{task}-{seed}"
                 if OURS[-1] not in run:
                     print(f"{task}, seed {seed}: Forethought", file=sys.stderr)
-                    run |= ours(job, min(fmean(run[name]["tokens"]) for name in RIVALS) / 2, options)
+                    run |= search(job, min(fmean(run[name]["tokens"]) for name in RIVALS) / 2, folder)
+                    save()
+                for name in (name for name in OURS if "right" not in run[name]):
+                    run[name] |= tested(job, folder / run[name]["point"])
                     save()
     print(json.dumps(results["summary"], indent=2))
 
