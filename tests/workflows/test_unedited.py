@@ -184,6 +184,12 @@ def test_a_program_that_cannot_be_optimised_is_told_why(server, body, message, m
         search(server, body)
 
 
+def test_steps_are_named_from_the_code_as_it_is_now(server):
+    for name in ("added", "summed"):
+        body = f"def answer(question):\n    {name} = ask('Add.', question)\n    again = ask('Check.', question)"
+        assert names(search(server, body, force=True)) == [name, "again"]
+
+
 def test_a_cap_holds_in_the_first_pass(server):
     assert search(server, apps.TWO_STEPS, max_total_tokens=100).status == "capped"
     assert server.billed() <= 100

@@ -118,6 +118,7 @@ def find_steps(program: Program, loaded: Loaded, bench: Bench, splits: Splits) -
         calls = (_seen(number, one, example, code, cost(bench.unit, one.sampler, bench.sizes)) for one in answered)
         seen += sorted(calls, key=lambda one: (one.call.sites, one.call.system, one.call.user))
     groups = _grouped(seen)
+    linecache.checkcache()  # names come from the code, which may have been edited since this process last read it
     names, whole = _names(groups), sum(one.cost for one in seen)
     patterns = {name: _quoting(_pattern(group), literals) for name, group in zip(names, groups, strict=True)}
     originals = {name: Setup(settings=dict(group[0].settings)) for name, group in zip(names, groups, strict=True)}
