@@ -62,7 +62,9 @@ def test_free_text_has_no_probability_and_so_is_withheld_under_an_error_rate(cal
         assert (answer.probability, answer.value is None) == (None, bool(rate))
 
 
-@pytest.mark.parametrize("way", [{"max_branches": 4, "settle_threshold": 0.9}, {"branches": 2, "policy": "best-of-n"}])
+@pytest.mark.parametrize(
+    "way", [{"max_branches": 4, "settle_threshold": 0.9}, {"branches": 2, "policy": "best-of-n"}, {"temperature": 0}]
+)
 def test_a_run_calibrates_the_way_that_it_voted(way, tmp_path):
     rows = (json.dumps({"question": f"How many in box {n}?", "answer": "9"}) for n in range(45))
     (file := tmp_path / "problems.jsonl").write_text("\n".join(rows))

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from forethought import Reasoner, evaluate
+from forethought import Reasoner, evaluate, replay
 from forethought.calibration.probing import probe
 from forethought.errors import InputError
-from forethought.model import Sample
+from forethought.model import Confidence, Sample
 from tests.support import ScriptedModel
 
 WIDTH = 16
@@ -46,6 +46,30 @@ def test_a_probe_finds_a_signal_and_helps_on_new_problems(fitted, tmp_path):
     plain, probed = (evaluate(fresh, model(), branches=4, verifier=v, store=tmp_path / "store") for v in (None, path))
     assert probed.accuracy > plain.accuracy + 0.1
     assert probed.metrics["usage"] == plain.metrics["usage"]
+
+
+def test_doubted_chains_that_agree_settle_a_probed_vote_live_and_in_replay(fitted, tmp_path):
+    fresh, store = problems(tmp_path / "fresh.jsonl", range(100, 110)), tmp_path / "store"
+    usual, wary = (
+        evaluate(fresh, model(right=0), verifier=fitted[0], policy=policy, store=store) for policy in (None, "scored")
+    )
+    assert usual.metrics["mean_tokens"] < wary.metrics["mean_tokens"]
+    evaluate(fresh, model(right=0), verifier=fitted[0], branches=16, store=store)
+    replayed = replay("latest", store=store, shuffles=0).to_dict()
+    assert replayed["mean_tokens"] == usual.metrics["mean_tokens"]
+
+
+def test_a_probe_reads_the_log_probability_too(tmp_path):
+    def script(request):
+        is_right = np.random.default_rng(request.seed).random() < 0.5
+        sure = Confidence(logprob=(-0.2 if is_right else -0.4,))
+        states = np.random.default_rng(request.seed + 1).normal(size=WIDTH).astype("<f2").tobytes()
+        return Sample(f"The answer is {9 if is_right else 1}.", "stop", 10, 1, confidence=sure, states=states)
+
+    file, path = problems(tmp_path / "labelled.jsonl", range(20)), tmp_path / "probe.json"
+    probe(file, output=path, model=ScriptedModel(script, layers=1), branches=4, store=tmp_path / "store")
+    with Reasoner(ScriptedModel(script, layers=1), verifier=path, branches=8) as reasoner:
+        assert all((branch.score > 0.5) == (branch.value == "9") for branch in reasoner.solve("How many?").branches)
 
 
 def test_held_out_figures_do_not_flatter_states_that_hold_nothing(tmp_path):

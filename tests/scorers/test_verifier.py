@@ -12,7 +12,7 @@ from forethought import Reasoner, evaluate
 from forethought.cli import app
 from forethought.errors import BackendError, ForethoughtError, InputError
 from forethought.model import Sample, TokenLogprob
-from forethought.policies import Fixed
+from forethought.policies import Ballot, Fixed, More, Poll, Prior
 from forethought.policies.scored import BestOfN, Scored, Weighted
 from forethought.replays.pools import read_pool
 from forethought.replays.replay import prepare, replay
@@ -62,6 +62,14 @@ def test_a_right_minority_wins(verifier, how):
 def test_a_sure_verdict_ends_the_sampling():
     answer = solve(saying(9), verifier=is_nine)
     assert (answer.num_branches, answer.stop_reason) == (1, "verified")
+
+
+def test_a_sure_verdict_on_an_answer_that_is_behind_verifies_nothing():
+    ballots = [Ballot("7", "cot", 9, score=0.94)] * 2 + [Ballot("9", "cot", 9, score=0.95)]
+    policy, poll = Scored(most=8), Poll(Prior(), {}, most=8)
+    for ballot in ballots:
+        poll.add(ballot, policy.weigh(ballot))
+    assert (poll.leader, type(policy.step(poll))) == ("7", More)
 
 
 def test_where_every_reply_is_rejected_all_are_drawn_and_the_commonest_wins():

@@ -19,6 +19,7 @@ PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)  # on a linear kernel that is divided by
 # The share of a problem's mean that is taken from its chains' states and labels. At 0 the probe would mostly learn
 # which questions are hard. At 1 it would learn nothing of that, and its chances could not be compared across questions.
 CENTRING = 0.7
+LOGPROB = 0.3  # the spread of the last feature, where all the states together have 1
 CONTESTED = 2 * FOLDS  # the fewest problems with both right and wrong chains
 
 Floats = NDArray[np.floating[Any]]
@@ -28,7 +29,7 @@ class Chains(NamedTuple):
     """One problem's chains."""
 
     problem: Recorded
-    states: Floats  # [ballots, features]
+    features: Floats  # [ballots, features]
 
     @property
     def answered(self) -> list[int]:
@@ -53,6 +54,7 @@ class Chains(NamedTuple):
 class ProbeFit(NamedTuple):
     weights: Floats
     bias: float
+    gold: bool  # whether gold answers told which chains were right, or the vote did
     penalty: float
     held_out: list[Recorded]  # each problem, scored by a probe that was fitted without it
 
@@ -69,7 +71,7 @@ def fit_probe(problems: Sequence[Chains], *, gold: bool = True, centring: float 
         )
     owners = np.repeat(np.arange(len(problems)), [len(own) for own in labels])
     rows, right = (
-        np.concatenate([each.states[each.answered] for each in problems], dtype=np.float32),
+        np.concatenate([each.features[each.answered] for each in problems], dtype=np.float32),
         np.concatenate(labels),
     )
     rows -= (centre := rows.mean(axis=0))
@@ -79,6 +81,7 @@ def fit_probe(problems: Sequence[Chains], *, gold: bool = True, centring: float 
         rows[own] -= centring * rows[own].mean(axis=0)
         targets[own] -= centring * targets[own].mean()
     scale = np.maximum(rows.std(axis=0), 1e-9) * np.sqrt(rows.shape[1])
+    scale[-1] /= LOGPROB * np.sqrt(rows.shape[1])
     rows /= scale
     kernel = rows @ rows.T
 
@@ -93,7 +96,7 @@ def fit_probe(problems: Sequence[Chains], *, gold: bool = True, centring: float 
     order = contested + sorted(set(range(len(problems))) - set(contested))
     folds = np.argsort(order) % FOLDS
     fitted = [weights(folds[owners] != fold, PENALTIES) for fold in range(FOLDS)]
-    scores = [fitted[fold] @ (each.states - centre).T for each, fold in zip(problems, folds, strict=True)]
+    scores = [fitted[fold] @ (each.features - centre).T for each, fold in zip(problems, folds, strict=True)]
     answered = [own[:, each.answered] for own, each in zip(scores, problems, strict=True)]
     ranking = [[auroc(row.tolist(), labels[n].astype(bool).tolist()) or 0.0 for row in answered[n]] for n in contested]
     best = int(np.mean(ranking, axis=0).argmax())
@@ -103,4 +106,4 @@ def fit_probe(problems: Sequence[Chains], *, gold: bool = True, centring: float 
     bias = curve.bias if slope else learners.constant(right.astype(float)).bias
     final = slope * weights(np.ones(len(rows), bool), [PENALTIES[best]])[0].astype(float)
     held_out = [each.scored(slope * own[best] + bias) for each, own in zip(problems, scores, strict=True)]
-    return ProbeFit(final, float(bias - final @ centre), PENALTIES[best], held_out)
+    return ProbeFit(final, float(bias - final @ centre), gold, PENALTIES[best], held_out)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from forethought.budget import Budget
-from forethought.calibration.probes import CONTESTED, Chains, fit_probe
+from forethought.calibration.probes import CONTESTED, Chains, ProbeFit, fit_probe
 from forethought.config import resolve
 from forethought.errors import InputError
 from forethought.evaluation.batch import Batch
@@ -17,7 +17,7 @@ from forethought.evaluation.progress import Progress
 from forethought.files import Location, Output, guarded
 from forethought.model import Model, Sample
 from forethought.policies import Ballot, Fixed, Policy
-from forethought.policies.fitted import question_id
+from forethought.policies.fitted import Subject, question_id
 from forethought.policies.scored import BestOfN, Weighted
 from forethought.records import Branch
 from forethought.replays.pools import Recorded
@@ -26,7 +26,7 @@ from forethought.report.statistics import auroc, mean_interval
 from forethought.report.typed import Typed
 from forethought.runtime import Runtime
 from forethought.sampler import Sampler, together
-from forethought.scorers.probe import LinearProbe, require_states, subject_of_probe
+from forethought.scorers.probe import LinearProbe, features_of, require_states, subject_of_probe
 from forethought.store import Store
 from forethought.strategies import check_settings
 from forethought.strategies.draws.draw import Draw
@@ -36,7 +36,7 @@ from forethought.strategies.vote import Vote
 from forethought.tasks import Problem, Task
 
 MOST_CHAINS = 12_000  # fitting holds a matrix with a row and a column for each
-DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)  # of the layers that are read
+DEPTHS = (4 / 6, 5 / 6)  # of the layers that are read. Earlier and later ones add nothing to them
 
 Data = dict[str, Any]
 
@@ -102,19 +102,23 @@ def probe(
         finally:
             reporter.pause()
     fit = fit_probe([found[problem.id] for problem in problems], gold=labels)
-    fitted = LinearProbe(
-        subject=subject_of_probe(info, vote.wording),
-        labels="gold" if labels else "vote",
-        layers=layers,
-        bias=fit.bias,
-        weights=tuple(float(f"{weight:.6g}") for weight in fit.weights),
-        fitted_on=tuple(question_id(problem.question.text) for problem in problems),
-    )
+    fitted = as_probe(fit, subject_of_probe(info, vote.wording), layers, problems)
     file.write(fitted.model_dump_json())
     about = {"model": info.name, "task": task.name, "labels": fitted.labels, "layers": layers, "penalty": fit.penalty}
     sizes = {"problems": len(problems), "chains": count * len(problems), "output": os.fspath(output)}
     figures = appraise([problem for problem in fit.held_out if problem.gold is not None], count)
     return ProbeReport.model_validate({"format_version": 1, **about, **sizes, **figures})
+
+
+def as_probe(fit: ProbeFit, subject: Subject, layers: tuple[int, ...], problems: Sequence[Problem]) -> LinearProbe:
+    return LinearProbe(
+        subject=subject,
+        labels="gold" if fit.gold else "vote",
+        layers=layers,
+        bias=fit.bias,
+        weights=tuple(float(f"{weight:.6g}") for weight in fit.weights),
+        fitted_on=tuple(question_id(problem.question.text) for problem in problems),
+    )
 
 
 def layers_of(depth: int) -> tuple[int, ...]:
@@ -136,7 +140,7 @@ def _usable(problems: Sequence[Problem], *, labels: bool) -> list[Problem]:
 async def chains_of(
     sampler: Sampler, draw: Draw, task: Task, problem: Problem, count: int, layers: tuple[int, ...]
 ) -> tuple[Chains, list[Branch]]:
-    """A problem's first chains, graded as in a run, with their states."""
+    """A problem's first chains, graded as in a run, with their features."""
 
     async def read(index: int, sample: Sample) -> tuple[Branch, Sample]:
         return await draw.read(sampler, problem.question, index, sample), sample
@@ -151,7 +155,7 @@ async def chains_of(
             right.append(vote)
     ballots = (Ballot(v, b.kind, b.generated_tokens, b.mean_logprob) for b, v in zip(branches, votes, strict=True))
     recorded = Recorded(problem.id, "", problem.gold, tuple(ballots), right=tuple(right))
-    return Chains(recorded, np.stack([np.frombuffer(sample.states, "<f2") for _, sample in drawn])), branches
+    return Chains(recorded, np.stack([features_of(sample) for _, sample in drawn])), branches
 
 
 def within_auroc(problems: Sequence[Recorded], score: Callable[[Ballot], float | None]) -> Data | None:

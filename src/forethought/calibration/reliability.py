@@ -115,7 +115,8 @@ def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Da
     options, kinds = settings[CalibrationOptions], _kinds(pool, settings)
     spec = settings[SignalOptions].allocator
     allocator: Allocator = load_allocator(spec) if spec else heuristic_for(settings)
-    policy = vote_policy(settings, allocator, scored=pool.scored).for_draws(kinds)
+    verifier = (pool.verifier_id or "") if pool.scored else None
+    policy = vote_policy(settings, allocator, recorded=verifier).for_draws(kinds)
     unseen = [p for p in pool.problems if not p.failed and not was_fitted_on(allocator, p.question or p.id)]
     # A repeated question is one piece of evidence. The order is a shuffle, so that the two halves are alike.
     unseen = sorted({p.question or p.id: p for p in unseen}.values(), key=lambda p: digest(settings.seed, p.id))
@@ -137,7 +138,7 @@ def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Da
     calibration = VoteCalibration(
         subject=pool.subject,
         voting=voting(policy, kinds, allocator),
-        verifier=(pool.verifier_id or "") if pool.scored else None,
+        verifier=verifier,
         chance=curve,
         usual=usual,
         tuning=tuple((curve(usual | vote.features), vote.right) for vote in tuning),

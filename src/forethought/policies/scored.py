@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from forethought.policies.ballots import Ballot, Poll
 from forethought.policies.margin import Margin
@@ -43,12 +44,13 @@ class BestOfN(Fixed):
 
 @dataclass(frozen=True, kw_only=True)
 class Scored(Margin):
-    """A sure verdict ends the sampling. Short of one, the leader needs the usual margin in weighted votes.
+    """A sure verdict on the leader ends the sampling. Short of one, it needs the usual margin in weighted votes.
 
     A vote that the verifier doubts counts for less than one, so agreement among doubted answers settles little.
     """
 
     name = "scored"
+    least_unit: ClassVar[float] = 1.0
 
     power: float = 1.0  # as for a weighted vote
 
@@ -56,12 +58,20 @@ class Scored(Margin):
         return math.pow(odds(ballot), self.power)
 
     def decide(self, poll: Poll) -> More | Stop:
-        drawn, scores = len(poll.ballots), [b.score for b in poll.ballots if b.value and b.score is not None]
+        drawn, scores = len(poll.ballots), [(b.value, b.score) for b in poll.ballots if b.value and b.score is not None]
         if not scores and drawn < TRIES:
             return More(min(drawn + 1, TRIES - drawn))
-        if max(scores, default=0) >= self.threshold:
+        if any(score >= self.threshold and value == poll.leader for value, score in scores):
             return Stop("verified")
-        return self.by_margin(poll, least_unit=1.0)
+        return self.by_margin(poll, self.least_unit)
 
 
-SCORED = (Scored, Weighted, BestOfN)
+@dataclass(frozen=True, kw_only=True)
+class Probed(Scored):
+    """Doubted answers that agree do settle the vote. A probe's low scores mostly mean that the question is hard."""
+
+    name = "probed"
+    least_unit = 0.0
+
+
+SCORED = (Scored, Probed, Weighted, BestOfN)

@@ -37,7 +37,8 @@ class Comparison:
         if spec := settings[SignalOptions].allocator:
             self._allocator = load_allocator(spec)
         self._pools, self._settings, self._shuffles = pools, settings, shuffles
-        self._scored = all(pool.verifier_id for pool in pools)  # a run with a verifier replays as it ran
+        # A run with a verifier replays as it ran.
+        self._verifier = pools[0].verifier_id if all(pool.verifier_id for pool in pools) else None
         self._kinds = _kinds(pools, settings[VoteOptions].draw, vote_policy(settings, self._allocator))
         given = [(each[VoteOptions].policy, self._policy(each)) for each in variants]
         self._given = {spec or policy.name: policy for spec, policy in given}
@@ -58,7 +59,7 @@ class Comparison:
             raise InputError(f"No problem can be replayed. {' '.join(self.notes())} Give another pool.")
 
     def _policy(self, settings: Settings) -> Policy:
-        return vote_policy(settings, self._allocator, scored=self._scored).for_draws(self._kinds)
+        return vote_policy(settings, self._allocator, recorded=self._verifier).for_draws(self._kinds)
 
     def _prepare(self, pool: Pool) -> list[Case]:
         if isinstance(self._allocator, Fitted):

@@ -28,6 +28,10 @@ class VerifierOptions(Options):
         None, f"What scores each reply: {FORMS}.", Trait.PER_STEP
     )
 
+    @property
+    def is_probe(self) -> bool:
+        return (self.verifier or "").lower().endswith(".json")
+
     @classmethod
     def honoured(cls, settings: Settings) -> set[str]:
         """With the settings of the sandbox, where tests run in it."""
@@ -51,7 +55,7 @@ def _scorer(spec: str, settings: Settings, info: ModelInfo, prompt_id: str | Non
         case "tests", file if file:
             values = settings.to_dict()
             return TestsScorer(Path(file), values["sandbox"], values["program_timeout"])
-    if spec.lower().endswith(".json"):
+    if settings[VerifierOptions].is_probe:
         from forethought.scorers.probe import ProbeScorer  # it imports NumPy
 
         return ProbeScorer(Path(spec), info, prompt_id)

@@ -1,13 +1,15 @@
 """A linear probe on a chain's pooled hidden states. Its file is JSON that holds numbers and names, and never code."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from forethought.errors import InputError
-from forethought.model import ModelInfo
+from forethought.model import ModelInfo, Sample
 from forethought.policies.fitted import Subject, read_plain
 from forethought.policies.predictors import PlainData, Weight, sigmoid
 from forethought.sampler import Sampler, digest
@@ -23,8 +25,13 @@ class LinearProbe(PlainData):
     labels: Literal["gold", "vote"]  # what told it which chains were right
     layers: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
     bias: Weight
-    weights: tuple[Weight, ...]  # one layer's after another's. With the bias, they give the logit of the chance
+    weights: tuple[Weight, ...]  # of `features_of` a chain. With the bias, they give the logit of the chance
     fitted_on: tuple[str, ...] = ()  # the `question_id` of each training problem
+
+
+def features_of(sample: Sample) -> NDArray[np.float32]:
+    """One layer's states after another's, and last the mean log-probability of the chain's tokens."""
+    return np.append(np.frombuffer(sample.states, "<f2"), np.float32(fmean(sample.confidence.logprob or [0])))
 
 
 def subject_of_probe(info: ModelInfo, prompt_id: str | None) -> Subject:
@@ -55,7 +62,7 @@ class ProbeScorer(Scorer):
         self._weights, self._bias = np.array(probe.weights), probe.bias
 
     async def score(self, sampler: Sampler, candidate: Candidate) -> float:
-        states = np.frombuffer(candidate.sample.states if candidate.sample else b"", "<f2")
-        if states.shape != self._weights.shape or not np.isfinite(states).all():
+        features = features_of(candidate.sample) if candidate.sample else np.empty(0)
+        if features.shape != self._weights.shape or not np.isfinite(features).all():
             raise NoScore(f"The probe {self.name} scores only the chains of the prompt that it was fitted to.")
-        return sigmoid(float(self._weights @ states) + self._bias)
+        return sigmoid(float(self._weights @ features) + self._bias)

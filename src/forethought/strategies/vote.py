@@ -23,7 +23,7 @@ from forethought.policies.calibrated import Calibrated, CalibrationOptions, cali
 from forethought.policies.catalogue import POLICIES, VoteOptions, policy_for
 from forethought.policies.features import Signals, details_for, with_signals
 from forethought.policies.margin import Margin
-from forethought.policies.scored import SCORED, Scored, Weighted
+from forethought.policies.scored import SCORED, Probed, Scored, Weighted
 from forethought.policies.stopping import Allocated, Verified
 from forethought.records import Answer, Branch, Exemplar, Question
 from forethought.sampler import Sampler, changed
@@ -249,17 +249,18 @@ def draws_of(settings: Settings) -> list[type[Draw]]:
     return [ATTEMPTS[drawn]]
 
 
-def vote_policy(settings: Settings, allocator: Allocator | None = None, *, scored: bool = False) -> Policy:
+def vote_policy(settings: Settings, allocator: Allocator | None = None, *, recorded: str | None = None) -> Policy:
     """Adaptive follows its policy. Any other vote has a fixed count: `branches`, else 8 for vote and 1 for a draw.
 
-    The usual policies read scores where there is a verifier, or where recorded branches are `scored`.
+    The usual policies read scores where there is a verifier, or where `recorded` is the id of one that scored a pool.
     """
-    scored = scored or bool(settings[VerifierOptions].verifier)
+    scored = recorded is not None or bool(settings[VerifierOptions].verifier)
+    by_scores = Probed if settings[VerifierOptions].is_probe or (recorded or "").startswith("probe:") else Scored
     name, options, is_puzzle = strategy_name(settings), settings[VoteOptions], task_of(settings) is not WORDS
     count = options.branches or (None if name in VOTES else 1)
     if count is None and name == "vote":
         count = min(max(VOTE_BRANCHES, options.min_branches), options.most)
-    policy = policy_for(settings, allocator, Scored.name if scored else Verified.name if is_puzzle else Margin.name)
+    policy = policy_for(settings, allocator, by_scores.name if scored else Verified.name if is_puzzle else Margin.name)
     if is_puzzle:
         policy = replace(policy, tokens=settings[TreeOptions].tokens(options.question_tokens))
     if count is None:
@@ -293,6 +294,6 @@ def policy_settings(settings: Settings, policy: Policy) -> set[str]:
 
 def voting(policy: Policy, draws: Iterable[str], allocator: Allocator | None) -> str:
     """A way of voting in words, which is the same live and in replay. A calibration holds for one alone."""
-    options = ", ".join(f"{name}={value}" for name, value in changed(policy, "own").items())
+    options = ", ".join(f"{name}={value}" for name, value in changed(policy, "own", "reason").items())
     extras = filter(None, [policy.id, policy.adapts and allocator_id(allocator)])
     return " ".join([f"the policy {policy.name} ({options}) over {'+'.join(draws)}", *map(str, extras)])
