@@ -16,6 +16,7 @@ import time
 from itertools import pairwise, product
 from pathlib import Path
 
+from budgets import at_budget, tokens
 from record import FULL, RECORDING, SETTINGS
 
 from forethought.backends import open_model
@@ -26,7 +27,7 @@ from forethought.policies.deepconf import DeepConf, DeepConfOnline
 from forethought.policies.margin import Margin
 from forethought.policies.stopping import Agreement, Beta, Esc, Fixed
 from forethought.replays.pools import read_pool
-from forethought.replays.replay import Replayed, interval, prepare, replay, summarise
+from forethought.replays.replay import interval, prepare, replay, summarise
 from forethought.report.metrics import compare_outcomes
 from forethought.report.tradeoff import draw_tradeoff
 from forethought.sampler import Sampler, together
@@ -61,22 +62,6 @@ RIVALS = {
 
 def label(method, draw):
     return f"margin, {method or 'uncalibrated'}, {draw}"
-
-
-def tokens(found):
-    return found["tokens"].mean()
-
-
-def mix(cheap, dear, budget):
-    share = (budget - tokens(cheap)) / (tokens(dear) - tokens(cheap))
-    return Replayed((1 - share) * cheap.figures + share * dear.figures, {})
-
-
-def at_budget(pairs, settings, budget):
-    """The most accurate mixture of any of the pairs, or else the last setting that is under the budget."""
-    mixes = [mix(a, b, budget) for a, b in pairs if tokens(a) <= budget < tokens(b)]
-    under = [found for found in settings if tokens(found) <= budget]
-    return max(mixes, key=lambda found: found["correct"].mean(), default=under[-1] if under else None)
 
 
 def cross_validated(problems, full, method, shuffles):

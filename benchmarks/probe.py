@@ -1,138 +1,140 @@
-"""Does a probe on hidden states help a vote? It reads what benchmarks/record_states.py recorded, and runs no model.
+"""Fits a probe to one set of GSM8K problems, and records what it makes of chains for others, and for SVAMP.
 
-Usage: python benchmarks/probe.py [--test] [--probe FILE.json]
+Usage: python -m benchmarks.probe --data-dir DATA [--store STORE] [--hours 5]
 
-The probe and its stopping rule are chosen on the tuning problems. Without --test nothing else is read, so the method
-can be worked on. With it, that choice is scored on the test problems and on SVAMP, and results/probe.* are written.
-The rivals get their best setting in hindsight on the test problems, which favours them.
+A chain's states are 4,096 numbers, too many to commit. So the probes are fitted once and kept in results/probe, and
+each later chain is scored as it is drawn. The pools there hold those scores, which benchmarks/probe_report.py replays.
+Two probes learn from the tuning problems, one without gold answers. A third learns from the test problems too, and so
+is scored on them by cross-validation.
+
+Run again, it continues from those files. No problem is started after `--hours`. Expect 500,000 generated tokens. To try
+another way of fitting, empty the folder: the store still has the states.
 """
 
 import argparse
-import json
+import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from record_states import FOLDER, PARTS, load
-
-from forethought.calibration.probes import CENTRING, fit_probe
-from forethought.calibration.probing import appraise, within_auroc
-from forethought.calibration.reliability import calibrate_votes
-from forethought.policies import Fixed
-from forethought.policies.fitted import Subject
-from forethought.policies.margin import Margin
-from forethought.policies.scored import Scored, Weighted
-from forethought.policies.stopping import THRESHOLDS, Beta
-from forethought.replays.pools import Pool
-from forethought.replays.replay import prepare, replay, summarise
-from forethought.report.tradeoff import draw_tradeoff
-from forethought.scorers.probe import LinearProbe
+from benchmarks import probe_report
+from benchmarks.probe_report import FOLDER, JUDGED, read
+from forethought.calibration.probes import fit_probe
+from forethought.calibration.probing import as_probe, chains_of, layers_of
+from forethought.evaluation.export import as_text
+from forethought.files import Output
+from forethought.replays.pools import Pool, write_pool
+from forethought.runtime import Runtime
+from forethought.sampler import together
+from forethought.scorers import Candidate, Verifier
+from forethought.scorers.judge import JudgeScorer
+from forethought.scorers.probe import LinearProbe, subject_of_probe
 from forethought.settings import Settings
+from forethought.store import Store
+from forethought.strategies.vote import Vote
+from forethought.tasks import load_task
 
-POWERS = (1, 2, 4)
-FULL = 16  # the vote to match
-SHARE = 1 / 3  # of its tokens
-SLACK = 1.05  # a rival may spend this many times our tokens
-
-
-def dialled(kind, most):
-    return [kind(most=cap, threshold=threshold) for cap in range(2, most + 1) for threshold in THRESHOLDS[:6]]
-
-
-def best(cases, policies, tokens):
-    """The most accurate of the policies that spend at most `tokens` a problem, with its figures."""
-    tried = [(policy, replay(cases, policy)) for policy in policies]
-    return max(
-        (each for each in tried if each[1]["tokens"].mean() <= tokens), key=lambda each: each[1]["correct"].mean()
-    )
+SETTINGS = {"strategy": "vote", "precision": "int8", "num_fewshot": 4, "max_tokens": 512, "temperature": 0.7, "seed": 0}
+# The task, its rows, and the chains a problem.
+PARTS = {
+    "tuning": ("gsm8k", range(400, 550), 8),
+    "svamp": ("svamp", range(50), 8),
+    "test": ("gsm8k", range(550, 750), 16),
+}
+JUDGED_ROWS = range(550, 650)  # the model's own verdict reads each chain again, so it is asked about fewer
+AT_ONCE = 64  # chains
 
 
-def choose(tuning):
-    """The probe that ranks held-out chains best, and the policy that does best with its held-out scores."""
-    fits = {centring: fit_probe(tuning, centring=centring) for centring in (0.4, CENTRING, 1.0)}
-    ranks = {centring: within_auroc(fit.held_out, lambda ballot: ballot.score) for centring, fit in fits.items()}
-    centring = max(ranks, key=lambda each: ranks[each]["value"])
-    fit, most = fits[centring], len(tuning[0].problem.ballots)
-    cases = prepare(fit.held_out)
-    allowed = SHARE * FULL * replay(cases, Fixed(most=1))["tokens"].mean()
-    plain = [*dialled(Scored, most), *(Weighted(most=n) for n in range(2, most + 1))]
-    policy, figures = best(cases, [replace(each, power=power) for power in POWERS for each in plain], allowed)
-    choice = {"centring": centring, "penalty": fit.penalty, "policy": repr(policy), "auroc_by_centring": ranks}
-    return fit, policy, choice | summarise(cases, figures) | appraise(fit.held_out, most)
+class Recorder:
+    def __init__(self, runtime, folder, data_dir, hours):
+        self.runtime, self.folder, self.data_dir = runtime, folder, data_dir
+        self.deadline, info = time.monotonic() + hours * 3600, runtime.model.info
+        vote = Vote(runtime.settings, info)
+        self.draw, self.layers = vote.draws[0], layers_of(info.layers)
+        self.subject = subject_of_probe(info, vote.wording)
 
+    def draw_chains(self, part, use, done=()):
+        """Awaits `use(row, problem, chains, branches)` for each problem."""
+        name, rows, count = PARTS[part]
+        task = load_task(name, data_dir=self.data_dir)
+        queue = [row for row in rows if task.problems[row].id not in done]
 
-def scored(problems, fit):
-    return [each.scored(each.states @ fit.weights + fit.bias) for each in problems]
+        async def work():
+            while queue and time.monotonic() < self.deadline:
+                problem = task.problems[row := queue.pop(0)]
+                drawn = await chains_of(self.runtime.sampler(), self.draw, task, problem, count, self.layers)
+                await use(row, problem, *drawn)
+                print(f"{problem.id} recorded, {len(queue)} of {part} not started", file=sys.stderr, flush=True)
 
+        self.runtime.loop.run(together(work() for _ in range(AT_ONCE // count)))
+        if queue:
+            sys.exit("The time is up before the last problem. The same command continues the recording.")
 
-def first(problems, count):
-    return [replace(problem, ballots=problem.ballots[:count]) for problem in problems]
+    def save(self, name, problems):
+        with as_text(Output(self.folder / f"{name}.jsonl.gz")) as file:
+            write_pool(file, Pool(name, tuple(problems), self.subject))
 
+    def fit(self, name, *parts, gold=True):
+        """Writes a probe, and its held-out scores of the last of the parts that it is fitted to."""
+        found = {}
 
-def against_rivals(problems, policy):
-    cases = prepare(problems)
-    ours = replay(cases, policy)
-    found = {f"vote of {FULL}": summarise(cases, ours, replay(cases, Fixed(most=FULL)))}
-    for name, kind in (("tuned Beta", Beta), ("tuned margin, with log-probability weights", Margin)):
-        rival, theirs = best(cases, [Fixed(most=1), *dialled(kind, FULL)], SLACK * ours["tokens"].mean())
-        found[name] = {"policy": repr(rival)} | summarise(cases, ours, theirs)["versus_vote"]
-    families = {
-        "probe, adaptive": [Scored(most=FULL, threshold=threshold, power=policy.power) for threshold in THRESHOLDS],
-        "probe, weighted vote": [Weighted(most=n, power=policy.power) for n in (1, 2, 4, 8, FULL)],
-        "log-probability weights": [Margin(most=FULL, threshold=threshold) for threshold in THRESHOLDS],
-        "beta": [Beta(most=FULL, threshold=threshold) for threshold in THRESHOLDS],
-        "vote": [Fixed(most=n) for n in (1, 3, 5, 8, FULL)],
-        "probe, as chosen": [policy],
-    }
-    return found, {name: [summarise(cases, replay(cases, each)) for each in own] for name, own in families.items()}
+        async def keep(row, problem, chains, _):
+            found[row] = problem, chains
 
+        if not (path := self.folder / f"{name}.json").exists():
+            for part in parts:
+                self.draw_chains(part, keep)
+            problems, chains = zip(*(found[row] for row in sorted(found)), strict=True)
+            fit, last = fit_probe(chains, gold=gold), {found[row][0].id for row in PARTS[parts[-1]][1]}
+            self.save(f"{parts[-1]}_{name}", (each for each in fit.held_out if each.id in last))
+            Output(path).write(as_probe(fit, self.subject, self.layers, problems).model_dump_json())
+        probe = LinearProbe.model_validate_json(path.read_text())
+        if conflict := probe.subject.conflict(self.subject):
+            sys.exit(f"{self.folder} was recorded with {conflict}. Choose another --results.")
+        return {name: probe}
 
-def on_test(folder, tuning, fit, policy):
-    test, svamp, judged = load(folder, "test"), load(folder, "svamp"), PARTS["test"][3]
-    problems = scored(test, fit)
-    rivals, curves = against_rivals(problems, policy)
-    dials = (
-        {"max_branches": policy.most, "settle_threshold": policy.threshold}
-        if policy.adapts
-        else {"branches": policy.most}
-    )
-    return {
-        "test": appraise(problems, FULL),
-        "against": rivals,
-        "without_labels": appraise(scored(test, fit_probe(tuning, gold=False)), FULL),
-        f"first_{judged}_chains": {
-            "probe": appraise(first(problems, judged), judged),
-            "own_verdict": appraise(first([each.problem for each in test], judged), judged),
-        },
-        "svamp": appraise(scored(svamp, fit), PARTS["svamp"][2]),
-        "probability": calibrate_votes(
-            Pool("test", tuple(problems)), Settings(policy=f"{policy.name}:power={policy.power}", **dials)
-        )[1],
-        "curves": curves,
-    }
+    def score(self, part, probes):
+        pools = {name: {each.id: each for each in read(self.folder, f"{part}_{name}")} for name in ("verdict", *probes)}
+
+        def add(name, problem):
+            pools[name][problem.id] = problem
+            self.save(f"{part}_{name}", pools[name].values())
+
+        async def keep(row, problem, chains, branches):
+            if part == "test" and row in JUDGED_ROWS:
+                add("verdict", await self.judged(problem.question, chains.problem, branches))
+            for name, probe in probes.items():
+                add(name, chains.scored(chains.features @ probe.weights + probe.bias))
+
+        self.draw_chains(part, keep, set.intersection(*(set(pools[name]) for name in probes)))
+
+    async def judged(self, question, recorded, branches):
+        """The first chains, with the model's own verdicts. Where all are right, or none, no score could matter."""
+        ballots, judge = list(recorded.ballots[:JUDGED]), Verifier(JudgeScorer())
+        answered = [place for place, ballot in enumerate(ballots) if ballot.value is not None]
+        if len({recorded.is_right(ballots[place].value) for place in answered}) > 1:
+            for place in answered:  # in turn, so that each finds the question in the engine's cache
+                verdict = await judge(self.runtime.sampler(), Candidate(question, branches[place].text))
+                ballots[place] = replace(ballots[place], score=verdict.chance)
+        return replace(recorded, ballots=tuple(ballots))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--states", type=Path, default=FOLDER)
-    parser.add_argument("--test", action="store_true")
-    parser.add_argument("--probe", type=Path, help="Write the chosen probe here.")
+    parser.add_argument("--data-dir", required=True)
+    parser.add_argument("--results", type=Path, default=FOLDER)
+    parser.add_argument("--store", type=Path)
+    parser.add_argument("--hours", type=float, default=5)
     options = parser.parse_args()
 
-    tuning = load(options.states, "tune")
-    fit, policy, choice = choose(tuning)
-    results = {"tuning": choice}
-    if options.test:
-        results |= on_test(options.states, tuning, fit, policy)
-        (options.states.parent / "probe.json").write_text(json.dumps(results))
-        picture = draw_tradeoff(results.pop("curves"), "A probe on GSM8K's test problems", "png")
-        (options.states.parent / "probe.png").write_bytes(picture)
-    if options.probe:
-        scale = np.load(options.states / "scale.npz")
-        about = {"subject": Subject.model_validate_json(str(scale["subject"])), "layers": scale["layers"].tolist()}
-        probe = LinearProbe(**about, labels="gold", bias=fit.bias, weights=fit.weights.tolist())
-        options.probe.write_text(probe.model_dump_json())
-    print(json.dumps(results, indent=1))
+    options.results.mkdir(exist_ok=True)
+    with Runtime(Settings(**SETTINGS, store=options.store), store=Store) as runtime:
+        recorder = Recorder(runtime, options.results, options.data_dir, options.hours)
+        probes = recorder.fit("from_gold", "tuning") | recorder.fit("from_vote", "tuning", gold=False)
+        recorder.score("svamp", probes)
+        recorder.score("test", probes)
+        recorder.score("svamp", recorder.fit("from_more", "tuning", "test"))
+    probe_report.report(options.results)
 
 
 if __name__ == "__main__":
