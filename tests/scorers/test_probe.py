@@ -1,12 +1,15 @@
 import json
+from importlib.resources import files
 
 import numpy as np
 import pytest
 
 from forethought import Reasoner, evaluate, replay
 from forethought.calibration.probing import probe
+from forethought.calibration.reliability import reliability
 from forethought.errors import InputError
 from forethought.model import Confidence, Sample
+from forethought.settings.groups import DEFAULT_MODEL
 from tests.support import ScriptedModel
 
 WIDTH = 16
@@ -121,3 +124,57 @@ def test_too_few_problems_are_refused_before_any_chain_is_drawn(tmp_path):
     with pytest.raises(InputError, match="at least 10"):
         probe(problems(tmp_path / "few.jsonl", range(3)), output=tmp_path / "p.json", model=(unused := model()))
     assert not unused.requests
+
+
+SHIPPED = json.loads((files("forethought.scorers") / "shipped_probe.json").read_text())
+SUM = "A jug holds 3 litres. How many jugs fill 27 litres?"
+
+
+def default_model():
+    """It is right two times in five, and then its states lie along the shipped probe's weights."""
+    weights = np.array(SHIPPED["weights"][:-1])
+
+    def script(request):
+        is_right = np.random.default_rng(request.seed).random() < 0.4
+        states = ((2 if is_right else -2) - SHIPPED["bias"]) * weights / (weights @ weights)
+        states = states.astype("<f2").tobytes() if request.sampling.layers else b""
+        return Sample(f"The answer is {9 if is_right else 7}.", "stop", 10, 150, states=states)
+
+    return ScriptedModel(script, name=DEFAULT_MODEL, layers=24)
+
+
+def solve(question=SUM, output=None, **settings):
+    with Reasoner(default_model(), **{"num_fewshot": 4, "seed": 0} | settings) as reasoner:
+        return reasoner.solve(question, output=output)
+
+
+def test_the_shipped_probe_is_used_unasked_on_its_model_and_prompt(tmp_path):
+    rows = (json.dumps({"question": f"{SUM} There are {n} cups.", "answer": "9"}) for n in range(60))
+    (file := tmp_path / "sums.jsonl").write_text("\n".join(rows))
+    settings, path = {"num_fewshot": 4, "store": tmp_path / "store"}, tmp_path / "calibration.json"
+    accuracies = []
+    for policy in ("margin", None):
+        accuracies.append(evaluate(file, default_model(), policy=policy, **settings).accuracy)
+        reliability("latest", store=settings["store"], output=path)
+        answer = solve(calibration=path)  # which says whether it was made with the probe
+        assert (answer.probability is not None, "verifier" in answer.trace) == (True, policy is None)
+    assert accuracies[1] > accuracies[0] + 0.15
+
+
+@pytest.mark.parametrize(
+    "how", [{"num_fewshot": None}, {"policy": "margin"}, {"strategy": "vote"}, {"branches": 4}, {"temperature": 1.2}]
+)
+def test_the_shipped_probe_stays_out_of_a_vote_that_it_was_not_measured_on(how):
+    assert not any(branch.score for branch in solve(**how).branches)
+
+
+@pytest.mark.parametrize("asked", [("Who wrote Emma?", None), (SUM, ["7", "9"])])
+def test_a_question_that_the_shipped_probe_does_not_suit_is_decided_by_margin(asked):
+    for seed in range(5):
+        usual, plain = solve(*asked, seed=seed), solve(*asked, seed=seed, policy="margin")
+        assert (usual.branches, usual.value, usual.stop_reason) == (plain.branches, plain.value, plain.stop_reason)
+
+
+def test_the_shipped_probe_passes_over_its_own_problems(monkeypatch):
+    monkeypatch.setattr("forethought.scorers.probe.question_id", lambda text: SHIPPED["fitted_on"][0])
+    assert "verifier" not in solve().trace

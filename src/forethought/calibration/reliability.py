@@ -116,7 +116,7 @@ def calibrate_votes(pool: Pool, settings: Settings) -> tuple[VoteCalibration, Da
     spec = settings[SignalOptions].allocator
     allocator: Allocator = load_allocator(spec) if spec else heuristic_for(settings)
     verifier = (pool.verifier_id or "") if pool.scored else None
-    policy = vote_policy(settings, allocator, recorded=verifier).for_draws(kinds)
+    policy = vote_policy(settings, allocator, verifier).for_draws(kinds)
     unseen = [p for p in pool.problems if not p.failed and not was_fitted_on(allocator, p.question or p.id)]
     # A repeated question is one piece of evidence. The order is a shuffle, so that the two halves are alike.
     unseen = sorted({p.question or p.id: p for p in unseen}.values(), key=lambda p: digest(settings.seed, p.id))

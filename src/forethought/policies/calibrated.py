@@ -107,12 +107,16 @@ class Calibrated:
         return replace(answer, value=None, withheld=answer.value, probability=chance, no_answer_reason=why)
 
 
+def read_calibration(path: str) -> VoteCalibration:
+    return read_plain(Path(path).expanduser(), VoteCalibration, "calibration", COMMAND)
+
+
 def calibrated_for(settings: Settings, subject: Subject, voting: str, verifier: str | None) -> Calibrated:
     """The one that the settings name, unless it was fitted to another model, prompt, way of voting or verifier."""
     options = settings[CalibrationOptions]
     if options.calibration is None:
         raise InputError(f"error_rate needs a calibration. Make one with `{COMMAND}`, and name it with --calibration.")
-    calibration = read_plain(Path(options.calibration).expanduser(), VoteCalibration, "calibration", COMMAND)
+    calibration = read_calibration(options.calibration)
     conflict = calibration.subject.conflict(subject)
     if calibration.voting != voting:
         conflict = conflict or f"{calibration.voting}, not {voting}"

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 from forethought.policies.ballots import Ballot, Poll
 from forethought.policies.margin import Margin
@@ -50,7 +49,6 @@ class Scored(Margin):
     """
 
     name = "scored"
-    least_unit: ClassVar[float] = 1.0
 
     power: float = 1.0  # as for a weighted vote
 
@@ -58,20 +56,30 @@ class Scored(Margin):
         return math.pow(odds(ballot), self.power)
 
     def decide(self, poll: Poll) -> More | Stop:
-        drawn, scores = len(poll.ballots), [(b.value, b.score) for b in poll.ballots if b.value and b.score is not None]
-        if not scores and drawn < TRIES:
+        if (drawn := len(poll.ballots)) < TRIES and not any(b.value and b.score is not None for b in poll.ballots):
             return More(min(drawn + 1, TRIES - drawn))
-        if any(score >= self.threshold and value == poll.leader for value, score in scores):
-            return Stop("verified")
-        return self.by_margin(poll, self.least_unit)
+        return Stop("verified") if self._is_sure(poll) else self.by_margin(poll, least_unit=1.0)
+
+    def _is_sure(self, poll: Poll) -> bool:
+        return any(b.value and (b.score or 0) >= self.threshold and b.value == poll.leader for b in poll.ballots)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probed(Scored):
-    """Doubted answers that agree do settle the vote. A probe's low scores mostly mean that the question is hard."""
+    """Doubted answers that agree do settle the vote. A probe's low scores mostly mean that the question is hard.
+
+    A question that the probe does not read is decided as `Margin` would.
+    """
 
     name = "probed"
-    least_unit = 0.0
+
+    def weigh(self, ballot: Ballot) -> float:
+        return Margin.weigh(self, ballot) if ballot.score is None else super().weigh(ballot)
+
+    def decide(self, poll: Poll) -> More | Stop:
+        if not poll.ballots:
+            return More(1)
+        return Stop("confident") if self._is_sure(poll) else self.by_margin(poll)
 
 
 SCORED = (Scored, Probed, Weighted, BestOfN)

@@ -59,7 +59,7 @@ class Comparison:
             raise InputError(f"No problem can be replayed. {' '.join(self.notes())} Give another pool.")
 
     def _policy(self, settings: Settings) -> Policy:
-        return vote_policy(settings, self._allocator, recorded=self._verifier).for_draws(self._kinds)
+        return vote_policy(settings, self._allocator, self._verifier).for_draws(self._kinds)
 
     def _prepare(self, pool: Pool) -> list[Case]:
         if isinstance(self._allocator, Fitted):

@@ -1,5 +1,6 @@
 """From the setting `verifier` to a scorer."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,9 @@ from pydantic import BeforeValidator
 
 from forethought.errors import InputError
 from forethought.model import ModelInfo
+from forethought.policies.allocation import SignalOptions
+from forethought.policies.calibrated import CalibrationOptions, read_calibration
+from forethought.policies.catalogue import VoteOptions
 from forethought.scorers.function import FunctionScorer
 from forethought.scorers.judge import JudgeScorer
 from forethought.scorers.programs import TestsScorer
@@ -15,9 +19,12 @@ from forethought.scorers.scorer import Scorer
 from forethought.scorers.verifier import Verifier
 from forethought.settings import ModelOptions, Options, Settings, Trait, setting
 from forethought.settings.declaring import Text
+from forethought.settings.groups import DEFAULT_MODEL
 from forethought.usercode import is_plugin, spec_of
 
 FORMS = "FILE.py:function, tests:FILE.py, judge, judge:MODEL, reward:MODEL, or a probe's FILE.json"
+# With any of these a vote is not the one on which the shipped probe was measured.
+_TUNED = SignalOptions.names() | {"allocate_only", "default_branches", "draw", "temperature", "top_p", "top_k"}
 
 
 class VerifierOptions(Options):
@@ -27,10 +34,6 @@ class VerifierOptions(Options):
     verifier: Annotated[Text, BeforeValidator(spec_of)] | None = setting(
         None, f"What scores each reply: {FORMS}.", Trait.PER_STEP
     )
-
-    @property
-    def is_probe(self) -> bool:
-        return (self.verifier or "").lower().endswith(".json")
 
     @classmethod
     def honoured(cls, settings: Settings) -> set[str]:
@@ -45,6 +48,19 @@ def verifier_for(settings: Settings, info: ModelInfo, prompt_id: str | None = No
     return Verifier(_scorer(spec, settings, info, prompt_id)) if spec else None
 
 
+def shipped_verifier(settings: Settings, info: ModelInfo, prompt_id: str) -> Verifier | None:
+    """Our probe, for an adaptive vote on its model and prompt. A calibration that was made without it turns it off."""
+    if info.name != DEFAULT_MODEL or settings[VoteOptions].policy or settings.chosen.keys() & _TUNED:
+        return None
+    from forethought.scorers.probe import ShippedProbe
+
+    with suppress(InputError):  # another prompt, revision or backend
+        probe, calibration = ShippedProbe(info, prompt_id), settings[CalibrationOptions].calibration
+        if not calibration or read_calibration(calibration).verifier == probe.id:
+            return Verifier(probe)
+    return None
+
+
 def _scorer(spec: str, settings: Settings, info: ModelInfo, prompt_id: str | None) -> Scorer:
     form, _, named = spec.partition(":")
     match form.lower(), named:
@@ -55,7 +71,7 @@ def _scorer(spec: str, settings: Settings, info: ModelInfo, prompt_id: str | Non
         case "tests", file if file:
             values = settings.to_dict()
             return TestsScorer(Path(file), values["sandbox"], values["program_timeout"])
-    if settings[VerifierOptions].is_probe:
+    if spec.lower().endswith(".json"):
         from forethought.scorers.probe import ProbeScorer  # it imports NumPy
 
         return ProbeScorer(Path(spec), info, prompt_id)

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from forethought.answers.open import numbers_of_sum
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Sample
-from forethought.policies.fitted import Subject, read_plain
+from forethought.policies.fitted import Subject, question_id, read_plain
 from forethought.policies.predictors import PlainData, Weight, sigmoid
+from forethought.records import Question
 from forethought.sampler import Sampler, digest
 from forethought.scorers.scorer import Candidate, NoScore, Scorer
 
@@ -66,3 +68,17 @@ class ProbeScorer(Scorer):
         if features.shape != self._weights.shape or not np.isfinite(features).all():
             raise NoScore(f"The probe {self.name} scores only the chains of the prompt that it was fitted to.")
         return sigmoid(float(self._weights @ features) + self._bias)
+
+
+class ShippedProbe(ProbeScorer):
+    """Ours, for the default model. Nobody asked for it, so it passes over the questions that it does not suit."""
+
+    def __init__(self, info: ModelInfo, prompt_id: str | None) -> None:
+        super().__init__(Path(__file__).with_name("shipped_probe.json"), info, prompt_id)
+        self.name, self._fitted_on, self.seen = "the built-in probe", self.seen, frozenset()
+
+    def reads(self, question: Question) -> bool:
+        """Arithmetic in words, with nothing else in its prompt, that it was not fitted on."""
+        extras = question.history or question.attachments or question.choices or question.kind.whole_reply
+        is_sum = question.topic == "arithmetic" and numbers_of_sum(question.text) is not None
+        return is_sum and not extras and question_id(question.text) not in self._fitted_on

@@ -53,6 +53,10 @@ class Scorer(ABC):
         """The step that counts what one score costs. What a client asks of its own reply, such as a bias, stays out."""
         return parent.child(self.settings, name="verifier", inherits=False)
 
+    def reads(self, question: Question) -> bool:
+        """If not, a vote on this question goes without it."""
+        return True
+
     @abstractmethod
     async def score(self, sampler: Sampler, candidate: Candidate) -> float:
         """From 0 to 1. Whatever tokens it spends, it spends through `sampler`. It may raise `NoScore`."""

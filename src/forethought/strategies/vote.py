@@ -27,7 +27,7 @@ from forethought.policies.scored import SCORED, Probed, Scored, Weighted
 from forethought.policies.stopping import Allocated, Verified
 from forethought.records import Answer, Branch, Exemplar, Question
 from forethought.sampler import Sampler, changed
-from forethought.scorers.options import VerifierOptions, verifier_for
+from forethought.scorers.options import VerifierOptions, shipped_verifier, verifier_for
 from forethought.settings import ModelOptions, SamplingOptions, Settings
 from forethought.strategies.draws.draw import DRAWS, MIXES, Draw, fingerprint
 from forethought.strategies.draws.plain import draws_for
@@ -76,12 +76,15 @@ class Vote(Strategy):
         self.prompt_id = fingerprint(draws[0]) if draws[0].has_signals else None
         self.signals: Signals = {}  # the user's own, which join the prefill's
         self.wording = "+".join([self.prompt_id or draws[0].name, *(draw.name for draw in draws[1:])])
-        self.verifier = verifier = verifier_for(settings, info, self.wording)
+        verifier = verifier_for(settings, info, self.wording)
+        if not verifier and self.name == "adaptive":
+            verifier = shipped_verifier(settings, info, self.wording)
+        self.verifier, verifier_id = verifier, verifier.scorer.id if verifier else None
         self.other_models = [verifier.scorer.settings] if verifier and verifier.scorer.settings else []
         if verifier and verifier.scorer.layers:
             draws[0].sampling = replace(draws[0].sampling, layers=verifier.scorer.layers)
         allocator = allocator_for(settings, info, self.prompt_id) if name in VOTES else None
-        self._check(policy := vote_policy(settings, allocator), info)
+        self._check(policy := vote_policy(settings, allocator, verifier_id), info)
         if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
             counted = Weighted if verifier and len(draws) > 1 else Fixed
             policy = counted(most=len(draws), tokens=policy.tokens, reason="greedy")
@@ -95,7 +98,7 @@ class Vote(Strategy):
         if settings[CalibrationOptions].calibration or settings[CalibrationOptions].error_rate:
             way = voting(self.policy, (draw.name for draw in draws), self.allocator)
             subject = subject_for(settings, info, self.prompt_id)
-            self.calibrated = calibrated_for(settings, subject, way, verifier.scorer.id if verifier else None)
+            self.calibrated = calibrated_for(settings, subject, way, verifier_id)
             self.streams = self.streams and not self.calibrated.threshold  # what is withheld must not be shown
 
         self._bare = signals.analysis_prompt
@@ -171,16 +174,17 @@ class Vote(Strategy):
         `drawn` are its first branches, where the caller has them already. If it `settles`, it ends with the branches
         that it has when the sampler's budget is spent.
         """
-        if self.verifier and self.verifier.scorer.kind and self.draws[0].in_words and not question.kind.whole_reply:
-            question = replace(question, kind=self.verifier.scorer.kind)
+        verifier = self.verifier if self.verifier and self.verifier.scorer.reads(question) else None
+        if verifier and verifier.scorer.kind and self.draws[0].in_words and not question.kind.whole_reply:
+            question = replace(question, kind=verifier.scorer.kind)
         draws, policy, prior = draws_for(question, self.draws), self.policy, Prior()
         if draws is self.draws:
             prefill = prefill or await self.prefill(sampler, question)
             prior = self.allocator.prior(question.text, prefill) if self.allocator else prior
         else:  # the signals and the allocator are those of another prompt
             prefill = Prefill({}, 0)
-        rounds = Rounds(sampler, question, draws, self.verifier)
-        if not (self.verifier or rounds.kind.votable()):
+        rounds = Rounds(sampler, question, draws, verifier)
+        if not (verifier or rounds.kind.votable()):
             policy = Fixed(most=1, tokens=policy.tokens, reason=FREE_TEXT)
         await rounds.adopt(drawn)
         branches, votes, spent = rounds.branches, list[str | None](), False
@@ -192,7 +196,7 @@ class Vote(Strategy):
                 ballot = appraised(ballot_of(branches[number], votes[number]), self.allocator, prior)
                 poll.add(ballot, policy.weigh(ballot))
             step = policy.step(poll)
-            if branches and not (self.verifier or rounds.kind.votable([branch.stated for branch in branches])):
+            if branches and not (verifier or rounds.kind.votable([branch.stated for branch in branches])):
                 step = Stop(FREE_TEXT)
             elif spent and isinstance(step, More):
                 step = Stop(CAPPED)
@@ -205,7 +209,7 @@ class Vote(Strategy):
             except BudgetSpent:
                 if not (spent := bool(settles and branches)):
                     raise
-        blended = None if isinstance(policy, SCORED) else draws[0].consensus(question, poll.votes)
+        blended = None if verifier and isinstance(policy, SCORED) else draws[0].consensus(question, poll.votes)
         answer = answer_of(
             branches,
             votes,
@@ -249,13 +253,13 @@ def draws_of(settings: Settings) -> list[type[Draw]]:
     return [ATTEMPTS[drawn]]
 
 
-def vote_policy(settings: Settings, allocator: Allocator | None = None, *, recorded: str | None = None) -> Policy:
+def vote_policy(settings: Settings, allocator: Allocator | None = None, verifier_id: str | None = None) -> Policy:
     """Adaptive follows its policy. Any other vote has a fixed count: `branches`, else 8 for vote and 1 for a draw.
 
-    The usual policies read scores where there is a verifier, or where `recorded` is the id of one that scored a pool.
+    The usual policies read scores where there is a verifier. Its id is empty for a pool that does not name it.
     """
-    scored = recorded is not None or bool(settings[VerifierOptions].verifier)
-    by_scores = Probed if settings[VerifierOptions].is_probe or (recorded or "").startswith("probe:") else Scored
+    scored = verifier_id is not None or bool(settings[VerifierOptions].verifier)
+    by_scores = Probed if (verifier_id or "").startswith("probe:") else Scored
     name, options, is_puzzle = strategy_name(settings), settings[VoteOptions], task_of(settings) is not WORDS
     count = options.branches or (None if name in VOTES else 1)
     if count is None and name == "vote":
