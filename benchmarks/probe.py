@@ -49,9 +49,8 @@ class Recorder:
     def __init__(self, runtime, folder, data_dir, hours):
         self.runtime, self.folder, self.data_dir = runtime, folder, data_dir
         self.deadline, info = time.monotonic() + hours * 3600, runtime.model.info
-        vote = Vote(runtime.settings, info)
-        self.draw, self.layers = vote.draws[0], layers_of(info.layers)
-        self.subject = subject_of_probe(info, vote.wording)
+        self.vote, self.layers = Vote(runtime.settings, info), layers_of(info.layers)
+        self.draw, self.subject = self.vote.draws[0], subject_of_probe(info, self.vote.wording)
 
     def draw_chains(self, part, use, done=()):
         """Awaits `use(row, problem, chains, branches)` for each problem."""
@@ -87,7 +86,7 @@ class Recorder:
             problems, chains = zip(*(found[row] for row in sorted(found)), strict=True)
             fit, last = fit_probe(chains, gold=gold), {found[row][0].id for row in PARTS[parts[-1]][1]}
             self.save(f"{parts[-1]}_{name}", (each for each in fit.held_out if each.id in last))
-            Output(path).write(as_probe(fit, self.subject, self.layers, problems).model_dump_json())
+            Output(path).write(as_probe(fit, self.vote, problems).model_dump_json())
         probe = LinearProbe.model_validate_json(path.read_text())
         if conflict := probe.subject.conflict(self.subject):
             sys.exit(f"{self.folder} was recorded with {conflict}. Choose another --results.")

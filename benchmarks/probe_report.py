@@ -63,6 +63,11 @@ def at_equal_tokens(problems):
         name: summarise(cases, rows[name], vote) | {"probe_gains": gain.mean(), "interval": interval(cases, gain)}
         for name, gain in gains.items()
     }
+    margin = replay(cases, Margin(most=most))
+    table["default settings"] = {
+        "margin": summarise(cases, margin),
+        "probe": summarise(cases, replay(cases, Probed(most=most)), margin),
+    }
     return table, {name: [summarise(cases, each) for each in found] for name, found in curves.items()}
 
 
@@ -74,7 +79,7 @@ def report(folder):
         results[part] = {
             "problems": len(problems),
             **{name: appraise(read(folder, f"{part}_{name}"), most) for name in PROBES},
-            "at_a_third": table,
+            "policies": table,
         }
     judged = {problem.id: problem for problem in read(folder, "test_verdict")}
     probed = [replace(each, ballots=each.ballots[:JUDGED]) for each in problems if each.id in judged]

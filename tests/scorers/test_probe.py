@@ -4,10 +4,10 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from forethought import Reasoner, evaluate, replay
+from forethought import Reasoner, evaluate, replay, sweep
 from forethought.calibration.probing import probe
 from forethought.calibration.reliability import reliability
-from forethought.errors import InputError
+from forethought.errors import BackendError, InputError
 from forethought.model import Confidence, Sample
 from forethought.settings.groups import DEFAULT_MODEL
 from tests.support import ScriptedModel
@@ -105,6 +105,17 @@ def test_it_is_refused_on_another_model_or_prompt(fitted, info, settings, messag
         Reasoner(model(**info), verifier=fitted[0], **settings)
 
 
+def test_it_is_refused_where_the_question_or_a_plain_draw_changes_the_prompt(tmp_path):
+    file, path = problems(tmp_path / "labelled.jsonl", range(20)), tmp_path / "probe.json"
+    where = {"output": path, "model": model(), "branches": 4, "store": tmp_path / "store"}
+    probe(file, draw="plain", system="Be terse.", **where)
+    with pytest.raises(InputError, match="fitted with prompt"):
+        Reasoner(model(), verifier=path, draw="plain", system="Answer in verse.")
+    probe(file, num_fewshot=2, **where)
+    with Reasoner(model(), verifier=path, num_fewshot=2) as reasoner, pytest.raises(BackendError, match="only the"):
+        reasoner.solve("How many?", choices=["9", "3", "2", "1"])
+
+
 def test_it_is_not_scored_on_its_own_problems(fitted, tmp_path):
     with pytest.raises(InputError, match="fitted on 2 of these problems"):
         evaluate(problems(tmp_path / "seen.jsonl", [1, 2, 300]), model(), verifier=fitted[0], store=tmp_path / "store")
@@ -123,6 +134,8 @@ def test_a_file_that_is_not_its_own_is_refused(fitted, tmp_path, change, message
 def test_too_few_problems_are_refused_before_any_chain_is_drawn(tmp_path):
     with pytest.raises(InputError, match="at least 10"):
         probe(problems(tmp_path / "few.jsonl", range(3)), output=tmp_path / "p.json", model=(unused := model()))
+    with pytest.raises(InputError, match="needs 3 or more"):
+        probe(problems(tmp_path / "a.jsonl", range(20)), unused, output=tmp_path / "p.json", from_vote=True, branches=2)
     assert not unused.requests
 
 
@@ -159,6 +172,24 @@ def test_the_shipped_probe_is_used_unasked_on_its_model_and_prompt(tmp_path):
         answer = solve(calibration=path)  # which says whether it was made with the probe
         assert (answer.probability is not None, "verifier" in answer.trace) == (True, policy is None)
     assert accuracies[1] > accuracies[0] + 0.15
+    assert solve("How many legs has a cat?", calibration=path).probability is None
+
+
+@pytest.mark.parametrize("how", [{"temperature": 0.7}, {"policy": "probed:power=2"}, {"max_branches": 4}])
+def test_the_shipped_probe_stays_where_a_default_is_restated_or_its_vote_is_tuned(how):
+    assert all(branch.score for branch in solve(**how).branches)
+
+
+def test_the_shipped_probe_has_no_sample_drawn_twice(tmp_path):
+    (file := tmp_path / "sums.jsonl").write_text(json.dumps({"question": SUM, "answer": "9"}))
+    settings, used = {"num_fewshot": 4, "store": tmp_path / "store"}, default_model()
+    sweep(file, model=used, strategies=["vote", "adaptive"], branches=[16], **settings)
+    assert len(used.requests) == 16
+    unread, again = problems(tmp_path / "unread.jsonl", range(5)), default_model()
+    evaluate(unread, default_model(), policy="margin", **settings)
+    evaluate(unread, again, **settings)
+    assert not again.requests
+    assert replay("latest", store=settings["store"]).to_dict()["problems"] == 5
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from forethought.evaluation.progress import Progress
 from forethought.files import Location, Output, guarded
 from forethought.model import Model, Sample
 from forethought.policies import Ballot, Fixed, Policy
-from forethought.policies.fitted import Subject, question_id
+from forethought.policies.fitted import question_id
 from forethought.policies.scored import BestOfN, Weighted
 from forethought.records import Branch
 from forethought.replays.pools import Recorded
@@ -82,10 +82,10 @@ def probe(
         ):
             raise InputError("A probe is fitted to one prompt. Give one --draw, and plain for labels, JSON or tools.")
         count, layers = vote.policy.most, layers_of(info.layers)
-        if count < 2 or count * len(problems) > MOST_CHAINS:
+        if count < (fewest := 2 if labels else 3) or count * len(problems) > MOST_CHAINS:
             raise InputError(
-                f"A probe is fitted on 2 or more different chains a problem, and {MOST_CHAINS:,} at most in all. Here "
-                f"{len(problems):,} problems have {count} each. Change --limit, --branches or --temperature."
+                f"This probe needs {fewest} or more different chains a problem, and {MOST_CHAINS:,} at most in all. "
+                f"Here {len(problems):,} problems have {count} each. Change --limit, --branches or --temperature."
             )
         found: dict[str, Chains] = {}
 
@@ -102,7 +102,7 @@ def probe(
         finally:
             reporter.pause()
     fit = fit_probe([found[problem.id] for problem in problems], gold=labels)
-    fitted = as_probe(fit, subject_of_probe(info, vote.wording), layers, problems)
+    fitted = as_probe(fit, vote, problems)
     file.write(fitted.model_dump_json())
     about = {"model": info.name, "task": task.name, "labels": fitted.labels, "layers": layers, "penalty": fit.penalty}
     sizes = {"problems": len(problems), "chains": count * len(problems), "output": os.fspath(output)}
@@ -110,11 +110,14 @@ def probe(
     return ProbeReport.model_validate({"format_version": 1, **about, **sizes, **figures})
 
 
-def as_probe(fit: ProbeFit, subject: Subject, layers: tuple[int, ...], problems: Sequence[Problem]) -> LinearProbe:
+def as_probe(fit: ProbeFit, vote: Vote, problems: Sequence[Problem]) -> LinearProbe:
+    draw = vote.draws[0]
+    by_topic = draw.shots and draw.exemplars is None
     return LinearProbe(
-        subject=subject,
+        subject=subject_of_probe(draw.info, vote.wording),
+        topics=tuple(sorted({problem.question.topic for problem in problems if by_topic})),
         labels="gold" if fit.gold else "vote",
-        layers=layers,
+        layers=layers_of(draw.info.layers),
         bias=fit.bias,
         weights=tuple(float(f"{weight:.6g}") for weight in fit.weights),
         fitted_on=tuple(question_id(problem.question.text) for problem in problems),

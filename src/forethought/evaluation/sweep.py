@@ -143,9 +143,14 @@ def _outputs(output: Location | None, plot: Location | None) -> tuple[Output | N
 
 def _run(lab: Lab, experiments: Sequence[Experiment]) -> list[Data]:
     """Each run's overview, with its paired difference from the first run of the same task and seed."""
+
     # The widest first round goes first: it pays for each prompt once, and the others find their samples stored.
-    widest_first = sorted(experiments, key=lambda experiment: -experiment.strategy.first_round)
-    outcomes = {experiment.key: lab.run(experiment) for experiment in widest_first}
+    # A probe's runs come even before it, since a sample with hidden states serves the others too.
+    def turn(experiment: Experiment) -> tuple[bool, int]:
+        verifier = experiment.strategy.verifier
+        return not (verifier and verifier.scorer.layers), -experiment.strategy.first_round
+
+    outcomes = {experiment.key: lab.run(experiment) for experiment in sorted(experiments, key=turn)}
     names: dict[str, str] = {}
     for seed in {experiment.seed for experiment in experiments}:  # which has a column of its own
         names |= names_of_runs([outcomes[each.key].run for each in experiments if each.seed == seed])

@@ -95,6 +95,8 @@ class Calibrated:
 
     def __call__(self, answer: Answer, poll: Poll) -> Answer:
         unlike = _UNLIKE.get(answer.stop_reason)
+        if "mean_score" in self.calibration.usual and poll.votes and all(b.score is None for b in poll.ballots):
+            unlike = unlike or "no reply has a verifier's score"
         chance = None if unlike else self.calibration.probability(poll, answer.value)
         if answer.value is None or not self.threshold or (chance is not None and chance >= self.threshold):
             return replace(answer, probability=chance)

@@ -59,8 +59,8 @@ class VoteOptions(Options):
     policy: Annotated[Text | None, BeforeValidator(spec_of)] = setting(
         None,
         "When adaptive stops: margin, beta, esc, deepconf and so on, or FILE.py:function:option=value. "
-        "Default: margin, or verified for a puzzle. A fixed count has none unless it is given.",
-        usual=Margin.name,
+        "Default: margin; scored or probed with a verifier; verified for a puzzle. A fixed count has none unless it is "
+        "given.",
     )
     question_tokens: Whole | None = setting(None, "The most tokens that one question's branches may generate.")
     settle_threshold: Annotated[float, Field(gt=0.5, lt=1)] = setting(

@@ -38,7 +38,7 @@ class Comparison:
             self._allocator = load_allocator(spec)
         self._pools, self._settings, self._shuffles = pools, settings, shuffles
         # A run with a verifier replays as it ran.
-        self._verifier = pools[0].verifier_id if all(pool.verifier_id for pool in pools) else None
+        self._verifier = pools[0].verifier_id if all(pool.verifier_id and pool.scored for pool in pools) else None
         self._kinds = _kinds(pools, settings[VoteOptions].draw, vote_policy(settings, self._allocator))
         given = [(each[VoteOptions].policy, self._policy(each)) for each in variants]
         self._given = {spec or policy.name: policy for spec, policy in given}

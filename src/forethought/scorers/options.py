@@ -10,7 +10,8 @@ from forethought.errors import InputError
 from forethought.model import ModelInfo
 from forethought.policies.allocation import SignalOptions
 from forethought.policies.calibrated import CalibrationOptions, read_calibration
-from forethought.policies.catalogue import VoteOptions
+from forethought.policies.catalogue import policy_for
+from forethought.policies.scored import SCORED, Probed
 from forethought.scorers.function import FunctionScorer
 from forethought.scorers.judge import JudgeScorer
 from forethought.scorers.programs import TestsScorer
@@ -24,7 +25,7 @@ from forethought.usercode import is_plugin, spec_of
 
 FORMS = "FILE.py:function, tests:FILE.py, judge, judge:MODEL, reward:MODEL, or a probe's FILE.json"
 # With any of these a vote is not the one on which the shipped probe was measured.
-_TUNED = SignalOptions.names() | {"allocate_only", "default_branches", "draw", "temperature", "top_p", "top_k"}
+_TUNED = SignalOptions.names() | {"allocate_only", "default_branches"}
 
 
 class VerifierOptions(Options):
@@ -50,7 +51,9 @@ def verifier_for(settings: Settings, info: ModelInfo, prompt_id: str | None = No
 
 def shipped_verifier(settings: Settings, info: ModelInfo, prompt_id: str) -> Verifier | None:
     """Our probe, for an adaptive vote on its model and prompt. A calibration that was made without it turns it off."""
-    if info.name != DEFAULT_MODEL or settings[VoteOptions].policy or settings.chosen.keys() & _TUNED:
+    if info.name != DEFAULT_MODEL or settings.chosen.keys() & _TUNED:
+        return None
+    if not isinstance(policy_for(settings, default=Probed.name), SCORED):
         return None
     from forethought.scorers.probe import ShippedProbe
 

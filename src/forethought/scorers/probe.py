@@ -24,6 +24,7 @@ class LinearProbe(PlainData):
     format: Literal["forethought-probe"] = "forethought-probe"
     format_version: Literal[1] = 1
     subject: Subject
+    topics: tuple[str, ...] = ()  # of its problems, where a question's topic picks the prompt's worked examples
     labels: Literal["gold", "vote"]  # what told it which chains were right
     layers: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
     bias: Weight
@@ -61,11 +62,12 @@ class ProbeScorer(Scorer):
         require_states(info)
         self.name, self.id = path.name, f"probe:{digest(probe.model_dump_json())}"
         self.layers, self.seen = probe.layers, frozenset(probe.fitted_on)
-        self._weights, self._bias = np.array(probe.weights), probe.bias
+        self._weights, self._bias, self._topics = np.array(probe.weights), probe.bias, probe.topics
 
     async def score(self, sampler: Sampler, candidate: Candidate) -> float:
         features = features_of(candidate.sample) if candidate.sample else np.empty(0)
-        if features.shape != self._weights.shape or not np.isfinite(features).all():
+        other_examples = self._topics and candidate.question.topic not in self._topics
+        if other_examples or features.shape != self._weights.shape or not np.isfinite(features).all():
             raise NoScore(f"The probe {self.name} scores only the chains of the prompt that it was fitted to.")
         return sigmoid(float(self._weights @ features) + self._bias)
 
@@ -78,7 +80,7 @@ class ShippedProbe(ProbeScorer):
         self.name, self._fitted_on, self.seen = "the built-in probe", self.seen, frozenset()
 
     def reads(self, question: Question) -> bool:
-        """Arithmetic in words, with nothing else in its prompt, that it was not fitted on."""
+        """A question with two numbers or a formula, and nothing else in its prompt, that it was not fitted on."""
         extras = question.history or question.attachments or question.choices or question.kind.whole_reply
         is_sum = question.topic == "arithmetic" and numbers_of_sum(question.text) is not None
         return is_sum and not extras and question_id(question.text) not in self._fitted_on

@@ -59,6 +59,7 @@ class Rounds:
 
             if own := [number for number in numbers if number % turns == turn]:
                 prompt, sampling = draw.opening(question)
+                sampling = replace(sampling, layers=self._verifier.scorer.layers) if self._verifier else sampling
                 cuts = cut if cut and cut.reaches(sampling.max_tokens) else None
                 await sampler.branches(prompt, sampling, [number // turns for number in own], read, cuts, own)
 

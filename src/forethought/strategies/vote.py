@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from forethought.errors import BudgetSpent, InputError, suggest
-from forethought.model import ModelInfo, Prefill, PrefillRequest, Prompt
+from forethought.model import ModelInfo, Prefill, PrefillRequest, Prompt, Sampling
 from forethought.policies import Allocator, Fixed, More, Policy, Poll, Prior, Stop
 from forethought.policies.allocation import (
     THRESHOLDS,
@@ -22,6 +22,7 @@ from forethought.policies.ballots import appraised, ballot_of
 from forethought.policies.calibrated import Calibrated, CalibrationOptions, calibrated_for
 from forethought.policies.catalogue import POLICIES, VoteOptions, policy_for
 from forethought.policies.features import Signals, details_for, with_signals
+from forethought.policies.fitted import Subject
 from forethought.policies.margin import Margin
 from forethought.policies.scored import SCORED, Probed, Scored, Weighted
 from forethought.policies.stopping import Allocated, Verified
@@ -75,14 +76,13 @@ class Vote(Strategy):
         self.draws = draws = [draw(settings, info, exemplars) for draw in draws_of(settings)]
         self.prompt_id = fingerprint(draws[0]) if draws[0].has_signals else None
         self.signals: Signals = {}  # the user's own, which join the prefill's
-        self.wording = "+".join([self.prompt_id or draws[0].name, *(draw.name for draw in draws[1:])])
+        first = fingerprint(draws[0]) if task_of(settings) is WORDS else draws[0].name
+        self.wording = "+".join([first, *(draw.name for draw in draws[1:])])
         verifier = verifier_for(settings, info, self.wording)
-        if not verifier and self.name == "adaptive":
+        if not verifier and self.name == "adaptive" and _samples_as_usual(draws[0].sampling, info.sampling):
             verifier = shipped_verifier(settings, info, self.wording)
         self.verifier, verifier_id = verifier, verifier.scorer.id if verifier else None
         self.other_models = [verifier.scorer.settings] if verifier and verifier.scorer.settings else []
-        if verifier and verifier.scorer.layers:
-            draws[0].sampling = replace(draws[0].sampling, layers=verifier.scorer.layers)
         allocator = allocator_for(settings, info, self.prompt_id) if name in VOTES else None
         self._check(policy := vote_policy(settings, allocator, verifier_id), info)
         if policy.most > len(draws) and all(draw.sampling.temperature == 0 for draw in draws):
@@ -238,6 +238,10 @@ class Vote(Strategy):
         if self._bare:
             prompt = Prompt((), f"Problem: {question.text}\nSolution:")
         return PrefillRequest(prompt, question.text, sampling, self.content_steps or 0, **details)
+
+
+def _samples_as_usual(sampling: Sampling, usual: Sampling) -> bool:
+    return all(getattr(sampling, name) == getattr(usual, name) for name in Subject.DECODING)
 
 
 def draws_of(settings: Settings) -> list[type[Draw]]:
