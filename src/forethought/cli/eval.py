@@ -1,6 +1,5 @@
 """`forethought eval`: one strategy on a benchmark or a file."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ import typer
 
 from forethought.cli.batch import BatchFlags, show_estimate, with_job
 from forethought.cli.options import Json, StorePath, with_settings
-from forethought.cli.output import note
+from forethought.cli.output import json_stream, note
 
 
 @with_settings()
@@ -37,6 +36,6 @@ def evaluate(
         note(f"Samples: {new:,} new, {run.reused_samples:,} reused from the store.")
         for text in run.overview["notes"]:
             note(text)
-        run.write_json(sys.stdout)
+        run.write_json(json_stream())
     else:
         print_run(dict(run.overview))

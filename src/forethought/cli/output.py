@@ -42,5 +42,9 @@ def only_json() -> Iterator[None]:
         _STDOUT.reset(kept)
 
 
+def json_stream() -> TextIO:
+    return _STDOUT.get() or sys.stdout
+
+
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False), file=_STDOUT.get())
+    print(json.dumps(result, indent=2, allow_nan=False), file=json_stream())
