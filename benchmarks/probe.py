@@ -41,8 +41,8 @@ PARTS = {
     "svamp": ("svamp", range(50), 8),
     "test": ("gsm8k", range(550, 750), 16),
 }
-JUDGED_ROWS = range(550, 650)  # the model's own verdict reads each chain again, so it is asked about fewer
-AT_ONCE = 64  # chains
+JUDGED_ROWS = range(550, 610)  # the model's own verdict reads each chain again, so it is asked about fewer
+AT_ONCE = 160  # chains, so that the batch stays full while problems wait for their longest
 
 
 class Recorder:
