@@ -63,12 +63,14 @@ def at_equal_tokens(problems):
         name: summarise(cases, rows[name], vote) | {"probe_gains": gain.mean(), "interval": interval(cases, gain)}
         for name, gain in gains.items()
     }
-    margin = replay(cases, Margin(most=most))
-    table["default settings"] = {
-        "margin": summarise(cases, margin),
-        "probe": summarise(cases, replay(cases, Probed(most=most)), margin),
-    }
     return table, {name: [summarise(cases, each) for each in found] for name, found in curves.items()}
+
+
+def worth(problems, most):
+    """How well the scores rank, what they add to fixed votes, and `adaptive` with them against `adaptive` without."""
+    cases = prepare(problems)
+    margin, probed = replay(cases, Margin(most=most)), replay(cases, Probed(most=most))
+    return appraise(problems, most) | {"margin": summarise(cases, margin), "probed": summarise(cases, probed, margin)}
 
 
 def report(folder):
@@ -78,8 +80,8 @@ def report(folder):
         most, (table, curves) = len(problems[0].ballots), at_equal_tokens(problems)
         results[part] = {
             "problems": len(problems),
-            **{name: appraise(read(folder, f"{part}_{name}"), most) for name in PROBES},
-            "policies": table,
+            **{name: worth(found, most) for name in PROBES if (found := read(folder, f"{part}_{name}"))},
+            "at_a_third": table,
         }
     judged = {problem.id: problem for problem in read(folder, "test_verdict")}
     probed = [replace(each, ballots=each.ballots[:JUDGED]) for each in problems if each.id in judged]
