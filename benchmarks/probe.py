@@ -5,7 +5,7 @@ Usage: python -m benchmarks.probe --data-dir DATA [--store STORE] [--hours 5]
 A chain's states are 4,096 numbers, too many to commit. So the probes are fitted once and kept in results/probe, and
 each later chain is scored as it is drawn. The pools there hold those scores, which benchmarks/probe_report.py replays.
 Two probes learn from the tuning problems, one without gold answers. A third learns from the test problems too, and so
-is scored on them by cross-validation.
+is scored on them by cross-validation. The package's shipped_probe.json is a copy of it.
 
 Run again, it continues from those files. No problem is started after `--hours`. Expect 500,000 generated tokens. To try
 another way of fitting, empty the folder: the store still has the states.
