@@ -68,14 +68,10 @@ async def test_the_total_is_an_unruly_servers_bill_or_an_estimate_that_is_not_be
 
 @pytest.mark.parametrize("fault", ["cut", "clean cut", "error midway"])
 async def test_a_broken_call_is_charged_its_limit_until_the_server_has_shown_that_it_hides_nothing(remote, fault):
-    model, server = remote()
-
-    async def with_fault(fault):
-        server.before = lambda body: fault
-        return await results(start(model, 3), return_exceptions=True)
-
-    first, _, later = [await with_fault(each) for each in (fault, None, fault)]
+    model, server = remote(before=in_turn(fault, None, fault))
+    first = await results(start(model, 3), return_exceptions=True)
     assert [failure.usage.generated_tokens for failure in first] == [100] * 3
+    _, later = [await results(start(model, 3), return_exceptions=True) for _ in range(2)]
     assert all(failure.usage.estimated and failure.retry_in is not None for failure in first + later)
     assert all(5 <= failure.usage.generated_tokens < 50 for failure in first + later)
     assert sum(failure.usage.prompt_tokens for failure in later) == server.billed("prompt") / 3
