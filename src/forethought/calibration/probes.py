@@ -59,7 +59,7 @@ class ProbeFit(NamedTuple):
     held_out: list[Recorded]  # each problem, scored by a probe that was fitted without it
 
 
-def fit_probe(problems: Sequence[Chains], *, gold: bool = True, centring: float = CENTRING) -> ProbeFit:
+def fit_probe(problems: Sequence[Chains], *, gold: bool = True) -> ProbeFit:
     """The penalty is the one that ranks held-out problems' chains best. A logistic curve makes the scores chances."""
     problems = [each for each in problems if each.answered]
     labels = [np.array(each.labels(gold=gold), np.float32) for each in problems]
@@ -78,8 +78,8 @@ def fit_probe(problems: Sequence[Chains], *, gold: bool = True, centring: float 
     targets = right - right.mean()
     for number in range(len(problems)):
         own = owners == number
-        rows[own] -= centring * rows[own].mean(axis=0)
-        targets[own] -= centring * targets[own].mean()
+        rows[own] -= CENTRING * rows[own].mean(axis=0)
+        targets[own] -= CENTRING * targets[own].mean()
     scale = np.maximum(rows.std(axis=0), 1e-9) * np.sqrt(rows.shape[1])
     scale[-1] /= LOGPROB * np.sqrt(rows.shape[1])
     rows /= scale

@@ -76,7 +76,7 @@ class Vote(Strategy):
         self.draws = draws = [draw(settings, info, exemplars) for draw in draws_of(settings)]
         self.prompt_id = fingerprint(draws[0]) if draws[0].has_signals else None
         self.signals: Signals = {}  # the user's own, which join the prefill's
-        first = fingerprint(draws[0]) if task_of(settings) is WORDS else draws[0].name
+        first = self.prompt_id or (fingerprint(draws[0]) if task_of(settings) is WORDS else draws[0].name)
         self.wording = "+".join([first, *(draw.name for draw in draws[1:])])
         verifier = verifier_for(settings, info, self.wording)
         if not verifier and self.name == "adaptive" and _samples_as_usual(draws[0].sampling, info.sampling):
