@@ -3,9 +3,12 @@ import signal
 import pytest
 from huggingface_hub import constants
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# Or Hypothesis would also draw on the literals of whichever modules earlier tests have imported, which no seed fixes.
+providers.is_local_module_file = lambda path: False
 
 # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

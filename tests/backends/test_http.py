@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forethought.backends.http.choice import IncomingChoice, Reading
@@ -17,6 +17,7 @@ from forethought.backends.http.response import Response
 from forethought.errors import BackendError, InputError
 from forethought.model import Message, Prompt, Request, Sampling, Stream, Tool, ToolCall
 from forethought.sampler import Sampler
+from forethought.thinking import split
 from tests.backends.faulty_server import Refusal, refusal
 from tests.backends.rounds import PATIENCE, STORY, ask, draw, results, start, under_way
 
@@ -407,6 +408,7 @@ print({"openai", "torch", "transformers"} & set(sys.modules))
 
 
 @given(st.lists(st.text(), min_size=1, max_size=8), st.integers(1, 40), st.sampled_from(["\n", "\r\n"]))
+@example(["[THINK]", "é[/TH", "INK]4"], 1, "\n")
 def test_text_is_the_same_however_the_network_splits_it(pieces, size, newline):
     events = [{"choices": [{"delta": {"content": piece}}]} for piece in pieces]
     events.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
@@ -416,7 +418,8 @@ def test_text_is_the_same_however_the_network_splits_it(pieces, size, newline):
     for at in range(0, len(data), size):
         reply.feed(data[at : at + size])
     reply.end()
-    assert choice.sample(1, True).text == "".join(pieces)
+    sample = choice.sample(1, True)
+    assert (sample.thinking, sample.text) == split("".join(pieces))
 
 
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 1000), min_size=1).filter(any))
