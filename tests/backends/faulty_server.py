@@ -200,8 +200,8 @@ class Handler(BaseHTTPRequestHandler):
             if server.usage in ("total", "apart") and body.get("stream_options") and fault != "no usage":
                 self.event(choices=[], usage=self.usage(choices))
             self.send(b"data: [DONE]\n\n")
-        self.close_connection = not whole
-        if fault != "cut":
+        self.close_connection = fault == "cut"  # to close after a whole response would race the client's next call
+        if not self.close_connection:
             self.send(b"")
 
     def stream(self, choices, fault):
