@@ -117,13 +117,13 @@ class Recorder:
 
 
 def planned(data_dir, sizes):
-    """Tuning problems come first. The tasks are interleaved, so that a recording which is cut short has both."""
+    """Tuning problems come first, and then one task after the other, so that a short recording completes one."""
     plan = []
     for name, (test, tuning) in sizes.items():
         task = load_task(name, data_dir=data_dir)
         for split, problems in (("tuning", task.problems[test : test + tuning]), ("test", task.problems[:test])):
-            plan += [((split == "test", n / len(problems)), name, split, task, p) for n, p in enumerate(problems)]
-    return [each[1:] for each in sorted(plan, key=lambda each: each[0])]
+            plan += [(name, split, task, problem) for problem in problems]
+    return sorted(plan, key=lambda each: each[1] == "test")
 
 
 def record(folder, settings, data_dir, sizes=SIZES, hours=5, model=None):
