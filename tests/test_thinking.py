@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forethought.thinking import FAMILIES, Splitter, split, unclosed
+from forethought.thinking import FAMILIES, Splitter, reply_in, split, unclosed
 
 MARKED = [
     *(f"{tags.opening}Say 3.{tags.closing}It is 4." for tags in FAMILIES),
@@ -63,6 +63,24 @@ def test_thinking_that_never_closed_leaves_no_reply(opening):
 )
 def test_the_reply_is_the_last_passage_outside_the_thinking(text, thinking, reply):
     assert split(text) == (thinking, reply)
+
+
+@pytest.mark.parametrize(
+    ("ending", "concludes"),
+    [
+        ("**Final Answer**\nThe answer is \\boxed{-256}.", True),
+        ("### Final answer:\n\n\\[\n\\boxed{\\frac{1}{2}}\n\\]", True),
+        ("**Final Answer**\n\\boxed{3} or $\\boxed{4}$", True),
+        ("**Final Answer**\nThe answer is 25", False),
+        ("**Final Answer**\n\\boxed{\\frac{1}{2}", False),
+        ("**Final Answer**\n\\boxed{3}. Wait, no", False),
+        ("**Final Answer**\n\\boxed{3}\n\nWait, try \\boxed{4}", False),
+        ("So my final answer might be \\boxed{3}", False),
+    ],
+)
+def test_thinking_that_ends_in_a_whole_final_answer_has_that_for_its_reply(ending, concludes):
+    assert reply_in(f"<think>Say \\boxed{{9}}.\n\n{ending}") == ending * concludes
+    assert reply_in(f"<think>{ending}</think>It is 4.") == "It is 4."
 
 
 def test_a_stream_holds_back_only_what_may_be_a_tag():

@@ -58,8 +58,11 @@ _BETWEEN_SENTENCES = regex.compile(r"(?r)(?:(?:^|[\d.!?。}$*>])\s*|\p{L})$")
 _SENTENCE_GOES_ON = regex.compile(r"$| ?[.,;:)]| [a-z]")
 _FENCE = regex.compile(r"(?m)```[\w+-]* *\r?$")
 _LAST_ANSWER = regex.compile(r"(?r)(?<!\p{L} )<answer>")
+_FINAL_HEADING = regex.compile(r"(?imr)^[#* ]*Final Answer[*:]*\s*")
+_ENDS_BOXED = regex.compile(r"(?s)(?:(?!\n\n).)*?\\boxed(\{(?:[^{}]|(?1))*+\})[\s.$\\)\]]*")
 _TOKEN = regex.compile(r"<[^>]+>|\[\w+\]|◁\w+▷")
 _PHI_REASONING = "Phi, an AI math expert"  # its template has no tag, and only these words set it apart
+_CONCLUSION = 600  # characters that one may take
 _LINE = 200  # characters before a tag that tell whether it is only mentioned
 
 
@@ -82,6 +85,21 @@ def split(text: str, *, opened: bool = False) -> tuple[str, str]:
     splitter = Splitter(opened=opened)
     splitter.feed(text, final=True)
     return splitter.result()
+
+
+def conclusion(thinking: str) -> str:
+    """The boxed answer under a "Final Answer" heading with which the thinking ends, if any.
+
+    A model sometimes ends its turn there, and never closes its thinking. That passage is then all the reply it gives.
+    """
+    heading = _FINAL_HEADING.search(tail := thinking[-_CONCLUSION:])
+    return tail[heading.start() :].strip() if heading and _ENDS_BOXED.fullmatch(tail, heading.end()) else ""
+
+
+def reply_in(text: str) -> str:
+    """What to read an answer from, given all that a model wrote."""
+    thinking, reply = split(text)
+    return reply or conclusion(thinking)
 
 
 def unclosed(text: str, *, opened: bool = False) -> bool:

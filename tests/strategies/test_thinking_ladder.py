@@ -62,6 +62,13 @@ def test_a_probe_is_as_sure_as_its_least_likely_token_whatever_follows_the_box(f
     assert solved(model, strategy="early-exit").value == ("-3" if exits else "4")
 
 
+@pytest.mark.parametrize(("finish", "value"), [("stop", "-256"), ("length", None)])
+def test_a_model_that_ends_its_turn_on_a_final_answer_inside_its_thinking_has_answered(finish, value):
+    thought = "Say 3.\n\n**Final Answer**\nThe answer is \\boxed{-256}."
+    answer = solved(ScriptedModel([Sample("", finish, 5, 20, thinking=thought)], thinks=True), strategy="cot")
+    assert (answer.value, answer.branches[0].thinking) == (value, thought)
+
+
 def test_a_reply_without_thinking_is_forced_to_answer_under_the_same_switch():
     model = ScriptedModel([Sample("First,", "length", 5, 1), " 4."], thinks=True, switches_thinking=True)
     assert solved(model, strategy="no-thinking", force_answer=True).value == "4"

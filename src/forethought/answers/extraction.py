@@ -55,7 +55,7 @@ class Extraction:
 
 def extract(text: str, choices: Sequence[str] = (), *, truncated: bool = False) -> Extraction:
     """The answer in all that a model wrote, or the reason why it has none. With `choices`, the answer is a letter."""
-    reply = thinking.split(text)[1]
+    reply = thinking.reply_in(text)
     return read_reply(reply, choices, truncated=truncated or (not reply and thinking.unclosed(text)))
 
 

@@ -88,7 +88,7 @@ def _read(
 
 
 async def _graded(response: str, kind: Kind, gold: str) -> GradedReply:
-    reply = thinking.split(response)[1]
+    reply = thinking.reply_in(response)
     found = kind.read(reply, truncated=not reply and thinking.unclosed(response))
     verdict = await kind.grade(found.stated, gold)
     timed_out = verdict.timed_out or found.timed_out
