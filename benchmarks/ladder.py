@@ -77,7 +77,11 @@ class Recorder:
             for branch, vote in zip(branches, await votes_of(branches, question.kind), strict=True)
         ]
         prompts = {"chain_prompt": chains[0].prompt_tokens, "program_prompt": program.prompt_tokens}
-        return {"chains": rows[: len(chains)], "programs": rows[len(chains) :]} | prompts
+        return {
+            "chains": rows[: len(chains)],
+            "programs": rows[len(chains) :],
+            "logprob": chains[0].mean_logprob,
+        } | prompts
 
     async def thinking(self, sampler, question, is_right):
         sample = await sampler.sample(*self.whole.opening(question))

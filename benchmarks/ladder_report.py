@@ -34,7 +34,8 @@ GRID = [
     )
 ]
 BUDGETS = (128, 256, 384, 512, 768, 1024, 1500, 2000, 2700)
-DEER_THRESHOLDS = (0.01, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
+LOGPROBS = (-9, -0.3, -0.2, -0.15, -0.12, -0.1, -0.08, -0.06, 0)
+DEER_THRESHOLDS = (0.01, 0.7, 0.75, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 
 
 def read_lines(path):
@@ -69,6 +70,15 @@ def vote(line, size):
     winner = Counter(row[0] for row in chains if row[0]).most_common(1)
     right = bool(winner) and next(row[3] for row in chains if row[0] == winner[0][0])
     return right, size * np.mean([row[2] for row in chains])
+
+
+def gated(line, logprob, exit_confidence):
+    """One chain without thinking, which stands if its tokens were likely enough on average."""
+    _, _, tokens, right = line["chains"][0]
+    if (line["logprob"] or 0) >= logprob:
+        return right, tokens
+    right, thought = exiting(line, Steady(confidence=exit_confidence))
+    return right, tokens + thought
 
 
 def ladder(line, settle_threshold, draw, exit_confidence, *, prompts=False):
@@ -122,6 +132,7 @@ def analyse(lines, frozen):
     curves = {
         "fixed thinking budget": [*(scored(lines, budget, tokens) for tokens in BUDGETS), plain],
         "vote without thinking": [scored(lines, vote, size) for size in (1, 3, 4)],  # two are hardly better than one
+        "thinking after an unlikely chain": [scored(lines, gated, x, frozen["exit_confidence"]) for x in LOGPROBS],
         "DEER, its probe as the reply": [
             scored(lines, exiting, Confident(confidence=t), "deer") for t in DEER_THRESHOLDS
         ],
@@ -200,7 +211,7 @@ def report(folder):
             points = "{:+.1f} points ({:+.1f} to {:+.1f})".format(
                 *(100 * x for x in (gap["difference"], *gap["interval"]))
             )
-            print(f"  {name:46}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({gap['token_ratio']:4.0%}) {points}")
+            print(f"  {name:50}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({gap['token_ratio']:4.0%}) {points}")
         print(f"  With prompts, the ladder takes {found['with_prompts']['token_ratio']:.0%} of the tokens of one call.")
         if found["time"]:
             said = "  Live on {problems} problems, it took {duration:.0%} of the time, at {latency:.0%} of the latency."
