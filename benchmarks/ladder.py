@@ -76,12 +76,13 @@ class Recorder:
             [vote, branch.kind, branch.generated_tokens, await is_right(vote and (branch.stated or branch.value))]
             for branch, vote in zip(branches, await votes_of(branches, question.kind), strict=True)
         ]
-        prompts = {"chain_prompt": chains[0].prompt_tokens, "program_prompt": program.prompt_tokens}
         return {
             "chains": rows[: len(chains)],
             "programs": rows[len(chains) :],
             "logprob": chains[0].mean_logprob,
-        } | prompts
+            "chain_prompt": chains[0].prompt_tokens,
+            "program_prompt": program.prompt_tokens,
+        }
 
     async def thinking(self, sampler, question, is_right):
         sample = await sampler.sample(*self.whole.opening(question))
