@@ -4,7 +4,7 @@ Usage: python -m benchmarks.ladder --data-dir DATA [--stages record,time,cascade
 
 record   For each problem: one whole thinking call; the ladder's and DEER's probes along it; DEER's reply; chains and
          programs without thinking. Probes do not change a trace, so an early exit is exactly a part of this one.
-time     One call and the frozen ladder, run live from an empty store on the first test problems.
+time     One call and each frozen method, run live from an empty store on the first test problems.
 cascade  `forethought.compare` on GSM8K's test problems, with a small local model as the cheap one. The thinking model's
          samples are those of the recording, so its rows also check the replay against the live strategies.
 
@@ -159,13 +159,14 @@ def measure_time(folder, settings, data_dir, counts=TIMED, model=None):
     path = folder / "ladder_time.jsonl"
     frozen, lines = ladder_report.tune(read_lines(folder / "ladder.jsonl")), read_lines(path)
     for name, limit in counts.items():
-        for way in ({"strategy": "cot"}, {"strategy": "ladder", "max_branches": 2, **frozen}):
+        for way in ({"strategy": "cot"}, *({"strategy": method, **own} for method, own in frozen.items())):
             if any((line["task"], line["way"]) == (name, way) for line in lines):
                 continue
             with tempfile.TemporaryDirectory() as empty:
                 given = settings | way | ({"model": model} if model else {})
                 found = evaluate(name, data_dir=data_dir, limit=limit, store=Path(empty) / "store", **given).metrics
-            figures = {key: found[key] for key in ("total", "accuracy", "duration", "latency", "mean_tokens")}
+            figures = {"problems": found["total"], "accuracy": found["accuracy"], "duration": found["duration"]}
+            figures |= {"latency": found["latency"]["mean"], "tokens": found["usage"]["generated_tokens"]}
             lines.append({"version": 1, "task": name, "way": way} | figures)
             Output(path).write("".join(json.dumps(line) + "\n" for line in lines))
 

@@ -1,9 +1,9 @@
-"""Replays benchmarks/ladder.py's recording: the ladder and its rivals against one whole thinking call.
+"""Replays benchmarks/ladder.py's recording: early exit, the ladder and their rivals against one whole thinking call.
 
 Usage: python -m benchmarks.ladder_report [--results FOLDER]
 
-One setting of the ladder is frozen on the tuning problems of both tasks, and every figure is from the test problems.
-A rival "at equal tokens" is the mix of its two settings on either side of the ladder's cost, which reads no accuracy.
+One setting of each method is frozen on the tuning problems of both tasks, and every figure is from the test problems.
+A rival "at equal tokens" is the mix of its two settings on either side of the method's cost, which reads no accuracy.
 Tokens are generated ones, with probes and the words that force them; `with_prompts` adds each prompt once, uncached.
 The fixed budget ends in a forced answer and no working, where --thinking-tokens lets the model write a whole reply.
 The ladder's third rung is not recorded: at these thresholds it follows only a thinking branch without an answer, which
@@ -13,26 +13,23 @@ counts as wrong here. It writes ladder.json and ladder.png.
 import argparse
 import json
 from collections import Counter
-from itertools import chain, product, takewhile, zip_longest
+from functools import partial
+from itertools import chain, takewhile, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from forethought.policies import Ballot, More, Poll, Prior
-from forethought.policies.escalation import SecondOpinion
+from forethought.policies.escalation import QUICK, SecondOpinion
 from forethought.policies.exits import Confident, Steady, follow
 from forethought.records import Probe
 from forethought.report.statistics import mean_interval, tango
 
 RESULTS = Path(__file__).parent / "results"
+TITLES = {"gsm8k": "GSM8K", "math500": "MATH-500"}
 TOLERANCE = 0.02
-DEFAULTS = {"settle_threshold": 0.95, "draw": "mixed", "exit_confidence": 0.95}
-GRID = [
-    {"settle_threshold": threshold, "draw": draw, "exit_confidence": confidence}
-    for (threshold, draw), confidence in product(
-        ((0.95, "mixed"), (0.8, "mixed"), (0.87, "cot"), (0.7, "cot")), (0.99, 0.95, 0.85, 0.6)
-    )
-]
+CONFIDENCES = (0.999, 0.99, 0.95, 0.85)
+QUICK_RUNGS = ((0.95, "mixed"), (0.8, "mixed"), (0.87, "cot"), (0.7, "cot"))
 BUDGETS = (128, 256, 384, 512, 768, 1024, 1500, 2000, 2700)
 LOGPROBS = (-9, -0.3, -0.2, -0.15, -0.12, -0.1, -0.08, -0.06, 0)
 DEER_THRESHOLDS = (0.01, 0.7, 0.75, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
@@ -59,6 +56,11 @@ def exiting(line, rule, name="early-exit", *, replies=False):
     return right, tokens + sum(probe.tokens for probe in taken)
 
 
+def early_exit(line, exit_confidence, *, prompts=False):
+    right, tokens = exiting(line, Steady(confidence=exit_confidence))
+    return right, tokens + prompts * line["whole_prompt"]
+
+
 def budget(line, tokens):
     """Thinking is cut at the first probe from `tokens` on, whose forced answer is the reply."""
     return next(((right, at + cost) for at, _, _, cost, right in line["early-exit"] if at >= tokens), whole(line))
@@ -77,7 +79,7 @@ def gated(line, logprob, exit_confidence):
     _, _, tokens, right = line["chains"][0]
     if (line["logprob"] or 0) >= logprob:
         return right, tokens
-    right, thought = exiting(line, Steady(confidence=exit_confidence))
+    right, thought = early_exit(line, exit_confidence)
     return right, tokens + thought
 
 
@@ -88,24 +90,41 @@ def ladder(line, settle_threshold, draw, exit_confidence, *, prompts=False):
     while isinstance(step := policy.step(poll), More) and (drawn := len(poll.ballots)) < len(order):
         for value, kind, tokens, right in order[drawn : drawn + step.count]:
             rights.setdefault(value, right)
-            poll.add(Ballot(value, kind, tokens))
+            poll.add(QUICK.on(Ballot(value, kind, tokens)))
     spent = poll.tokens + prompts * (line["chain_prompt"] + (draw == "mixed") * line["program_prompt"])
     if not isinstance(step, More) and policy.is_sure(step.reason):
         return rights[policy.choose(poll)], spent
-    right, tokens = exiting(line, Steady(confidence=exit_confidence))
-    return right, spent + tokens + prompts * line["whole_prompt"]
+    right, tokens = early_exit(line, exit_confidence, prompts=prompts)
+    return right, spent + tokens
+
+
+METHODS = {"early-exit": early_exit, "ladder": ladder}
 
 
 def scored(lines, way, *arguments, **keywords):
     return np.array([way(line, *arguments, **keywords) for line in lines], dtype=float)
 
 
+def by_task(lines, split):
+    tasks = sorted({line["task"] for line in lines if line["split"] == split})
+    return {task: [line for line in lines if (line["task"], line["split"]) == (task, split)] for task in tasks}
+
+
 def tune(lines):
-    """The cheapest setting within the tolerance of one call on the tuning problems, or else the most accurate."""
-    lines = [line for line in lines if line["split"] == "tuning"]
-    floor = scored(lines, whole)[:, 0].mean() - TOLERANCE
-    means = [scored(lines, ladder, **setting).mean(axis=0) for setting in GRID]
-    return GRID[min(range(len(GRID)), key=lambda n: (-min(means[n][0], floor), means[n][1]))]
+    """The cheapest settings within the tolerance of one call, or else the most accurate. Each task's cost counts alike.
+
+    Early exit is tuned first, and the ladder's quick rung on top of it.
+    """
+    tasks = by_task(lines, "tuning").values()
+
+    def rank(method, setting):
+        pairs = [(scored(own, method, **setting), scored(own, whole)) for own in tasks]
+        loss = np.concatenate([plain[:, 0] - found[:, 0] for found, plain in pairs]).mean()
+        return max(loss, TOLERANCE), sum(found[:, 1].sum() / plain[:, 1].sum() for found, plain in pairs)
+
+    exits = min(({"exit_confidence": each} for each in CONFIDENCES), key=partial(rank, early_exit))
+    ladders = ({"settle_threshold": threshold, "draw": draw, **exits} for threshold, draw in QUICK_RUNGS)
+    return {"early-exit": exits, "ladder": min(ladders, key=partial(rank, ladder))}
 
 
 def at_tokens(curve, tokens):
@@ -127,95 +146,102 @@ def paired(found, other):
     }
 
 
-def analyse(lines, frozen):
-    plain, ours = scored(lines, whole), scored(lines, ladder, **frozen)
-    curves = {
-        "fixed thinking budget": [*(scored(lines, budget, tokens) for tokens in BUDGETS), plain],
+def rival_curves(lines, exit_confidence):
+    return {
+        "fixed thinking budget": [*(scored(lines, budget, tokens) for tokens in BUDGETS), scored(lines, whole)],
         "vote without thinking": [scored(lines, vote, size) for size in (1, 3, 4)],  # two are hardly better than one
-        "thinking after an unlikely chain": [scored(lines, gated, x, frozen["exit_confidence"]) for x in LOGPROBS],
+        "thinking after an unlikely chain": [scored(lines, gated, x, exit_confidence) for x in LOGPROBS],
         "DEER, its probe as the reply": [
             scored(lines, exiting, Confident(confidence=t), "deer") for t in DEER_THRESHOLDS
         ],
     }
+
+
+def summary(found, other):
+    return {"accuracy": found[:, 0].mean(), "tokens": found[:, 1].mean()} | paired(found, other)
+
+
+def analyse(lines, frozen, timed):
+    """Each way is paired with one call, and each rival at equal tokens with the method whose tokens it has."""
+    plain, curves = scored(lines, whole), rival_curves(lines, **frozen["early-exit"])
+    ours = {method: scored(lines, METHODS[method], **setting) for method, setting in frozen.items()}
     ways = {
         "one thinking call": plain,
-        "ladder": ours,
-        "ladder, default settings": scored(lines, ladder, **DEFAULTS),
-        "early exit alone": scored(lines, exiting, Steady(confidence=frozen["exit_confidence"])),
         "never thinking": scored(lines, vote, 1),
         "DEER as published": scored(lines, exiting, Confident(), "deer", replies=True),
-        **{f"{name}, at equal tokens": at_tokens(curve, ours[:, 1].mean()) for name, curve in curves.items()},
     }
-    rows = {
-        name: {"accuracy": found[:, 0].mean(), "tokens": found[:, 1].mean()}
-        | {"versus_one_call": paired(found, plain), "ladder_versus_it": paired(ours, found)}
-        for name, found in ways.items()
-    }
+    rows = {name: summary(found, plain) for name, found in (ways | ours).items()}
     asked = plain + np.array([[0, line["whole_prompt"]] for line in lines])
+    for method, found in ours.items():
+        equals = {name: at_tokens(curve, found[:, 1].mean()) for name, curve in curves.items()}
+        rows[method] |= {
+            "at_equal_tokens": {name: summary(rival, found) for name, rival in equals.items()},
+            "with_prompts": paired(scored(lines, METHODS[method], **frozen[method], prompts=True), asked),
+            "time": time_ratios(timed, {"strategy": method, **frozen[method]}),
+        }
     return {
         "problems": len(lines),
-        "with_prompts": paired(scored(lines, ladder, **frozen, prompts=True), asked),
         "reached_thinking_limit": sum(line["thought"] >= line["settings"]["thinking_tokens"] for line in lines),
         "ways": rows,
         "curves": {name: sorted(each.mean(axis=0)[::-1].tolist() for each in curve) for name, curve in curves.items()},
     }
 
 
-def time_ratios(timed, frozen):
-    """The frozen ladder's against one call's: the whole run, which waits for its slowest problem, and the mean wait."""
+def time_ratios(timed, way):
+    """Against one call: the whole run, which waits for its slowest problem, the mean wait, and those runs' tokens."""
     plain = next((line for line in timed if line["way"]["strategy"] == "cot"), None)
-    ours = next((line for line in timed if line["way"].items() >= frozen.items()), None)
+    ours = next((line for line in timed if line["way"] == way), None)
     if not (plain and ours):
         return None
-    latency = ours["latency"]["mean"] / plain["latency"]["mean"]
-    return {"problems": ours["total"], "duration": ours["duration"] / plain["duration"], "latency": latency}
+    ratios = {key: ours[key] / plain[key] for key in ("duration", "latency", "tokens")}
+    return {"problems": ours["problems"]} | ratios
 
 
 def draw(tasks, model, path):
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5 * len(tasks), 4.4), layout="constrained")
-    points = {"one thinking call": ("s", "black"), "never thinking": ("v", "gray"), "DEER as published": ("D", "C2")}
+    points = {"one thinking call": ("s", "black"), "never thinking": ("v", "gray"), "DEER as published": ("D", "C3")}
     for axes, (task, found) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True):
         for name, curve in found["curves"].items():
-            axes.plot([x for x, _ in curve], [100 * y for _, y in curve], ".-", alpha=0.7, label=name)
+            axes.plot([x for x, _ in curve], [100 * y for _, y in curve], ".-", alpha=0.5, label=name)
         for name, (marker, colour) in points.items():
             way = found["ways"][name]
             axes.plot(way["tokens"], 100 * way["accuracy"], marker, color=colour, markersize=8, label=name)
-        ours = found["ways"]["ladder"]
-        gap = ours["versus_one_call"]
-        errors = [[100 * abs(bound - gap["difference"])] for bound in gap["interval"]]
-        label = "ladder (paired 95% interval)"
-        axes.errorbar(ours["tokens"], 100 * ours["accuracy"], errors, fmt="*", color="C3", markersize=16, label=label)
-        axes.set(title=f"{task}, {found['problems']} problems", xlabel="Tokens a problem", ylabel="Accuracy (%)")
+        for method, colour in zip(METHODS, ("darkviolet", "crimson"), strict=True):
+            way, label = found["ways"][method], f"Forethought's {method.replace('-', ' ')} (95% interval)"
+            errors = [[100 * abs(bound - way["difference"])] for bound in way["interval"]]
+            axes.errorbar(way["tokens"], 100 * way["accuracy"], errors, fmt="*", color=colour, ms=16, label=label)
+        title = f"{TITLES.get(task, task)}, {found['problems']} problems"
+        axes.set(title=title, xlabel="Generated tokens a problem", ylabel="Accuracy (%)")
         axes.set_xlim(left=0)
         axes.grid(alpha=0.3)
     figure.suptitle(model)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     figure.savefig(path, dpi=110)
+
+
+def show(name, way):
+    points = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * x for x in (way["difference"], *way["interval"])))
+    print(f"{name:40}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({way['token_ratio']:4.0%}) {points}")
 
 
 def report(folder):
     lines, timed = read_lines(folder / "ladder.jsonl"), read_lines(folder / "ladder_time.jsonl")
-    frozen, tests = tune(lines), {}
-    for line in lines:
-        if line["split"] == "test":
-            tests.setdefault(line["task"], []).append(line)
-    tasks = {task: analyse(own, frozen) for task, own in sorted(tests.items())}
-    print(f"Frozen on {len(lines) - sum(map(len, tests.values()))} tuning problems: {frozen}")
-    for task, found in tasks.items():
-        found["time"] = time_ratios([line for line in timed if line["task"] == task], frozen)
-        print(f"{task}: {found['problems']} problems, {found['reached_thinking_limit']} thought up to the limit")
+    frozen, tasks = tune(lines), {}
+    print(f"Frozen on {sum(line['split'] == 'tuning' for line in lines)} tuning problems: {frozen}")
+    for task, own in by_task(lines, "test").items():
+        found = tasks[task] = analyse(own, frozen, [line for line in timed if line["task"] == task])
+        print(f"\n{task}: {found['problems']} problems, {found['reached_thinking_limit']} thought up to the limit")
         for name, way in found["ways"].items():
-            gap = way["versus_one_call"]
-            points = "{:+.1f} points ({:+.1f} to {:+.1f})".format(
-                *(100 * x for x in (gap["difference"], *gap["interval"]))
-            )
-            print(f"  {name:50}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({gap['token_ratio']:4.0%}) {points}")
-        print(f"  With prompts, the ladder takes {found['with_prompts']['token_ratio']:.0%} of the tokens of one call.")
-        if found["time"]:
-            said = "  Live on {problems} problems, it took {duration:.0%} of the time, at {latency:.0%} of the latency."
-            print(said.format(**found["time"]))
+            show(name, way)
+            for rival, equal in way.get("at_equal_tokens", {}).items():
+                show(f"  {rival}", equal)
+            if name in METHODS:
+                print(f"  With prompts, it takes {way['with_prompts']['token_ratio']:.0%} of the tokens of one call.")
+            if way.get("time"):
+                said = "  Live on {problems} problems: {duration:.0%} of the time, {latency:.0%} of the latency."
+                print(said.format(**way["time"]))
     found = {"version": 1, "settings": lines[0]["settings"], "frozen": frozen, "tasks": tasks}
     (folder / "ladder.json").write_text(json.dumps(found, indent=1) + "\n")
     if tasks:

@@ -45,8 +45,9 @@ def write_pool(name, *lines):
 
 def test_every_way_is_shown_and_the_cheapest_sound_one_is_recommended():
     found = compare("sums.csv", thinker(), cheap="small", **PRICES)
-    one, never, ladder, cascade = found.rows
-    assert [row.name for row in found.rows] == ["one call", "never thinking", "ladder", "cascade"]
+    one, never, early, ladder, cascade = found.rows
+    assert [row.name for row in found.rows] == ["one call", "never thinking", "early exit", "ladder", "cascade"]
+    assert (early.accuracy, early.generated_tokens) == (1, 512 + 4 * 3)
     assert (ladder.rungs, cascade.rungs) == ({"thinking": 0.25, "quick": 0.75}, {"main": 0.25, "cheap": 0.75})
     assert cascade.main_tokens == one.main_tokens / 4
     assert one.money == pytest.approx((10 * one.prompt_tokens + 30 * one.generated_tokens) / 1e6)

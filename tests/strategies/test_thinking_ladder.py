@@ -15,7 +15,7 @@ THOUGHT = 1000  # tokens, of which every 200th is "Wait"
 TRACE = " ".join("Wait" if place % 200 == 0 else "so" for place in range(1, THOUGHT + 1)) + " done"
 
 
-def thinker(knows_from=300, final=4):
+def thinker(knows_from=300, final=4, sure=0.96):
     """Forced to answer, it guesses 9 until it has thought for `knows_from` tokens. Quick programs differ if "hard"."""
 
     def script(request):
@@ -23,7 +23,7 @@ def thinker(knows_from=300, final=4):
         if sampling.thinking is False:
             return f"def solution():\n    return {4 + ('hard' in asked)}" if "Python" in asked else "The answer is 4."
         if "boxed" in prompt.prefix:
-            value, chance = (4, 0.99) if len(sampling.begun) >= knows_from else (9, 0.5)
+            value, chance = (4, sure) if len(sampling.begun) >= knows_from else (9, 0.5)
             return Sample(f"{{{value}}}", "stop", 5, 3, Confidence((math.log(chance),) * 3))
         return "So the answer is 4." if prompt.thinking else f"<think>{TRACE}</think> The answer is {final}."
 
@@ -44,6 +44,11 @@ def test_thinking_ends_after_two_confident_probes_that_agree_and_they_are_counte
     assert branch.generated_tokens == answer.usage.generated_tokens == 512 + 4 * 3
 
 
+@pytest.mark.parametrize(("sure", "thought"), [(0.995, 384), (0.91, 512), (0.89, THOUGHT + 1)])
+def test_a_new_answer_needs_more_confidence_than_a_steady_one(sure, thought):
+    assert len(solved(thinker(sure=sure), strategy="early-exit").branches[0].thinking.split()) == thought
+
+
 def test_a_steady_guess_does_not_end_the_thinking():
     answer = solved(thinker(knows_from=5000), strategy="early-exit")
     assert (answer.value, answer.branches[0].thinking, answer.reasoning) == ("4", TRACE, "The answer is 4.")
@@ -51,7 +56,7 @@ def test_a_steady_guess_does_not_end_the_thinking():
 
 @pytest.mark.parametrize(
     ("first", "endings", "exits"),
-    [(1, {"}.": 0.6, "}": 0.39}, True), (1, {"}.": 0.6, "0": 0.39}, False), (0.9, {"}": 1}, False)],
+    [(1, {"}.": 0.6, "}": 0.39}, True), (1, {"}.": 0.6, "0": 0.39}, False), (0.8, {"}": 1}, False)],
 )
 def test_a_probe_is_as_sure_as_its_least_likely_token_whatever_follows_the_box(first, endings, exits):
     top = tuple((text, math.log(chance)) for text, chance in endings.items())
@@ -106,6 +111,14 @@ def test_the_ladder_thinks_only_where_quick_replies_disagree():
     assert hard.usage.generated_tokens == sum(rung["usage"]["generated_tokens"] for rung in hard.trace["rungs"])
 
 
+def test_the_ladder_gives_up_a_quick_reply_that_runs_long():
+    model, usual = thinker(), thinker().script
+    model.script = lambda request: "so " * 1500 + reply if (reply := usual(request)) == "The answer is 4." else reply
+    answer = solved(model, strategy="ladder")
+    quick = answer.trace["rungs"][0]
+    assert (answer.rung, quick["answers"]) == ("thinking", [None, "4"])
+
+
 @pytest.mark.parametrize(
     ("final", "settings", "rung"),
     [
@@ -149,12 +162,14 @@ def test_the_recording_replays_to_what_the_strategies_do_live(tmp_path, monkeypa
 
     hard = next(line for line in ladder.read_lines(tmp_path / "ladder.jsonl") if line["id"].endswith("1"))
     for way, replayed in (
-        ("ladder", ladder_report.ladder(hard, **ladder_report.DEFAULTS)),
+        ("early-exit", ladder_report.early_exit(hard, 0.99)),
+        ("ladder", ladder_report.ladder(hard, 0.95, "mixed", 0.99)),
         ("deer", ladder_report.exiting(hard, Confident(), "deer", replies=True)),
     ):
         live = solved(thinker(), questions[1], strategy=way)
         forcing = sum(row[3] - 3 for row in hard[live.branches[0].kind][: len(live.branches[0].probes)])
         assert replayed == (True, live.usage.generated_tokens + forcing)
-    lines = ladder.read_lines(tmp_path / "ladder.jsonl")
-    ways = ladder_report.analyse(lines, ladder_report.tune(lines))["ways"]
+    ladder.measure_time(tmp_path, settings, None, {"sums.csv": 2}, model=thinker())
+    ways = ladder_report.report(tmp_path)["tasks"]["sums.csv"]["ways"]
+    assert ways["early-exit"]["time"]["tokens"] < 0.6
     assert ways["ladder"]["tokens"] == ways["never thinking"]["tokens"]  # which is never wrong here

@@ -1,4 +1,4 @@
-"""`forethought compare`: one call, never thinking, the ladder and a cascade side by side."""
+"""`forethought compare`: one call, never thinking, early exit, the ladder and a cascade side by side."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -1,4 +1,4 @@
-"""`forethought.compare`: what never thinking, the ladder and a cascade are worth on one task, beside one plain call."""
+"""`forethought.compare`: what each way of thinking less, and a cascade, is worth on one task, beside one plain call."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from forethought.files import Location, guarded
 from forethought.model import Model, Usage
 from forethought.report import metrics
 from forethought.report.typed import Bounds, Typed
-from forethought.settings import Settings, StrategyOptions
+from forethought.settings import ModelOptions, Settings, StrategyOptions
 from forethought.store import StoredRun
 from forethought.strategies import check_settings
 from forethought.strategies.cascade import CascadeOptions, CheapOptions
@@ -23,7 +23,7 @@ from forethought.strategies.registry import honoured
 from forethought.tasks import Task
 
 PLAIN = "one call"
-_STRATEGIES = {PLAIN: "cot", "never thinking": "no-thinking", "ladder": "ladder", "cascade": "cascade"}
+_SINGLE = {PLAIN: "cot", "never thinking": "no-thinking", "early exit": "early-exit"}  # ways that draw one branch
 # The settings in which the ways differ. Those of the model and the prompt are the user's own, and the same for all.
 _OF_VOTES = {"draw", "branches", "max_branches", "settle_threshold", "verifier"}
 _DEPLOYED = {"strategy", "cheap", *_OF_VOTES, *CascadeOptions.names(), *ExitOptions.names()}
@@ -63,7 +63,7 @@ class Alternatives(Typed):
 def compare(
     task_or_file: Location, model: Location | Model | None = None, *, max_loss: float = 0.02, **options: Any
 ) -> Alternatives:
-    """Run one call on each problem, then never thinking and the ladder if that thought, and a cascade given `cheap`.
+    """Run one call on each problem, then the ways of thinking less if that thought, and a cascade given `cheap`.
 
     `options` are named as the flags of `forethought compare` are. The runs share their samples through the store.
     """
@@ -77,10 +77,12 @@ def compare(
         raise InputError(f"{task.source} holds puzzles, which have no cascade. Compare strategies with `sweep`.")
     if all(problem.gold is None for problem in task.problems[: batch.caps.problems]):
         raise InputError(f"{task.source} has no gold answers to measure accuracy by. Name them with --answer-column.")
-    ways = {name: base.changed(strategy=strategy) for name, strategy in _STRATEGIES.items()}
-    ways |= {name: ways[name].without(_OF_VOTES) for name in (PLAIN, "never thinking")}
-    if not base[CheapOptions].cheap:
-        del ways["cascade"]
+    ways = {name: base.without(_OF_VOTES).changed(strategy=strategy) for name, strategy in _SINGLE.items()}
+    ways["ladder"] = base.changed(strategy="ladder")
+    if base[CheapOptions].cheap:
+        ways["cascade"] = base.changed(strategy="cascade")
+    if base[ModelOptions].runs_on == "http":
+        del ways["early exit"]
     check_settings(base, list(ways.values()))
     with batch.lab(base) as lab:
         if "cascade" in ways:
@@ -99,7 +101,7 @@ def _run(lab: Lab, task: Task, ways: Mapping[str, Settings]) -> tuple[list[Alter
     notes: list[str] = []
     thinks = False
     for name, settings in ways.items():
-        if name not in (PLAIN, "cascade") and not thinks:
+        if (name not in (PLAIN, "cascade") and not thinks) or (name == "early exit" and not lab.info.pauses_thinking):
             continue
         experiment = lab.prepare(task, settings)
         outcome = lab.run(experiment)
@@ -115,7 +117,7 @@ def _run(lab: Lab, task: Task, ways: Mapping[str, Settings]) -> tuple[list[Alter
             return rows, [*notes, f"The comparison is incomplete: it ended at {name}. {outcome.cap}"]
         thinks = thinks or _thought(lab, outcome.run)
     if not thinks:
-        notes.append("The model did not think, so never thinking and the ladder are left out.")
+        notes.append("The model did not think, so the ways of thinking less are left out.")
     return rows, notes
 
 

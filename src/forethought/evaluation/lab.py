@@ -15,7 +15,7 @@ from forethought.evaluation.estimate import Estimate, estimate
 from forethought.evaluation.experiment import Experiment, prepare
 from forethought.evaluation.progress import Reporter
 from forethought.evaluation.runner import Runner, describe
-from forethought.model import Model, Usage
+from forethought.model import Model, ModelInfo, Usage
 from forethought.runtime import Runtime
 from forethought.sampler import NotStored, digest, rehearse
 from forethought.sampler.timing import Pace, Timeline
@@ -109,11 +109,15 @@ class Lab:
     def __exit__(self, *_: object) -> None:
         self._runtime.close()
 
+    @property
+    def info(self) -> ModelInfo:
+        return self._model.info
+
     def prepare(self, task: Task, settings: Settings) -> Experiment:
         experiment = prepare(task, self._limits.problems, settings, self._runtime.models)
         for other in experiment.strategy.other_models:
             self._runtime.budget.check(Account(other.model, prices_of(other)))
-        self._say(*self._model.info.notes, *experiment.strategy.notes)
+        self._say(*self.info.notes, *experiment.strategy.notes)
         if all(problem.gold is None for problem in experiment.task.problems):
             self._say(f"{task.source} has no gold answers, so nothing is scored. To name them, use --answer-column.")
         return experiment

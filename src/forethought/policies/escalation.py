@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from forethought.policies.ballots import Ballot, Poll
+from forethought.policies.cuts import Cut
 from forethought.policies.policy import More, Policy, Stop
 from forethought.policies.stopping import PROGRAMS
 
 USUAL_THRESHOLD = 0.95
 USUAL_SUPPORT = 3  # what that threshold asks for: three chains, or a chain and a program
 ROOM = 4  # replies that a rung may take, however little support it asks for
+QUICK = Cut(1024)  # a reply without thinking that runs longer has met a hard question, or a loop
 DOUBT = 0.5  # a verifier doubts a reply whose chance it puts below this
 
 
@@ -27,10 +29,11 @@ class SecondOpinion(Policy):
 
     threshold: float = USUAL_THRESHOLD
     kinds: tuple[str, ...] = ("cot",)  # of sample, which take turns
+    cut: Cut | None = None
 
     @classmethod
-    def over(cls, kinds: Sequence[str], threshold: float) -> "SecondOpinion":
-        return cls(most=max(ROOM, math.ceil(support_for(threshold))), threshold=threshold, kinds=tuple(kinds))
+    def over(cls, kinds: Sequence[str], threshold: float, cut: Cut | None = None) -> "SecondOpinion":
+        return cls(most=max(ROOM, math.ceil(support_for(threshold))), threshold=threshold, kinds=tuple(kinds), cut=cut)
 
     @staticmethod
     def is_sure(stop_reason: str) -> bool:
@@ -48,7 +51,7 @@ class SecondOpinion(Policy):
         for count in range(self.most - drawn + 1):
             coming = [self.kinds[number % len(self.kinds)] for number in range(drawn, drawn + count)]
             if _support([*backers, *coming]) >= wanted:
-                return More(count) if count else Stop("agreed")
+                return More(count, self.cut) if count else Stop("agreed")
         return Stop("doubted" if any(doubts(b.score) for b in poll.ballots) else "unsure")
 
 

@@ -1,5 +1,6 @@
 """When a branch may stop thinking, judged by the answers that it was made to give on the way."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -18,14 +19,16 @@ class ExitRule(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Steady:
-    """Exit once the last few probes agree and are confident. They grow rarer, so as to stay a small part of the cost.
+    """Exit once the last probe leaves little doubt. If the one before agrees, their doubts multiply.
+
+    So a steady answer needs less confidence than a new one. A long run of them counts as two, since a model repeats
+    its guesses. Probes grow rarer, so as to stay a small part of the cost.
 
     With `patience`, it also exits once an answer has held for that many tokens, however unsure. That costs accuracy
     (benchmarks/early_exit.py), but less if a guess is left out: a model repeats one for as long as it has no better.
     """
 
-    probes: int = 2
-    confidence: float = 0.95
+    confidence: float = 0.99
     patience: int | None = None
     guessing: int = 2000  # an answer that was given within this many tokens may be a guess
     first_gap: int = 128
@@ -38,8 +41,7 @@ class Steady:
         if last.value is None:
             return False
         held = list(takewhile(lambda probe: probe.value == last.value, reversed(probes)))
-        confident = [probe for probe in held[: self.probes] if (probe.confidence or 0) >= self.confidence]
-        if len(confident) == self.probes:
+        if 1 - math.prod(1 - (probe.confidence or 0) for probe in held[:2]) >= self.confidence:
             return True
         guessed = any(probe.value == last.value for probe in probes if probe.at <= self.guessing)
         return self.patience is not None and last.at - held[-1].at >= self.patience and not guessed

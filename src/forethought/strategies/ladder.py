@@ -6,7 +6,7 @@ from typing import Any
 from forethought.errors import InputError
 from forethought.model import ModelInfo, Prompt, Sampling
 from forethought.policies.catalogue import VoteOptions
-from forethought.policies.escalation import stands_alone
+from forethought.policies.escalation import QUICK, stands_alone
 from forethought.records import Answer, Exemplar, Question
 from forethought.sampler import Sampler
 from forethought.settings import ModelOptions, Settings
@@ -24,6 +24,12 @@ from forethought.strategies.rungs import (
 )
 from forethought.strategies.strategy import Strategy
 from forethought.strategies.tally import votes_of
+
+
+class QuickRung(CheckedRung):
+    """Replies without thinking. They cost as much a token as thinking does, so a long one is given up."""
+
+    cut = QUICK
 
 
 class ThinkingRung(Rung):
@@ -68,7 +74,7 @@ class Ladder(Climbing, Strategy):
         thinking = _thinking_settings(settings, exits=info.pauses_thinking)
         more = thinking.changed(strategy="adaptive", branches=None, max_branches=settings[VoteOptions].max_branches)
         self.rungs = [
-            CheckedRung("quick", checked_settings(quick), exemplars),
+            QuickRung("quick", checked_settings(quick), exemplars),
             ThinkingRung("thinking", thinking, exemplars),
             MoreRung("more", more.changed(content_steps=0), exemplars),
         ]

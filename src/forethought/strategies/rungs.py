@@ -10,6 +10,7 @@ from forethought.errors import BackendError, ForethoughtError, InputError, Model
 from forethought.model import ModelInfo, Sample, Sampling
 from forethought.policies.allocation import SignalOptions
 from forethought.policies.catalogue import VoteOptions
+from forethought.policies.cuts import Cut
 from forethought.policies.escalation import SecondOpinion, doubts
 from forethought.records import Answer, Branch, Exemplar, Question
 from forethought.sampler import Sampler
@@ -73,6 +74,8 @@ class ProgramOrWords(Pal, listed=False):
 class CheckedRung(Rung):
     """A few cheap replies, which must confirm each other. `SecondOpinion` decides, here as in a replay."""
 
+    cut: ClassVar[Cut | None] = None
+
     def _make(self, info: ModelInfo) -> Vote:
         self._info = info
         return self._vote_over(self.settings)
@@ -87,7 +90,8 @@ class CheckedRung(Rung):
         vote = Vote(settings, self._info, self.exemplars)
         program = partial(ProgramOrWords, settings, self._info, self.exemplars)
         vote.draws = [program() if draw.name == Pal.name else draw for draw in vote.draws]
-        vote.policy = SecondOpinion.over([draw.name for draw in vote.draws], settings[VoteOptions].settle_threshold)
+        threshold = settings[VoteOptions].settle_threshold
+        vote.policy = SecondOpinion.over([draw.name for draw in vote.draws], threshold, self.cut)
         vote.first_round, vote.content_steps = vote.policy.first_round, None
         return vote
 

@@ -22,7 +22,9 @@ class ExitOptions(Options):
     title, place = "Early exit", 28
     advice = "It is for --strategy ladder, early-exit or deer, on the local or vllm backend."
 
-    exit_confidence: Share = setting(0.95, "How sure a forced answer must be, token for token, to end the thinking.")
+    exit_confidence: Share | None = setting(
+        None, "How sure the trial answers must be to end the thinking. Default: 0.99, and 0.95 for deer."
+    )
     exit_patience: Whole | None = setting(
         None, "Also end it once an answer has held for this many tokens, however unsure. It costs accuracy."
     )
@@ -51,7 +53,7 @@ class EarlyExit(Chain):
         self.rule = self._rule(self.settings[ExitOptions])
 
     def _rule(self, options: ExitOptions) -> ExitRule:
-        return Steady(confidence=options.exit_confidence, patience=options.exit_patience)
+        return Steady(confidence=options.exit_confidence or Steady.confidence, patience=options.exit_patience)
 
     def opening(self, question: Question) -> tuple[Prompt, Sampling]:
         first = replace(self.sampling, pause_after=self.rule.gap([]) or None, pause_before=self.pauses_before)
@@ -117,7 +119,7 @@ class Deer(EarlyExit):
         return super().honours(settings) - {"exit_patience"}
 
     def _rule(self, options: ExitOptions) -> ExitRule:
-        return Confident(confidence=options.exit_confidence)
+        return Confident(confidence=options.exit_confidence or Confident.confidence)
 
     def _confidence(self, forced: Sample) -> float | None:
         return fmean(map(math.exp, later)) if (later := forced.confidence.logprob[1:]) else None
