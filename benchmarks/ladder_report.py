@@ -57,7 +57,7 @@ def exiting(line, rule, name="early-exit", *, replies=False):
 
 
 def early_exit(line, exit_confidence, *, prompts=False):
-    right, tokens = exiting(line, Steady(confidence=exit_confidence))
+    right, tokens = exiting(line, Steady(confidence=exit_confidence)) if exit_confidence else whole(line)
     return right, tokens + prompts * line["whole_prompt"]
 
 
@@ -169,6 +169,7 @@ def analyse(lines, frozen, timed):
         "one thinking call": plain,
         "never thinking": scored(lines, vote, 1),
         "DEER as published": scored(lines, exiting, Confident(), "deer", replies=True),
+        "ladder without early exit": scored(lines, ladder, **frozen["ladder"] | {"exit_confidence": None}),
     }
     rows = {name: summary(found, plain) for name, found in (ways | ours).items()}
     asked = plain + np.array([[0, line["whole_prompt"]] for line in lines])
