@@ -2,7 +2,8 @@
 
 Usage: python -m benchmarks.ladder_report [--results FOLDER]
 
-One setting of each method is frozen on the tuning problems of both tasks, and every figure is from the test problems.
+One setting of each way is frozen on the tuning problems, where each task's cost counts alike.
+Every figure is from the test problems.
 A rival "at equal tokens" is the mix of its two settings on either side of the method's cost, which reads no accuracy.
 Tokens are generated ones, with probes and the words that force them; `with_prompts` adds each prompt once, uncached.
 The fixed budget ends in a forced answer and no working, where --thinking-tokens lets the model write a whole reply.
@@ -13,13 +14,13 @@ counts as wrong here. It writes ladder.json and ladder.png.
 import argparse
 import json
 from collections import Counter
-from functools import partial
 from itertools import chain, takewhile, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from forethought.policies import Ballot, More, Poll, Prior
+from forethought.policies.cuts import Cut
 from forethought.policies.escalation import QUICK, SecondOpinion
 from forethought.policies.exits import Confident, Steady, follow
 from forethought.records import Probe
@@ -30,7 +31,7 @@ TITLES = {"gsm8k": "GSM8K", "math500": "MATH-500"}
 TOLERANCE = 0.02
 CONFIDENCES = (0.999, 0.99, 0.95, 0.85)
 QUICK_RUNGS = ((0.95, "mixed"), (0.8, "mixed"), (0.87, "cot"), (0.7, "cot"))
-BUDGETS = (128, 256, 384, 512, 768, 1024, 1500, 2000, 2700)
+BUDGETS = (128, 256, 384, 512, 768, 1024, 1500, 2000, 2700, 9999)
 LOGPROBS = (-9, -0.3, -0.2, -0.15, -0.12, -0.1, -0.08, -0.06, 0)
 DEER_THRESHOLDS = (0.01, 0.7, 0.75, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 
@@ -61,17 +62,21 @@ def early_exit(line, exit_confidence, *, prompts=False):
     return right, tokens + prompts * line["whole_prompt"]
 
 
+def deer(line, confidence):
+    return exiting(line, Confident(confidence=confidence), "deer")
+
+
 def budget(line, tokens):
     """Thinking is cut at the first probe from `tokens` on, whose forced answer is the reply."""
     return next(((right, at + cost) for at, _, _, cost, right in line["early-exit"] if at >= tokens), whole(line))
 
 
 def vote(line, size):
-    """Chains that were not drawn, since they could not change the result, are charged at the problem's mean."""
+    """Where the first two chains agree, no more are drawn or charged."""
     chains = line["chains"][:size]
     winner = Counter(row[0] for row in chains if row[0]).most_common(1)
     right = bool(winner) and next(row[3] for row in chains if row[0] == winner[0][0])
-    return right, size * np.mean([row[2] for row in chains])
+    return right, sum(row[2] for row in chains)
 
 
 def gated(line, logprob, exit_confidence):
@@ -84,13 +89,14 @@ def gated(line, logprob, exit_confidence):
 
 
 def ladder(line, settle_threshold, draw, exit_confidence, *, prompts=False):
+    """With no `exit_confidence` it runs as on a server, which has neither early exit nor a cut of long replies."""
     lanes = [line["chains"], line["programs"]][: 1 + (draw == "mixed")]
     policy, poll, rights = SecondOpinion.over(["cot", "pal"][: len(lanes)], settle_threshold), Poll(Prior(), {}), {}
     order = list(takewhile(bool, chain(*zip_longest(*lanes))))
     while isinstance(step := policy.step(poll), More) and (drawn := len(poll.ballots)) < len(order):
         for value, kind, tokens, right in order[drawn : drawn + step.count]:
             rights.setdefault(value, right)
-            poll.add(QUICK.on(Ballot(value, kind, tokens)))
+            poll.add((QUICK if exit_confidence else Cut()).on(Ballot(value, kind, tokens)))
     spent = poll.tokens + prompts * (line["chain_prompt"] + (draw == "mixed") * line["program_prompt"])
     if not isinstance(step, More) and policy.is_sure(step.reason):
         return rights[policy.choose(poll)], spent
@@ -110,21 +116,32 @@ def by_task(lines, split):
     return {task: [line for line in lines if (line["task"], line["split"]) == (task, split)] for task in tasks}
 
 
-def tune(lines):
-    """The cheapest settings within the tolerance of one call, or else the most accurate. Each task's cost counts alike.
+def best(lines, way, settings):
+    """The cheapest setting within the tolerance of one call on the tuning problems, or else the most accurate."""
 
-    Early exit is tuned first, and the ladder's quick rung on top of it.
-    """
-    tasks = by_task(lines, "tuning").values()
-
-    def rank(method, setting):
-        pairs = [(scored(own, method, **setting), scored(own, whole)) for own in tasks]
+    def rank(setting):
+        pairs = [(scored(own, way, **setting), scored(own, whole)) for own in by_task(lines, "tuning").values()]
         loss = np.concatenate([plain[:, 0] - found[:, 0] for found, plain in pairs]).mean()
         return max(loss, TOLERANCE), sum(found[:, 1].sum() / plain[:, 1].sum() for found, plain in pairs)
 
-    exits = min(({"exit_confidence": each} for each in CONFIDENCES), key=partial(rank, early_exit))
-    ladders = ({"settle_threshold": threshold, "draw": draw, **exits} for threshold, draw in QUICK_RUNGS)
-    return {"early-exit": exits, "ladder": min(ladders, key=partial(rank, ladder))}
+    return min(settings, key=rank)
+
+
+def tune(lines):
+    """Early exit is tuned first, and the ladder's quick rung on top of it."""
+    exits = best(lines, early_exit, [{"exit_confidence": each} for each in CONFIDENCES])
+    ladders = [{"settle_threshold": threshold, "draw": draw, **exits} for threshold, draw in QUICK_RUNGS]
+    return {"early-exit": exits, "ladder": best(lines, ladder, ladders)}
+
+
+def rivals(exits):
+    """Each rival's way, and its settings."""
+    return {
+        "fixed thinking budget": (budget, [{"tokens": tokens} for tokens in BUDGETS]),
+        "vote without thinking": (vote, [{"size": size} for size in (1, 3, 4)]),  # two are hardly better than one
+        "early exit after an unlikely chain": (gated, [{"logprob": logprob, **exits} for logprob in LOGPROBS]),
+        "DEER, its probe as the reply": (deer, [{"confidence": each} for each in DEER_THRESHOLDS]),
+    }
 
 
 def at_tokens(curve, tokens):
@@ -146,39 +163,33 @@ def paired(found, other):
     }
 
 
-def rival_curves(lines, exit_confidence):
-    return {
-        "fixed thinking budget": [*(scored(lines, budget, tokens) for tokens in BUDGETS), scored(lines, whole)],
-        "vote without thinking": [scored(lines, vote, size) for size in (1, 3, 4)],  # two are hardly better than one
-        "thinking after an unlikely chain": [scored(lines, gated, x, exit_confidence) for x in LOGPROBS],
-        "DEER, its probe as the reply": [
-            scored(lines, exiting, Confident(confidence=t), "deer") for t in DEER_THRESHOLDS
-        ],
-    }
-
-
 def summary(found, other):
     return {"accuracy": found[:, 0].mean(), "tokens": found[:, 1].mean()} | paired(found, other)
 
 
-def analyse(lines, frozen, timed):
+def analyse(lines, frozen, tuned, timed):
     """Each way is paired with one call, and each rival at equal tokens with the method whose tokens it has."""
-    plain, curves = scored(lines, whole), rival_curves(lines, **frozen["early-exit"])
-    ours = {method: scored(lines, METHODS[method], **setting) for method, setting in frozen.items()}
+    plain, on_a_server = scored(lines, whole), frozen["ladder"] | {"exit_confidence": None}
     ways = {
         "one thinking call": plain,
         "never thinking": scored(lines, vote, 1),
         "DEER as published": scored(lines, exiting, Confident(), "deer", replies=True),
-        "ladder without early exit": scored(lines, ladder, **frozen["ladder"] | {"exit_confidence": None}),
     }
-    rows = {name: summary(found, plain) for name, found in (ways | ours).items()}
+    curves = {}
+    for name, (way, settings) in rivals(frozen["early-exit"]).items():
+        curves[name] = [scored(lines, way, **setting) for setting in settings]
+        ways[f"{name}, tuned"] = scored(lines, way, **tuned[name])
+    rows = {name: summary(found, plain) for name, found in ways.items()}
+
     asked = plain + np.array([[0, line["whole_prompt"]] for line in lines])
-    for method, found in ours.items():
-        equals = {name: at_tokens(curve, found[:, 1].mean()) for name, curve in curves.items()}
-        rows[method] |= {
-            "at_equal_tokens": {name: summary(rival, found) for name, rival in equals.items()},
-            "with_prompts": paired(scored(lines, METHODS[method], **frozen[method], prompts=True), asked),
-            "time": time_ratios(timed, {"strategy": method, **frozen[method]}),
+    ours = {name: (METHODS[name], setting) for name, setting in frozen.items()}
+    for name, (way, setting) in (ours | {"ladder on a server": (ladder, on_a_server)}).items():
+        found = scored(lines, way, **setting)
+        equals = {rival: at_tokens(curve, found[:, 1].mean()) for rival, curve in curves.items() if name in ours}
+        rows[name] = summary(found, plain) | {
+            "at_equal_tokens": {rival: summary(equal, found) for rival, equal in equals.items()},
+            "with_prompts": paired(scored(lines, way, **setting, prompts=True), asked),
+            "time": time_ratios(timed, {"strategy": name, **setting}),
         }
     return {
         "problems": len(lines),
@@ -224,26 +235,27 @@ def draw(tasks, model, path):
 
 def show(name, way):
     points = "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * x for x in (way["difference"], *way["interval"])))
-    print(f"{name:40}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({way['token_ratio']:4.0%}) {points}")
+    print(f"{name:42}{way['accuracy']:7.1%} {way['tokens']:6.0f} tokens ({way['token_ratio']:4.0%}) {points}")
 
 
 def report(folder):
     lines, timed = read_lines(folder / "ladder.jsonl"), read_lines(folder / "ladder_time.jsonl")
     frozen, tasks = tune(lines), {}
+    tuned = {name: best(lines, *rival) for name, rival in rivals(frozen["early-exit"]).items()}
     print(f"Frozen on {sum(line['split'] == 'tuning' for line in lines)} tuning problems: {frozen}")
     for task, own in by_task(lines, "test").items():
-        found = tasks[task] = analyse(own, frozen, [line for line in timed if line["task"] == task])
+        found = tasks[task] = analyse(own, frozen, tuned, [line for line in timed if line["task"] == task])
         print(f"\n{task}: {found['problems']} problems, {found['reached_thinking_limit']} thought up to the limit")
         for name, way in found["ways"].items():
             show(name, way)
             for rival, equal in way.get("at_equal_tokens", {}).items():
                 show(f"  {rival}", equal)
-            if name in METHODS:
+            if "with_prompts" in way:
                 print(f"  With prompts, it takes {way['with_prompts']['token_ratio']:.0%} of the tokens of one call.")
             if way.get("time"):
                 said = "  Live on {problems} problems: {duration:.0%} of the time, {latency:.0%} of the latency."
                 print(said.format(**way["time"]))
-    found = {"version": 1, "settings": lines[0]["settings"], "frozen": frozen, "tasks": tasks}
+    found = {"version": 1, "settings": lines[0]["settings"], "frozen": frozen, "rivals": tuned, "tasks": tasks}
     (folder / "ladder.json").write_text(json.dumps(found, indent=1) + "\n")
     if tasks:
         draw(tasks, lines[0]["settings"]["model"], folder / "ladder.png")

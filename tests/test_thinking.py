@@ -71,6 +71,8 @@ def test_the_reply_is_the_last_passage_outside_the_thinking(text, thinking, repl
         ("**Final Answer**\nThe answer is \\boxed{-256}.", True),
         ("### Final answer:\n\n\\[\n\\boxed{\\frac{1}{2}}\n\\]", True),
         ("**Final Answer**\n\\boxed{3} or $\\boxed{4}$", True),
+        ("**Final Answer**\n**\\boxed{4}**", True),
+        ("Final answer should be in \\boxed{}.", False),
         ("**Final Answer**\nThe answer is 25", False),
         ("**Final Answer**\n\\boxed{\\frac{1}{2}", False),
         ("**Final Answer**\n\\boxed{3}. Wait, no", False),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
+from forethought.thinking import conclusion
+
 Finish = Literal["stop", "length", "cancelled", "paused"]  # only `Sampler.think` gives a paused sample
 
 ANY_OBJECT = '{"type": "object"}'  # the format that OpenAI's API calls JSON mode
@@ -163,6 +165,11 @@ class Sample:
     # An engine gives both of these for each generated token.
     tokens: tuple[int, ...] = field(default=(), compare=False, repr=False)
     offsets: tuple[int, ...] = field(default=(), compare=False, repr=False)  # its end in `thinking`, or else in `text`
+
+    @property
+    def reply(self) -> str:
+        """Its text or, if it ended its turn inside its thinking, the final answer that it gave there."""
+        return self.text or (conclusion(self.thinking) if self.finish == "stop" else "")
 
     @property
     def reply_probability(self) -> float | None:

@@ -59,6 +59,11 @@ def test_every_way_is_shown_and_the_cheapest_sound_one_is_recommended():
     assert all(row.latency for row in found.rows)
 
 
+def test_early_exit_is_left_out_under_a_budget_that_it_cannot_keep():
+    found = compare("sums.csv", thinker(), question_tokens=3000)
+    assert [row.name for row in found.rows] == ["one call", "never thinking", "ladder"]
+
+
 def test_a_way_that_loses_accuracy_is_not_recommended():
     flags = ["compare", "sums.csv", "--model", "large", "--cheap", "small"]
     assert "Deploy: --strategy cascade --cheap small  (25% of the cost" in text_of(*flags)

@@ -280,6 +280,14 @@ def test_a_remote_models_thinking_streams_apart_from_its_reply(serve, remote):
     assert "".join(streamed(chunks)) == "A rose 🌹 blooms."
 
 
+@pytest.mark.parametrize("strategy", ["plain", "cot"])
+def test_a_final_answer_inside_the_thinking_is_the_reply(serve, strategy):
+    ending = "**Final Answer**\n\\boxed{4}"
+    served = serve(ScriptedModel(lambda request: Sample("", "stop", 5, 9, thinking=f"Hm.\n\n{ending}"), thinks=True))
+    assert served.ask("Find the least prime square.", strategy).choices[0].message.content == ending
+    assert "".join(streamed(served.ask("Find the least prime square.", strategy, stream=True))) == ending
+
+
 def test_least_to_most_keeps_the_conversation_before_its_own_steps(serve):
     served = serve(ScriptedModel([" What is 42 + 42?", "84", "The answer is 84."]), num_fewshot=0)
     turns = [("user", SUM), ("assistant", "42"), ("user", "What is 2 times 42?")]

@@ -1,6 +1,7 @@
 """Early exit, DEER and the ladder, on a scripted model whose tokens are words."""
 
 import math
+from contextlib import closing
 
 import pytest
 
@@ -9,6 +10,7 @@ from forethought import InputError, Reasoner, evaluate
 from forethought.model import Confidence, Sample, Sampling, TokenLogprob
 from forethought.policies.exits import Confident
 from forethought.strategies import registry
+from tests.backends.faulty_server import FaultyServer
 from tests.support import ScriptedModel
 
 THOUGHT = 1000  # tokens, of which every 200th is "Wait"
@@ -117,6 +119,12 @@ def test_the_ladder_gives_up_a_quick_reply_that_runs_long():
     answer = solved(model, strategy="ladder")
     quick = answer.trace["rungs"][0]
     assert (answer.rung, quick["answers"]) == ("thinking", [None, "4"])
+
+
+def test_on_a_server_a_long_quick_reply_is_read_to_its_end_and_counted_as_billed():
+    with closing(FaultyServer(script=lambda body, index: ["so "] * 1500 + ["The answer is 4."])) as server:
+        answer = solved("qwen3", strategy="ladder", draw="cot", base_url=server.url)
+        assert (answer.rung, answer.usage.generated_tokens) == ("quick", server.billed("generated"))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from forethought.evaluation.experiment import Experiment
 from forethought.evaluation.lab import Lab
 from forethought.files import Location, guarded
 from forethought.model import Model, Usage
+from forethought.policies.catalogue import VoteOptions
 from forethought.report import metrics
 from forethought.report.typed import Bounds, Typed
 from forethought.settings import ModelOptions, Settings, StrategyOptions
@@ -81,7 +82,7 @@ def compare(
     ways["ladder"] = base.changed(strategy="ladder")
     if base[CheapOptions].cheap:
         ways["cascade"] = base.changed(strategy="cascade")
-    if base[ModelOptions].runs_on == "http":
+    if base[ModelOptions].runs_on == "http" or base[VoteOptions].question_tokens:
         del ways["early exit"]
     check_settings(base, list(ways.values()))
     with batch.lab(base) as lab:

@@ -26,12 +26,6 @@ from forethought.strategies.strategy import Strategy
 from forethought.strategies.tally import votes_of
 
 
-class QuickRung(CheckedRung):
-    """Replies without thinking. They cost as much a token as thinking does, so a long one is given up."""
-
-    cut = QUICK
-
-
 class ThinkingRung(Rung):
     """One branch that thinks."""
 
@@ -73,8 +67,11 @@ class Ladder(Climbing, Strategy):
             quick = quick.changed(draw="cot")
         thinking = _thinking_settings(settings, exits=info.pauses_thinking)
         more = thinking.changed(strategy="adaptive", branches=None, max_branches=settings[VoteOptions].max_branches)
+        checked = CheckedRung("quick", checked_settings(quick), exemplars)
+        if settings[ModelOptions].runs_on != "http":  # a server may write on, and bill for it, once we hang up
+            checked.cut = QUICK
         self.rungs = [
-            QuickRung("quick", checked_settings(quick), exemplars),
+            checked,
             ThinkingRung("thinking", thinking, exemplars),
             MoreRung("more", more.changed(content_steps=0), exemplars),
         ]

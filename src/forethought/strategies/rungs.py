@@ -74,7 +74,7 @@ class ProgramOrWords(Pal, listed=False):
 class CheckedRung(Rung):
     """A few cheap replies, which must confirm each other. `SecondOpinion` decides, here as in a replay."""
 
-    cut: ClassVar[Cut | None] = None
+    cut: Cut | None = None  # where a reply is given up
 
     def _make(self, info: ModelInfo) -> Vote:
         self._info = info

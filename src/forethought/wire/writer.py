@@ -29,9 +29,9 @@ class Written:
 
     @classmethod
     def of(cls, source: Sample | Branch) -> Self:
-        logprobs = source.logprobs if isinstance(source, Sample) else ()
+        text, logprobs = (source.reply, source.logprobs) if isinstance(source, Sample) else (source.text, ())
         besides = json.loads(source.besides) if source.besides else {}
-        text = "" if "refusal" in besides else source.text
+        text = "" if "refusal" in besides else text
         return cls(text, source.thinking, source.tool_calls, source.finish, logprobs, besides)
 
     @property

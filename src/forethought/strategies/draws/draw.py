@@ -16,7 +16,6 @@ from forethought.sampler import Sampler
 from forethought.settings import Options, PromptOptions, SamplingOptions, Settings
 from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.exemplars import builtin
-from forethought.thinking import conclusion
 
 DRAWS: dict[str, type["Draw"]] = {}
 MIXES = {"mixed": ("cot", "pal")}
@@ -81,9 +80,8 @@ class Draw(ABC):
     def unread(self, sample: Sample, opening: str = "") -> Branch:
         """The sample as a branch that has no answer yet."""
         logprob = fmean(sample.confidence.logprob) if sample.confidence.logprob else None
-        text = sample.text or (conclusion(sample.thinking) if sample.finish == "stop" else "")
         return Branch(
-            text=opening + text,
+            text=opening + sample.reply,
             value=None,
             kind=self.name,
             finish=sample.finish,

@@ -209,7 +209,7 @@ def whole_reply(opening: str, sample: Sample) -> str:
     """The reply, with the fence that it was begun with and the one that it was stopped at."""
     if opening and sample.finish == "stop" and FENCE not in sample.text:
         return fenced(sample.text)
-    return opening + sample.text
+    return opening + sample.reply
 
 
 def program_in(text: str, sample: Sample) -> str | None:

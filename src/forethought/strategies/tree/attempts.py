@@ -44,7 +44,7 @@ class PuzzleAttempt(Draw, listed=False):
     async def read(self, sampler: Sampler, question: Question, index: int, sample: Sample) -> Branch:
         puzzle, branch = self._pose(question), self.unread(sample)
         try:
-            state = puzzle.read(sample.text)
+            state = puzzle.read(sample.reply)
         except UserCodeError:
             raise
         except REJECTIONS as error:

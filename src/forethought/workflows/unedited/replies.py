@@ -55,7 +55,7 @@ async def answered_call(
         notes = await sampler.sample(
             replace(asked, tool_choice="none" if asked.tools else "auto"), plain.sampling, index
         )
-        prompt = _followed_by(prompt, f"{NOTES[setup.reasoning]}\n{notes.text.strip()}")
+        prompt = _followed_by(prompt, f"{NOTES[setup.reasoning]}\n{notes.reply.strip()}")
     prompt = _after(setup.demonstrations, prompt)
     question = Question.of(prompt, chat.question.kind)
     with sampler.child(name="reply", changes=chat.changes(remote=True)) as own:
