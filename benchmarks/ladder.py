@@ -9,7 +9,7 @@ cascade  `forethought.compare` on GSM8K's test problems, with a small local mode
          samples are those of the recording, so its rows also check the replay against the live strategies.
 
 Each stage adds to its file in benchmarks/results, and is skipped as far as that file has it. No problem is started
-after `--hours`. Expect about 700,000 generated tokens to record, 60,000 to time and 35,000 for the cascade. The samples
+after `--hours`. Expect about 600,000 generated tokens to record, 70,000 to time and 35,000 for the cascade. The samples
 stay in the store, so after a change to how answers are read or probes scored, delete ladder.jsonl and run it again.
 """
 
@@ -156,19 +156,20 @@ def record(folder, settings, data_dir, sizes=SIZES, hours=5, model=None):
 
 
 def measure_time(folder, settings, data_dir, counts=TIMED, model=None):
+    """A task's runs are written together, so that no ratio is between two machines."""
     path = folder / "ladder_time.jsonl"
     frozen, lines = ladder_report.tune(read_lines(folder / "ladder.jsonl")), read_lines(path)
     for name, limit in counts.items():
+        if any(line["task"] == name for line in lines):
+            continue
         for way in ({"strategy": "cot"}, *({"strategy": method, **own} for method, own in frozen.items())):
-            if any((line["task"], line["way"]) == (name, way) for line in lines):
-                continue
             with tempfile.TemporaryDirectory() as empty:
                 given = settings | way | ({"model": model} if model else {})
                 found = evaluate(name, data_dir=data_dir, limit=limit, store=Path(empty) / "store", **given).metrics
             figures = {"problems": found["total"], "accuracy": found["accuracy"], "duration": found["duration"]}
             figures |= {"latency": found["latency"]["mean"], "tokens": found["usage"]["generated_tokens"]}
             lines.append({"version": 1, "task": name, "way": way} | figures)
-            Output(path).write("".join(json.dumps(line) + "\n" for line in lines))
+        Output(path).write("".join(json.dumps(line) + "\n" for line in lines))
 
 
 def run_cascade(folder, settings, data_dir, task="gsm8k", limit=SIZES["gsm8k"][0]):
