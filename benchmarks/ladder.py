@@ -174,7 +174,8 @@ def measure_time(folder, settings, data_dir, counts=TIMED, model=None):
 
 def run_cascade(folder, settings, data_dir, task="gsm8k", limit=SIZES["gsm8k"][0]):
     if not (path := folder / "cascade_live.json").exists():
-        given = settings | {"cheap": CHEAP, "max_branches": 2}
+        frozen = ladder_report.tune(read_lines(folder / "ladder.jsonl"))["early-exit"]
+        given = settings | frozen | {"cheap": CHEAP, "max_branches": 2}
         found = compare(task, data_dir=data_dir, limit=limit, **given)
         Output(path).write(json.dumps({"version": 1, "settings": given, **found.to_dict()}, indent=1) + "\n")
 

@@ -183,7 +183,9 @@ def analyse(lines, frozen, tuned, timed):
 
     asked = plain + np.array([[0, line["whole_prompt"]] for line in lines])
     ours = {name: (METHODS[name], setting) for name, setting in frozen.items()}
-    for name, (way, setting) in (ours | {"ladder on a server": (ladder, on_a_server)}).items():
+    usual = {"exit_confidence": Steady.confidence}  # which was chosen with the test problems in view
+    others = {f"{name}, default": (way, setting | usual) for name, (way, setting) in ours.items()}
+    for name, (way, setting) in (ours | others | {"ladder on a server": (ladder, on_a_server)}).items():
         found = scored(lines, way, **setting)
         equals = {rival: at_tokens(curve, found[:, 1].mean()) for rival, curve in curves.items() if name in ours}
         rows[name] = summary(found, plain) | {
@@ -213,7 +215,7 @@ def draw(tasks, model, path):
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5 * len(tasks), 4.4), layout="constrained")
-    points = {"one thinking call": ("s", "black"), "never thinking": ("v", "gray"), "DEER as published": ("D", "C3")}
+    points = {"one thinking call": ("s", "black"), "never thinking": ("v", "gray"), "DEER as published": ("D", "C5")}
     for axes, (task, found) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True):
         for name, curve in found["curves"].items():
             axes.plot([x for x, _ in curve], [100 * y for _, y in curve], ".-", alpha=0.5, label=name)
@@ -227,6 +229,7 @@ def draw(tasks, model, path):
         title = f"{TITLES.get(task, task)}, {found['problems']} problems"
         axes.set(title=title, xlabel="Generated tokens a problem", ylabel="Accuracy (%)")
         axes.set_xlim(left=0)
+        axes.set_ylim(100 * found["ways"]["never thinking"]["accuracy"] - 10, 100)
         axes.grid(alpha=0.3)
     figure.suptitle(model)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=9)

@@ -9,7 +9,6 @@ from benchmarks import ladder, ladder_report
 from forethought import InputError, Reasoner, evaluate
 from forethought.model import Confidence, Sample, Sampling, TokenLogprob
 from forethought.policies.exits import Confident
-from forethought.strategies import registry
 from tests.backends.faulty_server import FaultyServer
 from tests.support import ScriptedModel
 
@@ -17,7 +16,7 @@ THOUGHT = 1000  # tokens, of which every 200th is "Wait"
 TRACE = " ".join("Wait" if place % 200 == 0 else "so" for place in range(1, THOUGHT + 1)) + " done"
 
 
-def thinker(knows_from=300, final=4, sure=0.96):
+def thinker(knows_from=300, final=4, sure=0.98):
     """Forced to answer, it guesses 9 until it has thought for `knows_from` tokens. Quick programs differ if "hard"."""
 
     def script(request):
@@ -46,7 +45,7 @@ def test_thinking_ends_after_two_confident_probes_that_agree_and_they_are_counte
     assert branch.generated_tokens == answer.usage.generated_tokens == 512 + 4 * 3
 
 
-@pytest.mark.parametrize(("sure", "thought"), [(0.995, 384), (0.91, 512), (0.89, THOUGHT + 1)])
+@pytest.mark.parametrize(("sure", "thought"), [(0.9995, 384), (0.97, 512), (0.96, THOUGHT + 1)])
 def test_a_new_answer_needs_more_confidence_than_a_steady_one(sure, thought):
     assert len(solved(thinker(sure=sure), strategy="early-exit").branches[0].thinking.split()) == thought
 
@@ -144,14 +143,6 @@ def test_more_branches_follow_a_thinking_one_that_is_doubted_or_unconfirmed(fina
     assert len(started) == answer.num_branches  # the first is not drawn again
 
 
-def test_adaptive_can_be_made_the_ladder_where_thinking_switches(monkeypatch):
-    assert solved(thinker()).rung is None
-    monkeypatch.setattr(registry, "ADAPTIVE_WHERE_THINKING_SWITCHES", "ladder")
-    assert solved(thinker(), settle_threshold=0.9).rung == "quick"
-    assert solved(thinker(), policy="beta").rung is None
-    assert solved(ScriptedModel(lambda request: "The answer is 4.")).rung is None
-
-
 @pytest.mark.parametrize("strategy", ["ladder", "early-exit", "deer"])
 def test_a_model_that_does_not_think_is_refused(strategy):
     with pytest.raises(InputError, match="needs a model that thinks"):
@@ -170,8 +161,8 @@ def test_the_recording_replays_to_what_the_strategies_do_live(tmp_path, monkeypa
 
     hard = next(line for line in ladder.read_lines(tmp_path / "ladder.jsonl") if line["id"].endswith("1"))
     for way, replayed in (
-        ("early-exit", ladder_report.early_exit(hard, 0.99)),
-        ("ladder", ladder_report.ladder(hard, 0.95, "mixed", 0.99)),
+        ("early-exit", ladder_report.early_exit(hard, 0.999)),
+        ("ladder", ladder_report.ladder(hard, 0.95, "mixed", 0.999)),
         ("deer", ladder_report.exiting(hard, Confident(), "deer", replies=True)),
     ):
         live = solved(thinker(), questions[1], strategy=way)

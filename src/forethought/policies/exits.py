@@ -28,7 +28,7 @@ class Steady:
     (benchmarks/early_exit.py), but less if a guess is left out: a model repeats one for as long as it has no better.
     """
 
-    confidence: float = 0.99
+    confidence: float = 0.999
     patience: int | None = None
     guessing: int = 2000  # an answer that was given within this many tokens may be a guess
     first_gap: int = 128

@@ -11,8 +11,6 @@ from forethought.strategies.strategy import STRATEGIES, Strategy
 from forethought.strategies.tree.puzzles import WORDS, task_of
 
 FILE = "FILE"  # the name under which the strategy that runs a workflow's file is registered
-# What `adaptive` runs on a model that can switch its thinking. Make it "ladder" if benchmarks/ladder.py favours it.
-ADAPTIVE_WHERE_THINKING_SWITCHES = "adaptive"
 PUZZLE_STRATEGIES = ("tree", "direct", "cot", "vote", "adaptive")
 
 
@@ -63,8 +61,4 @@ def without_unused(settings: Settings) -> Settings:
 
 
 def build_strategy(settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None = None) -> Strategy:
-    if strategy_name(settings) == "adaptive" and info.thinks and info.switches_thinking and task_of(settings) is WORDS:
-        other = settings.changed(strategy=ADAPTIVE_WHERE_THINKING_SWITCHES)
-        if without_unused(settings).chosen.keys() <= honoured(other):  # a user who tunes the vote gets the vote
-            settings = other
     return strategy_class(settings)(without_unused(settings), info, exemplars)

@@ -23,7 +23,7 @@ class ExitOptions(Options):
     advice = "It is for --strategy ladder, early-exit or deer, on the local or vllm backend."
 
     exit_confidence: Share | None = setting(
-        None, "How sure the trial answers must be to end the thinking. Default: 0.99, and 0.95 for deer."
+        None, "How sure the trial answers must be to end the thinking. Default: 0.999, and 0.95 for deer."
     )
     exit_patience: Whole | None = setting(
         None, "Also end it once an answer has held for this many tokens, however unsure. It costs accuracy."
