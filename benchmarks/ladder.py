@@ -9,7 +9,7 @@ cascade  `forethought.compare` on GSM8K's test problems, with a small local mode
          samples are those of the recording, so its rows also check the replay against the live strategies.
 
 Each stage adds to its file in benchmarks/results, and is skipped as far as that file has it. No problem is started
-after `--hours`. Expect about 600,000 generated tokens to record, 70,000 to time and 35,000 for the cascade. The samples
+after `--hours`. Expect about 600,000 generated tokens to record, 56,000 to time and 35,000 for the cascade. The samples
 stay in the store, so after a change to how answers are read or probes scored, delete ladder.jsonl and run it again.
 """
 
