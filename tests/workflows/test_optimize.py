@@ -333,3 +333,12 @@ def test_eval_does_not_pass_over_a_workflows_own_evaluator_in_silence():
     with pytest.raises(InputError, match=r"its own evaluator \(brevity\)"):
         forethought.evaluate("problems.csv", sums.model(), strategy=flow)
     assert forethought.evaluate("problems.csv", sums.model(), strategy=flow, tolerance=0).accuracy == 0.5
+
+
+@pytest.mark.parametrize(("right", "shown"), [("The answer is {}.", {"The"}), ("{}", {"odd", "even"})])
+def test_the_truth_is_shown_only_where_a_right_reply_says_no_more(right, shown):
+    flow = sums.workflow_file("restated=restate(problem=problem)", "restated=''", "=[2]", "=[8]")
+    model = ScriptedModel(lambda r: right.format((n := sums.number(r.prompt.messages[-1].content)) % 2 * (n + 1)))
+    optimize(flow, model, trials=1)
+    found = json.loads(Path("sums-frontier", "search.json").read_text())["demonstrations"]["add"]
+    assert {("even", "odd")[int(one) % 2] if one.isdigit() else one[:3] for one in (d["reply"] for d in found)} == shown

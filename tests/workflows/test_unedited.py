@@ -355,3 +355,27 @@ def agrees(text, said, ground_truth):
     assert len(names(result)) == 1
     assert result.summary["spent"]["tokens"] + result.summary["spent"]["judge_tokens"] == server.billed()
     assert result.summary["spent"]["judge_tokens"] > 0
+
+
+LABELLER = """
+def answer(question):
+    return ask("Say odd or even.", question).content.strip()
+"""
+
+
+def parity(body, index):
+    """It names a label only after it has seen more than four."""
+    n = int(body["messages"][-1]["content"].split()[0])
+    return [("even", "odd")[n % 2] if len(body["messages"]) > 10 else "That is a number."]
+
+
+def test_a_program_that_is_never_right_is_taught_by_the_training_labels(server):
+    server.script = parity
+    rows = [{"question": f"{n}", "gold": "odd" if n % 2 else "even"} for n in (*range(0, 40, 2), 1, 3, *range(50, 60))]
+    splits = rows[:22], rows[22:30], rows[30:]
+    result = search(server, LABELLER, data=lambda: splits, evaluator=lambda output, gold: output == gold, trials=2)
+    best = result.frontier[0]
+    assert (best["changes"], best["test"]["quality"]) == ("ask: 16 demonstrations", 1)
+    shown = [{"question": one["prompt"], "gold": one["reply"]} for one in best["steps"][0]["demonstrations"]]
+    assert all(row in splits[0] for row in shown)
+    assert {row["gold"] for row in shown[:2]} == {"odd", "even"}

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from forethought.errors import InputError, suggest
@@ -23,6 +23,7 @@ _OF_EITHER = ("answer", "answers", "final_answer", "label", "solution", "result"
 class Example:
     inputs: Mapping[str, Any]  # all that the workflow sees
     fields: Mapping[str, Any]  # all that the evaluator may ask for
+    truth: str | None = field(default=None, repr=False)  # the right result, where that is a text or a whole number
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +65,7 @@ def from_task(workflow: Workflow, task: Task, training: Task | None, seed: int) 
     def examples(problems: Sequence[Problem]) -> list[Example]:
         graded = (problem for problem in problems if problem.gold is not None)
         if workflow.scorer is None:
-            return [Example({name: problem.question.with_options}, {"problem": problem}) for problem in graded]
+            return [Example({name: one.question.with_options}, {"problem": one}, one.gold) for one in graded]
         rows = ({"question": problem.question.with_options, "gold": problem.gold} for problem in graded)
         return [_example(workflow, row, f"A problem of {task.name}") for row in rows]
 
@@ -80,8 +81,8 @@ def from_file(workflow: Workflow, path: str, columns: Mapping[str, str | None], 
     scorer = workflow.scorer
     named = [*parameters(workflow.entry), *(parameters(scorer) if callable(scorer) else [truth_field(workflow)])]
     table = read_table(path, [*named, *columns.values()])
-    sources = {field: find_column(table, (), column) for field, column in columns.items() if column}
-    rows = enumerate((row | {field: row[column] for field, column in sources.items() if column} for row in table), 1)
+    sources = {name: find_column(table, (), column) for name, column in columns.items() if column}
+    rows = enumerate((row | {name: row[column] for name, column in sources.items() if column} for row in table), 1)
     return _halved([_example(workflow, row, f"Row {number} of {path}") for number, row in rows], seed)
 
 
@@ -125,7 +126,9 @@ def _example(workflow: Workflow, row: Any, where: str) -> Example:
             )
         elif all(name in fields for name in wanted):  # or the others are for the result, or for its parts
             raise InputError(f"The evaluator has no parameter {OUTPUT!r}, which takes the workflow's result. Add one.")
-    return Example(inputs, fields)
+        truth = next((name for name in wanted if name in ANSWER and name in fields.keys() - inputs), None)
+    right = fields.get(truth or "")
+    return Example(inputs, fields, str(right) if isinstance(right, str | int) else None)
 
 
 def _with_usual_names(workflow: Workflow, row: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def notes(search: Search, summary: Mapping[str, Any]) -> Iterator[str]:
     if count and not summary["frontier"]:
         yield f"No version reached a quality of {search.floor} on validation."
     if bare := [
-        name for name, found in (journal.demonstrations or {}).items() if search.space.wanted[name] and not found
+        name for name, found in (journal.demonstrations or {}).items() if search.space.wanted(name) and not found
     ]:
         yield (
             f"There are no demonstrations for: {', '.join(bare)}. "

@@ -1,6 +1,6 @@
 """What to try next. Without caps it follows from the seed and the trials so far, so a resumed search goes on unchanged.
 
-A search opens with the two versions most likely to be the frontier's ends: the leanest, and a wide vote. Later on,
+A search opens with the versions most likely to be the frontier's ends, such as the leanest and a wide vote. Later on,
 Optuna's multi-objective TPE makes a few proposals. The frontier's neighbours join them, since a change to one step
 finds the steps before it in the store. The most promising of all these is tried.
 """
@@ -18,8 +18,8 @@ LAST_RESORT = 500  # random genomes, before the space counts as exhausted
 
 
 def opening(space: Space, trials: Sequence[Trial]) -> Genome | None:
-    """The workflow without its optional steps, and then the best so far with votes. `None` once both are tried."""
-    tried, genomes = {space.identity(trial.genome) for trial in trials}, [space.leanest]
+    """The workflow without its optional steps, with all the truths, and the best so far with votes. Then `None`."""
+    tried, genomes = {space.identity(trial.genome) for trial in trials}, [space.leanest, space.taught]
     if not any(knob in trial.genome for trial in trials for knob in space.surest):
         genomes.append({**frontier(trials)[0].genome, **space.surest})
     return next((dict(name) for name in map(space.identity, genomes) if name not in tried), None)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from forethought.errors import BudgetSpent, InputError
-from forethought.optimizer.bench import Attempt, Bench, ScoredExample
+from forethought.optimizer.bench import Bench, ScoredExample
+from forethought.optimizer.demonstrations import collect
 from forethought.optimizer.examples import Example, Splits
 from forethought.optimizer.frontier import frontier, is_weak, scores, unscored
 from forethought.optimizer.journal import Journal, Trial
@@ -17,13 +18,9 @@ from forethought.optimizer.reflection import Reflector, parent_among
 from forethought.optimizer.space import Genome, Space
 from forethought.report.statistics import auroc
 from forethought.workflows.definition import Workflow
-from forethought.workflows.saved import Demonstration
-from forethought.workflows.steps import takes_demonstrations
 
 FIRST_RUNG = 8  # examples that every candidate gets. Each later rung doubles them.
 MARGIN = 1.15  # on what the test is expected to take
-HIGH = 0.8  # of the best score, which a trace needs to give demonstrations
-LONGEST = 20_000  # characters in a demonstration
 JUDGE_EXAMPLES, JUDGE_AUROC = 12, 0.75  # a judge is tested on this many references, and must reach this
 
 
@@ -55,9 +52,9 @@ class Search:
         self.space.offer(journal.instructions)
         if journal.demonstrations is None:
             self.doing("Collecting demonstrations from the training examples")
-            journal.demonstrations = _bootstrap(self.bench, self.workflow, self.splits.train, self.space.wanted)
+            journal.demonstrations = collect(self.bench, self.workflow, self.splits.train, self.space)
             self.saved()
-        self.space.demonstrations = journal.demonstrations
+        self.space.show(journal.demonstrations)
         while not journal.ended:
             self._advance()
 
@@ -190,34 +187,3 @@ def _why_failed(measures: Sequence[ScoredExample], evaluator: str) -> str:
         return f"The workflow fails on every example. {measures[0].error}"
     share = f"{unscored(measures)} of {len(measures)}"
     return f"The evaluator ({evaluator}) gave no readable score for {share} outputs. Use another."
-
-
-def _bootstrap(
-    bench: Bench, workflow: Workflow, train: Sequence[Example], wanted: Mapping[str, int]
-) -> dict[str, list[Demonstration]]:
-    """Demonstrations from the original's own best traces on the training examples (after Khattab et al., 2023).
-
-    It gives up to `wanted` for each step, the best first, and stops at the batch of examples that gives enough.
-    """
-    wanted = {name: n for name, n in wanted.items() if takes_demonstrations(workflow.steps[name].original.settings)}
-    attempts: list[Attempt] = []
-    found: dict[str, list[Demonstration]] = {name: [] for name in wanted}
-    while len(attempts) < len(train) and any(len(found[name]) < count for name, count in wanted.items()):
-        attempts += bench.run(workflow, workflow.original, train[len(attempts) : len(attempts) + bench.concurrency])
-        top = bench.evaluator.top or max(attempt.measure.score or 0 for attempt in attempts)
-        good = [attempt for attempt in attempts if (attempt.measure.score or 0) >= HIGH * top > 0]
-        good.sort(key=lambda attempt: (-(attempt.measure.score or 0), attempt.measure.tokens))
-        found = {name: _of_step(name, good)[:count] for name, count in wanted.items()}
-    return found
-
-
-def _of_step(name: str, attempts: Sequence[Attempt]) -> list[Demonstration]:
-    """Each trace's last call of the step, since earlier ones in a loop were not good enough."""
-    found = []
-    for attempt in attempts:
-        own = [call for call in attempt.calls if call["step"] == name and "follows" not in call]
-        call = own[-1] if own else {}
-        is_whole = (call.get("reply") or call.get("tool_calls")) and not call["truncated"]
-        if is_whole and len(call["prompt"] + call["reply"]) <= LONGEST:
-            found.append(Demonstration(prompt=call["prompt"], reply=call["reply"], tool_calls=call.get("tool_calls")))
-    return list(dict.fromkeys(found))

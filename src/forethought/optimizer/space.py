@@ -48,7 +48,8 @@ class Space:
         """`models` overrides what the workflow asks for at every step, and `strategies` is only the default."""
         self.knobs: dict[str, list[Any]] = {}
         self.demonstrations: Mapping[str, Sequence[Demonstration]] = {}
-        self.steps, self._base = dict(workflow.steps), base
+        self.taught: dict[str, int] = {}  # the genome that shows all the truths, where the usual counts would not
+        self.steps, self._base, self._counted = dict(workflow.steps), base, set[str]()
         for name, step in workflow.steps.items():
             asked = workflow.choices.get(None, {}) | ({"models": list(models)} if models else {})
             own = workflow.choices.get(name, {})
@@ -57,6 +58,7 @@ class Space:
                     f"A strategy needs a short answer to work with. Declare step {name!r} with answers=True."
                 )
             asked |= own
+            self._counted |= {name} if "demonstrations" in asked else set()
             options = self._models(step, asked.get("models", ()))
             if isinstance(step, ProgramStep):
                 asked["strategies"] = [*OF_A_PROGRAM, *self._cascades(step, options)]
@@ -76,10 +78,19 @@ class Space:
         """Let each of these steps choose among its rewritten instructions."""
         self.knobs |= {f"{name}.instruction": [None, *texts] for name, texts in instructions.items()}
 
-    @property
-    def wanted(self) -> dict[str, int]:
-        """The most demonstrations that each step could use."""
-        return {name: max(self.knobs[f"{name}.demonstrations"]) for name in self.steps}
+    def wanted(self, name: str, truths: bool = False) -> int:
+        """The most demonstrations that a step could use. Truths are short, so it gets more, unless the user counted."""
+        counts = self.knobs[f"{name}.demonstrations"]
+        return MOST_DEMONSTRATIONS if truths and name not in self._counted else max(counts)
+
+    def show(self, demonstrations: Mapping[str, Sequence[Demonstration]]) -> None:
+        """A step that has more than its counts ask for may also be shown them all."""
+        self.demonstrations = demonstrations
+        for name in self.steps:
+            if (count := len(demonstrations.get(name, ()))) > self.wanted(name):
+                counts = self.knobs[f"{name}.demonstrations"]
+                self.taught[f"{name}.demonstrations"] = len(counts)
+                counts.append(count)
 
     @property
     def models(self) -> list[Settings]:
