@@ -1,6 +1,7 @@
 """`compare`, and a cascade's replay: what they report is what the strategies do."""
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 
@@ -66,7 +67,8 @@ def test_early_exit_is_left_out_under_a_budget_that_it_cannot_keep():
 
 def test_a_way_that_loses_accuracy_is_not_recommended():
     flags = ["compare", "sums.csv", "--model", "large", "--cheap", "small"]
-    assert "Deploy: --strategy cascade --cheap small  (25% of the cost" in text_of(*flags)
+    verdict = r"Deploy: --strategy cascade --cheap small  \(25% of what the main model generates.* \d{3,}% of all the"
+    assert re.search(verdict, text_of(*flags))
     found = json_of(*flags, "--settle-threshold", "0.7")
     assert [(row["name"], row["difference"]) for row in found["rows"]] == [("one call", 0), ("cascade", -0.25)]
     assert found["recommended"]["flags"] == "--strategy cot"

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from forethought.model import Sample, TokenLogprob
 from tests.backends.faulty_server import FaultyServer, refusal
 from tests.server.conftest import Served
+from tests.strategies.test_thinking_ladder import THOUGHT, thinker
 from tests.support import ScriptedModel
 
 ASKED = [{"role": "user", "content": "Send it to Boston, 02134."}]
@@ -235,3 +236,20 @@ def test_a_cascade_answers_with_its_cheap_model_and_keeps_a_failures_address_to_
     reply = complete(served.client, False)
     assert (reply.choices[0].message.content, reply.forethought["rung"]) == ("positive", "main")
     assert remote.url not in served.fetch("GET", f"/traces/{reply.id}", headers={"Accept": "application/json"}).text
+
+
+@pytest.mark.parametrize("wording", [{}, {"draw": "cot"}])
+def test_a_cascade_never_asks_its_main_model_first(serve, remote, wording):
+    remote.script = lambda body, index: ["The answer is Oslo."]
+    serve(model="dear", cheap="cheap", base_url=remote.url, strategy="cascade", **wording).ask(
+        "Norway's capital?", "dear"
+    )
+    assert {body["model"] for body in remote.bodies} == {"cheap"}
+
+
+@pytest.mark.parametrize("question", ["What is 2 + 2?", "How many legs has a cat?"])
+@pytest.mark.parametrize(("strategy", "most"), [("ladder", 20), ("no-thinking", 10), ("early-exit", THOUGHT + 10)])
+def test_a_way_of_thinking_less_never_comes_on_top_of_a_whole_call(serve, strategy, most, question):
+    reply = serve(thinker(), strategy=strategy).ask(question, "large")
+    assert "4" in reply.choices[0].message.content
+    assert reply.usage.completion_tokens <= most

@@ -57,7 +57,7 @@ def test_a_steady_guess_does_not_end_the_thinking():
 
 @pytest.mark.parametrize(
     ("first", "endings", "exits"),
-    [(1, {"}.": 0.6, "}": 0.39}, True), (1, {"}.": 0.6, "0": 0.39}, False), (0.9, {"}": 1}, False)],
+    [(1, {"}.": 0.6, "}": 0.39}, True), (1, {"}.": 0.6, "0": 0.39}, False), (0.93, {"}": 1}, False)],
 )
 def test_a_probe_is_as_sure_as_its_least_likely_token_whatever_follows_the_box(first, endings, exits):
     top = tuple((text, math.log(chance)) for text, chance in endings.items())

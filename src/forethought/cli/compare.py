@@ -60,6 +60,10 @@ def _print(found: "Alternatives") -> None:
         print(plain(text))
     if best is first:
         verdict = f"nothing cheaper stayed within {100 * found.max_loss:g} points of one call"
+    elif first.money is not None and found.cost == "money":
+        verdict = f"{(best.money or 0) / (first.money or 1):.0%} of the cost of one call"
     else:
-        verdict = f"{getattr(best, found.cost) / (getattr(first, found.cost) or 1):.0%} of the cost of one call"
+        own, usual = (row.prompt_tokens + row.generated_tokens for row in (best, first))
+        verdict = f"{best.main_tokens / (first.main_tokens or 1):.0%} of what the main model generates in one call, "
+        verdict += f"and {own / usual:.0%} of all the tokens"
     print(plain(f"Deploy: {best.flags}  ({verdict})"))

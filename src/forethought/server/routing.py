@@ -94,16 +94,18 @@ def route_text(
     """For a request with no tools and no format.
 
     An application may parse the reply that its own words ask for. So a vote adds its instruction to reason only for a
-    client that names it, sends no system message, and sets a problem.
+    client that names it, sends no system message, and sets a problem. A strategy that is meant to cost less than a
+    plain reply never follows one.
     """
     problem = is_problem(question.text)
     instructed = any(message.role == "system" for message in question.history)
     if unworded and not (problem and named and not instructed):
-        # A cascade asks its cheap model first, which a probe of the dear one would undo. Tests choose among
-        # programs, which have no short answer.
-        tested = unworded.verifier and unworded.verifier.scorer.kind
-        return "strategy" if unworded.other_models or tested else "probe", unworded
-    return "problem" if problem else "probe", strategy
+        tested = unworded.verifier and unworded.verifier.scorer.kind  # programs, which have no short answer
+        return "strategy" if unworded.cheap_first or tested else "probe", unworded
+    if problem or strategy.cheap_first:
+        return "problem", strategy
+    is_shortened = strategy.policy and strategy.policy.most == 1 and strategy.draws[0].thinks_less
+    return "single" if is_shortened else "probe", strategy
 
 
 async def carry_out(order: Order, sampler: Sampler) -> Delivery:

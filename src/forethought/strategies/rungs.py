@@ -126,6 +126,7 @@ class Climbing:
     """What makes a strategy of a list of rungs."""
 
     served: ClassVar[bool] = False
+    cheap_first: ClassVar[bool] = True
     settings: Settings
     rungs: Sequence[Rung]
 

@@ -24,6 +24,7 @@ class Strategy(ABC):
     solves_puzzles: ClassVar[bool] = False
     served: ClassVar[bool] = True  # whether `serve` offers it unasked, provided that it runs no program
     answers: ClassVar[bool] = True  # if not, its runs have no score
+    cheap_first: ClassVar[bool] = False  # it tries to answer for less than one plain call, before it makes one
 
     # These are known once it is built for a model.
     notes: tuple[str, ...] = ()  # what its user should be told

@@ -30,6 +30,8 @@ class Draw(ABC):
     usual_shots: ClassVar[int] = 0  # how many built-in examples it shows unless num_fewshot is given
     streams: ClassVar[bool] = False  # a branch's text is its sample's, unchanged
     has_signals: ClassVar[bool] = True  # its prompt holds the question, whose prefill is worth reading
+    thinks_less: ClassVar[bool] = False  # than one plain call does
+    has_states: ClassVar[bool] = True  # a branch is drawn in one piece, so a probe can read it
 
     def __init_subclass__(cls, *, listed: bool = True) -> None:
         if listed:

@@ -36,6 +36,8 @@ class EarlyExit(Chain):
     name = "early-exit"
     options = (*Chain.options, ExitOptions)
     streams = False
+    thinks_less = True
+    has_states = False
 
     rule: ExitRule
     pauses_before: tuple[str, ...] = ()

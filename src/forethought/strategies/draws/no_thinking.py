@@ -15,6 +15,7 @@ class NoThinking(Chain):
     """Unlike the setting `thinking`, it switches each request, so one open model serves it and those that think."""
 
     name = "no-thinking"
+    thinks_less = True
 
     def __init__(self, settings: Settings, info: ModelInfo, exemplars: Sequence[Exemplar] | None) -> None:
         super().__init__(settings, without_thinking(info), exemplars)
