@@ -110,7 +110,8 @@ class Budget:
         """Refuse a model whose spending could not be held to a cap in money."""
         if account.prices is None and any(budget._money < math.inf for budget in self._capped):
             raise InputError(
-                f"A cap in money needs prices, and {account.model} has none. Give its input_price and output_price."
+                f"A cap in money needs prices, and {account.model} has none. Give its input_price and output_price, "
+                "with cheap_ or judge_ before each for such a model."
             )
 
     def charge(self, account: Account, usage: Usage, samples: int = 0) -> None:

@@ -17,7 +17,11 @@ def answer_to(question, seed):
 
 
 def model(**info):
-    return ScriptedModel(lambda r: f"The answer is {answer_to(r.prompt.messages[-1].content, r.seed)}.", **info)
+    def script(request):
+        value = answer_to(request.prompt.messages[-1].content, request.seed)
+        return f"{value}" if request.prompt.labels else f"The answer is {value}."
+
+    return ScriptedModel(script, **info)
 
 
 @pytest.fixture(scope="module")
@@ -66,12 +70,9 @@ def test_free_text_has_no_probability_and_so_is_withheld_under_an_error_rate(cal
     "way", [{"max_branches": 4, "settle_threshold": 0.9}, {"branches": 2, "policy": "best-of-n"}, {"temperature": 0}]
 )
 def test_a_run_calibrates_the_way_that_it_voted(way, tmp_path):
-    rows = (json.dumps({"question": f"How many in box {n}?", "answer": "9"}) for n in range(45))
-    (file := tmp_path / "problems.jsonl").write_text("\n".join(rows))
-    store, path = tmp_path / "store", tmp_path / "calibration.json"
     settings = {"verifier": lambda question, reply: 0.7 if "9" in reply else 0.4, **way}
-    evaluate(file, model(), store=store, **settings)
-    reliability("latest", store=store, output=path, plot=tmp_path / "plot.svg")
+    store, path = tmp_path / "store", fitted_on_a_run(tmp_path, **settings)
+    reliability("latest", store=store, plot=tmp_path / "plot.svg")
     assert "Answers that are right" in (tmp_path / "plot.svg").read_text()
     with Reasoner(model(), calibration=path, **settings) as reasoner:
         assert 0 < reasoner.solve("How many?").to_dict()["probability"] < 1
@@ -92,6 +93,36 @@ def test_a_run_calibrates_the_way_that_it_voted(way, tmp_path):
 def test_a_calibration_is_refused_where_it_does_not_hold(calibrated, info, settings, message):
     with pytest.raises(InputError, match=message):
         Reasoner(model(**info), **{"calibration": calibrated[0]} | settings)
+
+
+def fitted_on_a_run(tmp_path, **settings):
+    rows = (json.dumps({"question": f"How many in box {n}?", "answer": "9"}) for n in range(45))
+    (file := tmp_path / "problems.jsonl").write_text("\n".join(rows))
+    evaluate(file, model(), store=tmp_path / "store", **settings)
+    reliability("latest", store=tmp_path / "store", output=(path := tmp_path / "calibration.json"))
+    return path
+
+
+@pytest.mark.parametrize("forcing", [{"thinking_tokens": 0}, {"force_answer": True}])
+def test_a_calibration_is_refused_where_branches_are_made_to_answer_sooner(forcing, tmp_path):
+    with pytest.raises(InputError, match=f"fitted with {next(iter(forcing))}"):
+        Reasoner(model(thinks=True), branches=2, calibration=fitted_on_a_run(tmp_path, branches=2), **forcing)
+
+
+@pytest.mark.parametrize("of_labels", [False, True])
+def test_a_calibration_holds_for_labels_or_for_chains_as_it_was_fitted(of_labels, tmp_path):
+    labels = [f"{n}" for n in range(1, 10)]
+    path = fitted_on_a_run(tmp_path, branches=2, **{"labels": labels} if of_labels else {})
+    with Reasoner(model(), branches=2, calibration=path) as reasoner:
+        chances = [reasoner.solve("How many?", output=output).probability for output in (None, labels)]
+    assert [chance is not None for chance in chances] == [not of_labels, of_labels]
+
+
+def test_a_run_of_chains_and_programs_is_calibrated_whole(tmp_path):
+    with Reasoner(
+        model(), draw="mixed", branches=2, calibration=fitted_on_a_run(tmp_path, draw="mixed", branches=2)
+    ) as own:
+        assert own.solve("How many?").probability is not None
 
 
 def test_too_few_examples_are_told_how_many_are_needed():

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -45,6 +46,7 @@ def test_a_probe_finds_a_signal_and_helps_on_new_problems(fitted, tmp_path):
     path, report = fitted
     assert report["auroc"]["probe"]["value"] > 0.9
     assert report["votes"][-1]["weighted"]["interval"][0] > 0
+    assert report["votes"][-1]["over_logprob"] == report["votes"][-1]["weighted"]  # this model gives none
     fresh = problems(tmp_path / "fresh.jsonl", range(100, 130))
     plain, probed = (evaluate(fresh, model(), branches=4, verifier=v, store=tmp_path / "store") for v in (None, path))
     assert probed.accuracy > plain.accuracy + 0.1
@@ -70,7 +72,8 @@ def test_a_probe_reads_the_log_probability_too(tmp_path):
         return Sample(f"The answer is {9 if is_right else 1}.", "stop", 10, 1, confidence=sure, states=states)
 
     file, path = problems(tmp_path / "labelled.jsonl", range(20)), tmp_path / "probe.json"
-    probe(file, output=path, model=ScriptedModel(script, layers=1), branches=4, store=tmp_path / "store")
+    report = probe(file, output=path, model=ScriptedModel(script, layers=1), branches=4, store=tmp_path / "store")
+    assert report.votes[0]["logprob"] == report.votes[0]["weighted"]
     with Reasoner(ScriptedModel(script, layers=1), verifier=path, branches=8) as reasoner:
         assert all((branch.score > 0.5) == (branch.value == "9") for branch in reasoner.solve("How many?").branches)
 
@@ -116,9 +119,41 @@ def test_it_is_refused_where_the_question_or_a_plain_draw_changes_the_prompt(tmp
         reasoner.solve("How many?", choices=["9", "3", "2", "1"])
 
 
-def test_it_is_not_scored_on_its_own_problems(fitted, tmp_path):
+@pytest.mark.parametrize("way", [{}, {"strategy": "cascade", "cheap": "scripted", "draw": "cot"}])
+def test_it_is_not_scored_on_its_own_problems(fitted, tmp_path, way):
     with pytest.raises(InputError, match="fitted on 2 of these problems"):
-        evaluate(problems(tmp_path / "seen.jsonl", [1, 2, 300]), model(), verifier=fitted[0], store=tmp_path / "store")
+        seen = problems(tmp_path / "seen.jsonl", [1, 2, 300])
+        evaluate(seen, model(), verifier=fitted[0], store=tmp_path / "store", **way)
+
+
+def test_it_gives_labels_no_score_since_they_have_another_prompt(fitted):
+    with Reasoner(model(), verifier=fitted[0], branches=4) as reasoner:
+        answer = reasoner.solve("How many?", output=["9", "1", "2", "3"])
+    assert ({branch.score for branch in answer.branches}, "another prompt" in answer.notes[0]) == ({None}, True)
+
+
+def test_on_a_thinking_model_it_keeps_to_the_chains_that_it_was_fitted_to(tmp_path):
+    thinker = partial(model, thinks=True, switches_thinking=True, pauses_thinking=True)
+    file, path = problems(tmp_path / "labelled.jsonl", range(20)), tmp_path / "probe.json"
+    where = {"output": path, "model": thinker(), "branches": 4, "store": tmp_path / "store"}
+    probe(file, draw="no-thinking", **where)
+    for way in ({"draw": "no-thinking"}, {"strategy": "ladder", "draw": "cot", "settle_threshold": 0.7}):
+        with Reasoner(thinker(right=1, signal=9), verifier=path, **way) as reasoner:
+            assert reasoner.solve("How many?").branches[0].score > 0.5
+    probe(file, **where)
+    for draw, message in (("no-thinking", "thinking True, not False"), ("early-exit", "in pieces")):
+        with pytest.raises(InputError, match=message):
+            Reasoner(thinker(), verifier=path, draw=draw)
+    with pytest.raises(InputError, match="in pieces"):
+        probe(file, draw="early-exit", **where)
+
+
+def test_a_chain_that_ends_at_once_is_left_out_of_the_fit(tmp_path):
+    sometimes, usual = model(), model().script
+    sometimes.script = lambda request: usual(request) if request.seed % 5 else Sample("", "stop", 10, 1)
+    file = problems(tmp_path / "labelled.jsonl", range(40))
+    report = probe(file, output=tmp_path / "probe.json", model=sometimes, branches=4, store=tmp_path / "store")
+    assert report.auroc["probe"]["value"] > 0.85
 
 
 @pytest.mark.parametrize(

@@ -241,6 +241,19 @@ def test_a_judge_gives_its_chance_of_yes_and_its_tokens_are_counted(sure, scores
     assert answer.usage.generated_tokens == 3 * 4 + 3
 
 
+def test_another_model_as_the_judge_is_paid_at_its_own_prices(tmp_path):
+    (file := tmp_path / "sums.csv").write_text("question,answer\nWhat is 3 + 4?,7\n")
+    with closing(
+        FaultyServer(script=lambda body, _: ["Yes" if body["model"] == "b" else "The answer is 7."])
+    ) as server:
+        own = {"base_url": server.url, "strategy": "cot", "verifier": "judge:b", "input_price": 0, "output_price": 0}
+        with pytest.raises(InputError, match=r"b has none.* judge_"):
+            evaluate(file, "a", max_cost=1, **own)
+        run = evaluate(file, "a", max_cost=1, judge_input_price=0, judge_output_price=1000, **own)
+    judged = next(part for part in run.metrics["by_model"] if part["model"] == "b")
+    assert 0 < run.metrics["money"]["own"] == pytest.approx(judged["usage"]["generated_tokens"] / 1000)
+
+
 def test_a_judge_spends_from_the_questions_budget():
     answer = solve(judging(7, sure=0.99), verifier="judge", question_tokens=40)
     assert answer.stop_reason == "budget"

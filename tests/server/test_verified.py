@@ -4,6 +4,7 @@ import json
 from itertools import cycle
 
 import pytest
+from openai import BadRequestError
 
 from forethought import reliability
 from tests.support import ScriptedModel
@@ -39,10 +40,15 @@ def test_a_clients_sampling_does_not_reach_the_judge(serve):
     assert [bool(request.sampling.frequency_penalty) for request in model.requests] == [True, False]
 
 
-def test_a_withheld_answer_is_not_sent_as_the_reply(serve, tmp_path):
+def calibration(tmp_path):
     lines = ({"id": f"{n}", "gold": "9", "answers": ["9", "9"] if n % 2 else ["7", "8"]} for n in range(80))
     (pool := tmp_path / "pool.jsonl").write_text("\n".join(json.dumps(line | {"format_version": 1}) for line in lines))
     reliability(pool, output=(path := tmp_path / "calibration.json"))
+    return path
+
+
+def test_a_withheld_answer_is_not_sent_as_the_reply(serve, tmp_path):
+    path = calibration(tmp_path)
     served = serve(writing('{"n": 7}', '{"n": 8}'), branches=2, strategy="vote", calibration=path, error_rate=0.2)
     message = served.ask(PROBLEM, "vote", response_format={"type": "json_object"}).choices[0].message
     assert message.content is None and message.refusal.startswith("Abstained")
@@ -51,3 +57,15 @@ def test_a_withheld_answer_is_not_sent_as_the_reply(serve, tmp_path):
     assert reply.choices[0].message.content.startswith("Abstained") and reply.forethought["withheld"] == "7"
     streamed = "".join(chunk.choices[0].delta.content or "" for chunk in served.ask(PROBLEM, "vote", stream=True))
     assert streamed == reply.choices[0].message.content
+
+
+def test_a_client_cannot_void_a_calibration_by_the_providers_own_fields(serve, remote, tmp_path):
+    served = serve(model="m", base_url=remote.url, branches=2, strategy="vote", calibration=calibration(tmp_path))
+    with pytest.raises(BadRequestError, match="fitted without reasoning_effort"):
+        served.ask(PROBLEM, "vote", reasoning_effort="low")
+
+
+def test_another_model_as_the_judge_leaves_a_poem_to_one_call(serve, remote):
+    remote.script = lambda body, index: ["The sea is wide and grey tonight, and all the boats are gone. " * 9]
+    serve(model="m", base_url=remote.url, verifier="judge:other").ask("Write a poem.", "m")
+    assert len(remote.bodies) == 1

@@ -16,8 +16,9 @@ from forethought.evaluation.experiment import prepare as prepare_experiment
 from forethought.evaluation.progress import Progress
 from forethought.files import Location, Output, guarded
 from forethought.model import Model, Sample
-from forethought.policies import Ballot, Fixed, Policy
+from forethought.policies import Ballot, Fixed
 from forethought.policies.fitted import question_id
+from forethought.policies.margin import Margin
 from forethought.policies.scored import BestOfN, Weighted
 from forethought.records import Branch
 from forethought.replays.pools import Recorded
@@ -47,7 +48,7 @@ class ProbeReport(Typed):
     problems: int
     chains: int
     auroc: dict[str, Data | None]  # within a question, of the probe and of the mean log-probability
-    votes: list[Data]  # for several sizes: the plain vote's accuracy, and what the probe adds
+    votes: list[Data]  # for several sizes: the plain vote's accuracy, and what log-probability and the probe add
 
 
 @guarded()
@@ -81,6 +82,8 @@ def probe(
             or draws_for(problems[0].question, vote.draws) is not vote.draws
         ):
             raise InputError("A probe is fitted to one prompt. Give one --draw, and plain for labels, JSON or tools.")
+        if not vote.draws[0].has_states:
+            raise InputError(f"A probe reads whole chains, and {vote.draws[0].name} draws them in pieces. Use cot.")
         count, layers = vote.policy.most, layers_of(info.layers)
         if count < (fewest := 2 if labels else 3) or count * len(problems) > MOST_CHAINS:
             raise InputError(
@@ -150,7 +153,8 @@ async def chains_of(
 
     prompt, sampling = draw.opening(problem.question)
     drawn = await sampler.branches(prompt, replace(sampling, layers=layers), range(count), read)
-    branches = [branch for branch, _ in drawn]
+    # A chain that ended at its first token has no states, so it abstains.
+    branches = [branch if sample.states else replace(branch, value=None) for branch, sample in drawn]
     votes, right = await votes_of(branches, draw.kind_of(problem.question)), []
     for vote in filter(None, dict.fromkeys(votes)):
         first = branches[votes.index(vote)]
@@ -158,7 +162,8 @@ async def chains_of(
             right.append(vote)
     ballots = (Ballot(v, b.kind, b.generated_tokens, b.mean_logprob) for b, v in zip(branches, votes, strict=True))
     recorded = Recorded(problem.id, "", problem.gold, tuple(ballots), right=tuple(right))
-    return Chains(recorded, np.stack([features_of(sample) for _, sample in drawn])), branches
+    features = [features_of(sample) for _, sample in drawn]
+    return Chains(recorded, np.stack([np.resize(row, max(map(len, features))) for row in features])), branches
 
 
 def within_auroc(problems: Sequence[Recorded], score: Callable[[Ballot], float | None]) -> Data | None:
@@ -173,14 +178,23 @@ def within_auroc(problems: Sequence[Recorded], score: Callable[[Ballot], float |
     return {"value": float(np.mean(each)), "interval": (max(bounds[0], 0), min(bounds[1], 1)), "problems": len(each)}
 
 
+class ByLogprob(Fixed):
+    """A fixed vote with the weights that `margin` has for nothing, which a probe must beat to be of use."""
+
+    def weigh(self, ballot: Ballot) -> float:
+        return Margin(most=self.most).weigh(ballot)
+
+
 def appraise(problems: Sequence[Recorded], most: int) -> Data:
     """How well scores rank a question's chains, and what they add to votes of several sizes, by replay."""
     cases = prepare(problems, [problems[0].ballots[0].kind]) if problems else []
     sizes = sorted({min(2**power, most) for power in range(1, most.bit_length() + 1)}) if cases else []
     votes = []
     for size in sizes:
-        plain, policies = replay(cases, Fixed(most=size)), list[Policy]([Weighted(most=size), BestOfN(most=size)])
-        gains = {each.name: summarise(cases, replay(cases, each), plain)["versus_vote"] for each in policies}
+        plain, free, weighted, best = (replay(cases, way(most=size)) for way in (Fixed, ByLogprob, Weighted, BestOfN))
+        pairs = {"logprob": (free, plain), "weighted": (weighted, plain), "best-of-n": (best, plain)}
+        pairs["over_logprob"] = weighted, free
+        gains = {name: summarise(cases, *pair)["versus_vote"] for name, pair in pairs.items()}
         paired = {name: {key: gain[key] for key in ("difference", "interval")} for name, gain in gains.items()}
         votes.append({"branches": size, "accuracy": float(plain["correct"].mean()), **paired})
     ranks = {"probe": within_auroc(problems, lambda b: b.score), "logprob": within_auroc(problems, lambda b: b.logprob)}

@@ -102,6 +102,7 @@ def _as_recorded(pool: Pool, settings: Settings) -> Settings:
             own = store.find(pool.runs[0]).settings
         names = ["policy", "settle_threshold", "question_tokens", "allocator", "allocate_only"]
         names += ["min_branches", "max_branches", "default_branches"] * bool(pool.adaptive)
+        names += ["draw"] * (own.get("draw") in MIXES and "draw" not in settings.given)
         settings = settings.changed(**{name: own[name] for name in names if own.get(name)})
     if pool.adaptive:
         return settings

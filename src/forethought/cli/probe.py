@@ -43,9 +43,10 @@ def _print(report: dict[str, Any]) -> None:
         if found := report["auroc"][name]:
             rows.append([label, "{:.3f} ({:.3f} to {:.3f})".format(found["value"], *found["interval"])])
     print_table(rows)
-    rows = [["Branches", "Plain vote", "Weighted by the probe", "Best of N"]]
+    rows = [["Branches", "Plain vote", "Weighted by log-probability", "By the probe", "Best of N"]]
     for vote in report["votes"]:
-        gains = (difference(vote[name]) if vote[name]["interval"] else "-" for name in ("weighted", "best-of-n"))
+        ways = (vote[name] for name in ("logprob", "weighted", "best-of-n"))
+        gains = (difference(way) if way["interval"] else "-" for way in ways)
         rows.append([str(vote["branches"]), share(vote["accuracy"]), *gains])
     print()
     print_table(rows)

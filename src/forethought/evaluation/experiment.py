@@ -22,6 +22,7 @@ from forethought.policies.catalogue import VoteOptions
 from forethought.records import Exemplar
 from forethought.sampler import changed
 from forethought.sandbox import sandbox_identity
+from forethought.scorers.options import refuse_probed
 from forethought.settings import PromptOptions, Settings, StrategyOptions, Trait, named
 from forethought.store import RunSpec
 from forethought.strategies import Strategy, build_strategy, check_settings, strategy_class
@@ -73,8 +74,7 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
     problems = [problem if strategy.answers else replace(problem, gold=None) for problem in task.problems[:limit]]
     graded = [problem.question.text for problem in problems if problem.gold is not None]
     refuse_seen(strategy.allocator, graded)
-    if strategy.verifier:
-        strategy.verifier.refuse_seen(graded)
+    refuse_probed(settings, graded)
     spec = RunSpec(
         task=task.name,
         strategy=strategy.label,

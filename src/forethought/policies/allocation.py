@@ -135,7 +135,7 @@ def _require_details(who: str, plugin: object, info: ModelInfo) -> None:
 
 def subject_for(settings: Settings, info: ModelInfo, prompt_id: str | None) -> Subject:
     given = settings.to_dict()
-    values = {name: given[name] for name in (*Subject.WORDING, *Subject.DECODING)}
+    values = {name: given[name] for name in (*Subject.WORDING, *Subject.DECODING, *Subject.FORCING)}
     values |= {name: getattr(info.sampling, name) for name in Subject.DECODING if values[name] is None}
     return Subject(model=info.name, revision=info.identity.get("revision"), prompt=prompt_id, settings=values)
 

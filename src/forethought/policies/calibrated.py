@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -87,14 +88,15 @@ class Calibrated:
     """A calibration in use. Below `threshold`, an answer is withheld. It is 0 only where no error rate is set."""
 
     calibration: VoteCalibration
+    draws: frozenset[str]  # those whose votes it holds for
     threshold: float = 0.0
 
     @property
     def id(self) -> str:
         return hashlib.blake2b(self.calibration.model_dump_json().encode(), digest_size=8).hexdigest()
 
-    def __call__(self, answer: Answer, poll: Poll) -> Answer:
-        unlike = _UNLIKE.get(answer.stop_reason)
+    def __call__(self, answer: Answer, poll: Poll, draws: str) -> Answer:
+        unlike = _UNLIKE.get(answer.stop_reason) if draws in self.draws else "the calibration is of another prompt"
         if "mean_score" in self.calibration.usual and poll.votes and all(b.score is None for b in poll.ballots):
             unlike = unlike or "no reply has a verifier's score"
         chance = None if unlike else self.calibration.probability(poll, answer.value)
@@ -113,15 +115,21 @@ def read_calibration(path: str) -> VoteCalibration:
     return read_plain(Path(path).expanduser(), VoteCalibration, "calibration", COMMAND)
 
 
-def calibrated_for(settings: Settings, subject: Subject, voting: str, verifier: str | None) -> Calibrated:
-    """The one that the settings name, unless it was fitted to another model, prompt, way of voting or verifier."""
+def calibrated_for(settings: Settings, subject: Subject, ways: Mapping[str, str], verifier: str | None) -> Calibrated:
+    """The one that the settings name, unless it was fitted to another model, prompt, way of voting or verifier.
+
+    `ways` has the way of voting by its draws: first the usual ones, and then those for labels, JSON and tool calls.
+    """
     options = settings[CalibrationOptions]
     if options.calibration is None:
         raise InputError(f"error_rate needs a calibration. Make one with `{COMMAND}`, and name it with --calibration.")
     calibration = read_calibration(options.calibration)
     conflict = calibration.subject.conflict(subject)
-    if calibration.voting != voting:
-        conflict = conflict or f"{calibration.voting}, not {voting}"
+    usual, draws = next(iter(ways.values())), frozenset(name for name in ways if ways[name] == calibration.voting)
+    if not draws:
+        conflict = conflict or f"{calibration.voting}, not {usual}"
+    elif calibration.voting == usual and not calibration.subject.prompt:  # a pool need not say what it was asked
+        draws = frozenset(ways)
     if calibration.verifier != verifier and not (calibration.verifier == "" and verifier):
         conflict = conflict or ("no verifier" if calibration.verifier is None else "a verifier that is not in use here")
     if conflict:
@@ -130,6 +138,6 @@ def calibrated_for(settings: Settings, subject: Subject, voting: str, verifier: 
             f"Use the same settings, or fit one for these with `{COMMAND}`."
         )
     if options.error_rate is None:
-        return Calibrated(calibration)
+        return Calibrated(calibration, draws)
     passed = certify(calibration.tuning, calibration.held_out, options.error_rate, options.error_confidence)
-    return Calibrated(calibration, max(passed.threshold, math.ulp(0)))
+    return Calibrated(calibration, draws, max(passed.threshold, math.ulp(0)))

@@ -28,6 +28,7 @@ class Subject(PlainData):
 
     WORDING: ClassVar = ("analysis_prompt", "thinking")  # settings that change the text which is prefilled
     DECODING: ClassVar = ("temperature", "top_p", "top_k")  # those that change the decode-matched signals
+    FORCING: ClassVar = ("thinking_tokens", "force_answer")  # those that make a branch answer before it would
 
     model: str | None = None
     revision: str | None = None
@@ -92,7 +93,8 @@ class Fitted(PlainData):
     def about(self, subject: Subject) -> "Fitted":
         """The same, naming what it was fitted to. Decoding counts only if it reads a decode-matched signal."""
         decodes = any("decode" in name for name in self.features)
-        settings = {name: value for name, value in subject.settings.items() if decodes or name in Subject.WORDING}
+        matter = Subject.WORDING + Subject.DECODING * decodes
+        settings = {name: value for name, value in subject.settings.items() if name in matter}
         return self.model_copy(update={"subject": subject.model_copy(update={"settings": settings})})
 
     def check(self, name: str, subject: Subject) -> None:

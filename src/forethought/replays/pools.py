@@ -125,7 +125,7 @@ def from_run(run: StoredRun, results: Iterable[Result]) -> Pool:
 
 
 def subject_of(run: StoredRun) -> Subject:
-    settings = {name: run.settings.get(name) for name in (*Subject.WORDING, *Subject.DECODING)}
+    settings = {name: run.settings.get(name) for name in (*Subject.WORDING, *Subject.DECODING, *Subject.FORCING)}
     revision, prompt = run.identity.get("revision"), run.settings.get("prompt_id")
     return Subject(model=run.model, revision=revision, prompt=prompt, settings=settings)
 

@@ -1,16 +1,18 @@
 """From the setting `verifier` to a scorer."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from forethought.errors import InputError
 from forethought.model import ModelInfo
 from forethought.policies.allocation import SignalOptions
 from forethought.policies.calibrated import CalibrationOptions, read_calibration
 from forethought.policies.catalogue import policy_for
+from forethought.policies.fitted import question_id
 from forethought.policies.scored import SCORED, Probed
 from forethought.scorers.function import FunctionScorer
 from forethought.scorers.judge import JudgeScorer
@@ -20,7 +22,7 @@ from forethought.scorers.scorer import Scorer
 from forethought.scorers.verifier import Verifier
 from forethought.settings import ModelOptions, Options, Settings, Trait, setting
 from forethought.settings.declaring import Text
-from forethought.settings.groups import DEFAULT_MODEL
+from forethought.settings.groups import DEFAULT_MODEL, Price
 from forethought.usercode import is_plugin, spec_of
 
 FORMS = "FILE.py:function, tests:FILE.py, judge, judge:MODEL, reward:MODEL, or a probe's FILE.json"
@@ -35,12 +37,26 @@ class VerifierOptions(Options):
     verifier: Annotated[Text, BeforeValidator(spec_of)] | None = setting(
         None, f"What scores each reply: {FORMS}.", Trait.PER_STEP
     )
+    judge_input_price: Price | None = setting(None, "The input_price of judge:MODEL.", Trait.INCIDENTAL)
+    judge_output_price: Price | None = setting(None, "Its output_price.", Trait.INCIDENTAL)
+
+    @property
+    def probe(self) -> Path | None:
+        """The file, where the verifier is a probe."""
+        return Path(self.verifier).expanduser() if self.verifier and self.verifier.lower().endswith(".json") else None
+
+    @model_validator(mode="after")
+    def _both_prices(self) -> Self:
+        if (self.judge_input_price is None) != (self.judge_output_price is None):
+            raise ValueError("judge_input_price and judge_output_price go together. Give both, even if one is 0")
+        return self
 
     @classmethod
     def honoured(cls, settings: Settings) -> set[str]:
-        """With the settings of the sandbox, where tests run in it."""
-        runs_tests = (settings[cls].verifier or "").lower().startswith("tests:")
-        return cls.names() | ({"sandbox", "program_timeout"} if runs_tests else set())
+        """With the settings of the sandbox where tests run in it, and the prices where another model judges."""
+        form, _, named = (settings[cls].verifier or "").lower().partition(":")
+        more = {"tests": {"sandbox", "program_timeout"}, "judge": cls.names()}
+        return {"verifier", *more.get(named and form, ())}
 
 
 def verifier_for(settings: Settings, info: ModelInfo, prompt_id: str | None = None) -> Verifier | None:
@@ -64,20 +80,36 @@ def shipped_verifier(settings: Settings, info: ModelInfo, prompt_id: str) -> Ver
     return None
 
 
+def refuse_probed(settings: Settings, questions: Iterable[str]) -> None:
+    """Refuse to score a probe on the problems that it was fitted on. Its model need not be open."""
+    if path := settings[VerifierOptions].probe:
+        from forethought.scorers.probe import read_probe
+
+        fitted_on = set(read_probe(path).fitted_on)
+        if seen := sum(question_id(question) in fitted_on for question in questions):
+            raise InputError(
+                f"The verifier {path.name} was fitted on {seen:,} of these problems, so a score on them would "
+                "flatter it. Evaluate on others, or take the cross-validated figures of `forethought probe`."
+            )
+
+
 def _scorer(spec: str, settings: Settings, info: ModelInfo, prompt_id: str | None) -> Scorer:
     form, _, named = spec.partition(":")
     match form.lower(), named:
         case "judge", _:
-            return JudgeScorer(settings.changed(model=named) if named else None)
+            own = settings[VerifierOptions]
+            prices = {"input_price": own.judge_input_price, "output_price": own.judge_output_price}
+            given = {name: price for name, price in prices.items() if price is not None}
+            return JudgeScorer(settings.changed(model=named).changed(**given) if named else None)
         case "reward", model if model:
             return RewardScorer(model, settings[ModelOptions].device)
         case "tests", file if file:
             values = settings.to_dict()
             return TestsScorer(Path(file), values["sandbox"], values["program_timeout"])
-    if spec.lower().endswith(".json"):
+    if probe := settings[VerifierOptions].probe:
         from forethought.scorers.probe import ProbeScorer  # it imports NumPy
 
-        return ProbeScorer(Path(spec), info, prompt_id)
+        return ProbeScorer(probe, info, prompt_id)
     if not is_plugin(spec):
         raise InputError(f"Unknown verifier {spec!r}. Give {FORMS}.")
     return FunctionScorer(spec)

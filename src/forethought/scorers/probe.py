@@ -32,6 +32,10 @@ class LinearProbe(PlainData):
     fitted_on: tuple[str, ...] = ()  # the `question_id` of each training problem
 
 
+def read_probe(path: Path) -> LinearProbe:
+    return read_plain(path, LinearProbe, "probe", COMMAND)
+
+
 def features_of(sample: Sample) -> NDArray[np.float32]:
     """One layer's states after another's, and last the mean log-probability of the chain's tokens."""
     return np.append(np.frombuffer(sample.states, "<f2"), np.float32(fmean(sample.confidence.logprob or [0])))
@@ -51,7 +55,7 @@ class ProbeScorer(Scorer):
     """It costs no tokens: the engine pools the states while it writes the chain."""
 
     def __init__(self, path: Path, info: ModelInfo, prompt_id: str | None) -> None:
-        probe = read_plain(path.expanduser(), LinearProbe, "probe", COMMAND)
+        probe = read_probe(path)
         if not (probe.subject.model and probe.subject.prompt):
             raise InputError(f"The probe {path} does not name its model and prompt. Fit it again with `{COMMAND}`.")
         if conflict := probe.subject.conflict(subject_of_probe(info, prompt_id)):
@@ -61,7 +65,7 @@ class ProbeScorer(Scorer):
             )
         require_states(info)
         self.name, self.id = path.name, f"probe:{digest(probe.model_dump_json())}"
-        self.layers, self.seen = probe.layers, frozenset(probe.fitted_on)
+        self.layers, self._fitted_on = probe.layers, frozenset(probe.fitted_on)
         self._weights, self._bias, self._topics = np.array(probe.weights), probe.bias, probe.topics
 
     async def score(self, sampler: Sampler, candidate: Candidate) -> float:
@@ -77,7 +81,7 @@ class ShippedProbe(ProbeScorer):
 
     def __init__(self, info: ModelInfo, prompt_id: str | None) -> None:
         super().__init__(Path(__file__).with_name("shipped_probe.json"), info, prompt_id)
-        self.name, self._fitted_on, self.seen = "the built-in probe", self.seen, frozenset()
+        self.name = "the built-in probe"
 
     def reads(self, question: Question) -> bool:
         """A question with two numbers or a formula, and nothing else in its prompt, that it was not fitted on."""

@@ -44,7 +44,6 @@ class Scorer(ABC):
     stored: bool = False  # its `id` and a candidate's texts decide the score, which is worth keeping in the store
     stepwise: bool = False  # it can score a solution that is not finished
     layers: tuple[int, ...] = ()  # whose pooled hidden states it needs on a candidate's sample
-    seen: frozenset[str] = frozenset()  # the `question_id` of each problem that it was fitted on
     kind: Kind | None = None  # of answer, where it is for replies that are not read as a chain's are
     tokens: int = 0  # that it generates for one score, for which a question's budget leaves room
     settings: Settings | None = None  # of the model that it asks, where that is not the one being scored

@@ -2,13 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from forethought.errors import BackendError, InputError, ModelSwapped
 from forethought.model import Usage
-from forethought.policies.fitted import question_id
 from forethought.sampler import Sampler, digest
 from forethought.scorers.scorer import Candidate, NeverScored, NoScore, Scorer
 
@@ -92,13 +91,6 @@ class Verifier:
         if not self._has_scored:
             cause = f"No reply could be scored. {self._first_failure} Mend the verifier, or leave it out."
             raise NeverScored(cause, fatal=fatal)
-
-    def refuse_seen(self, questions: Iterable[str]) -> None:
-        if self.scorer.seen and (seen := sum(question_id(question) in self.scorer.seen for question in questions)):
-            raise InputError(
-                f"The verifier {self.scorer.name} was fitted on {seen:,} of these problems, so a score on them would "
-                "flatter it. Evaluate on others, or take the cross-validated figures of `forethought probe`."
-            )
 
     def _key(self, candidate: Candidate) -> str:
         return digest("score", self.scorer.id, candidate.conversation, candidate.text)

@@ -23,6 +23,8 @@ from forethought.settings import PromptOptions, SamplingOptions, Settings, decla
 from forethought.settings.groups import is_path
 from forethought.strategies import Strategy, build_strategy, check_settings, strategy_name
 from forethought.strategies.draws.draw import MIXES
+from forethought.strategies.draws.no_thinking import NoThinking
+from forethought.strategies.draws.plain import Plain
 from forethought.strategies.registry import FILE, PUZZLE_STRATEGIES, honoured, strategies
 from forethought.strategies.tree.puzzles import WORDS, task_of
 from forethought.tasks import load_exemplars
@@ -171,10 +173,17 @@ class Offers:
             route = "strategy"
         else:
             route, strategy = route_text(chat.question, strategy, unworded, named=bool(found))
+        altering = [field for field in chat.further if field not in chat.unknown]
+        if altering and route != "single" and self._table[name][CalibrationOptions].calibration:
+            message = f"This server's calibration was fitted without {altering[0][:60]}. Leave it out."
+            raise Refusal(400, "unsupported_parameter", message, altering[0][:60])
         told = self.notes if verbatim else ()  # to the operator, whose files they may name
         if_run = [note for note in strategy.notes if note not in told] + [_WARMED] * warmed
         seed, changes = self._seed(chat), chat.changes(remote=self.remote)
-        order = Order(name, chat, route, strategy, plain.draws[0], seed, notes, if_run, verbatim, changes)
+        single = plain.draws[0]
+        if strategy.draws and isinstance(quick := strategy.draws[0], NoThinking):  # then nor does a single reply think
+            single = Plain(single.settings.without({"thinking_tokens"}), quick.info, None)
+        order = Order(name, chat, route, strategy, single, seed, notes, if_run, verbatim, changes)
         self._check_length(order)
         return order
 

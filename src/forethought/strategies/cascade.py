@@ -134,9 +134,8 @@ class Cascade(Climbing, Strategy):
 
     def _verifier_id(self) -> str | None:
         """The cheap model is not open yet, so a probe, which only it can take, is known by its file."""
-        spec = self._cheap[VerifierOptions].verifier
-        if spec and spec.lower().endswith(".json"):
-            return _digest(Path(spec).expanduser())
+        if probe := self._cheap[VerifierOptions].probe:
+            return _digest(probe)
         return verifier.scorer.id if (verifier := verifier_for(self._cheap, self.info)) else None
 
     def openings(self, question: Question) -> Sequence[tuple[Prompt, Sampling]]:

@@ -9,6 +9,7 @@ from forethought.policies.catalogue import VoteOptions
 from forethought.policies.escalation import QUICK, stands_alone
 from forethought.records import Answer, Exemplar, Question
 from forethought.sampler import Sampler
+from forethought.scorers.options import VerifierOptions
 from forethought.settings import ModelOptions, Settings
 from forethought.strategies.draws.early_exit import EarlyExit, ExitOptions
 from forethought.strategies.draws.no_thinking import without_thinking
@@ -65,7 +66,8 @@ class Ladder(Climbing, Strategy):
         quick = settings.without({"thinking_tokens"})
         if exemplars is not None and not quick[VoteOptions].draw:
             quick = quick.changed(draw="cot")
-        thinking = _thinking_settings(settings, exits=info.pauses_thinking)
+        unprobed = settings.without({"verifier"}) if settings[VerifierOptions].probe else settings  # of quick chains
+        thinking = _thinking_settings(unprobed, exits=info.pauses_thinking)
         more = thinking.changed(strategy="adaptive", branches=None, max_branches=settings[VoteOptions].max_branches)
         checked = CheckedRung("quick", checked_settings(quick), exemplars)
         if settings[ModelOptions].runs_on != "http":  # a server may write on, and bill for it, once we hang up

@@ -31,7 +31,7 @@ from forethought.sampler import Sampler, changed
 from forethought.scorers.options import VerifierOptions, shipped_verifier, verifier_for
 from forethought.settings import ModelOptions, SamplingOptions, Settings
 from forethought.strategies.draws.draw import DRAWS, MIXES, Draw, fingerprint
-from forethought.strategies.draws.plain import draws_for
+from forethought.strategies.draws.plain import Plain, draws_for
 from forethought.strategies.registry import PUZZLE_STRATEGIES, strategy_name
 from forethought.strategies.rounds import Rounds
 from forethought.strategies.strategy import Strategy
@@ -78,9 +78,11 @@ class Vote(Strategy):
         self.signals: Signals = {}  # the user's own, which join the prefill's
         first = self.prompt_id or (fingerprint(draws[0]) if task_of(settings) is WORDS else draws[0].name)
         self.wording = "+".join([first, *(draw.name for draw in draws[1:])])
-        verifier = verifier_for(settings, info, self.wording)
+        verifier = verifier_for(settings, draws[0].info, self.wording)
         if not verifier and self.name == "adaptive" and _samples_as_usual(draws[0].sampling, info.sampling):
             verifier = shipped_verifier(settings, info, self.wording)
+        if verifier and verifier.scorer.layers and not draws[0].has_states:
+            raise InputError(f"A probe reads whole chains, and {draws[0].name} draws them in pieces. Use cot.")
         self.verifier, verifier_id = verifier, verifier.scorer.id if verifier else None
         self.other_models = [verifier.scorer.settings] if verifier and verifier.scorer.settings else []
         allocator = allocator_for(settings, info, self.prompt_id) if name in VOTES else None
@@ -96,9 +98,10 @@ class Vote(Strategy):
         self.streams = policy.most == 1 and draws[0].streams
         self.calibrated: Calibrated | None = None
         if settings[CalibrationOptions].calibration or settings[CalibrationOptions].error_rate:
-            way = voting(self.policy, (draw.name for draw in draws), self.allocator)
+            kinds = [draw.name for draw in draws], [Plain.name]
+            ways = {"+".join(names): voting(self.policy, names, self.allocator) for names in kinds}
             subject = subject_for(settings, info, self.prompt_id)
-            self.calibrated = calibrated_for(settings, subject, way, verifier_id)
+            self.calibrated = calibrated_for(settings, subject, ways, verifier_id)
             self.streams = self.streams and not self.calibrated.threshold  # what is withheld must not be shown
 
         self._bare = signals.analysis_prompt
@@ -177,12 +180,14 @@ class Vote(Strategy):
         verifier = self.verifier if self.verifier and self.verifier.scorer.reads(question) else None
         if verifier and verifier.scorer.kind and self.draws[0].in_words and not question.kind.whole_reply:
             question = replace(question, kind=verifier.scorer.kind)
-        draws, policy, prior = draws_for(question, self.draws), self.policy, Prior()
+        draws, policy, prior, notes = draws_for(question, self.draws), self.policy, Prior(), list[str]()
         if draws is self.draws:
             prefill = prefill or await self.prefill(sampler, question)
             prior = self.allocator.prior(question.text, prefill) if self.allocator else prior
-        else:  # the signals and the allocator are those of another prompt
+        else:  # the signals, the allocator and a probe are those of another prompt
             prefill = Prefill({}, 0)
+            if verifier and verifier.scorer.layers:
+                verifier, notes = None, [f"The probe {verifier.scorer.name} is of another prompt, so it gave no score."]
         rounds = Rounds(sampler, question, draws, verifier)
         if not (verifier or rounds.kind.votable()):
             policy = Fixed(most=1, tokens=policy.tokens, reason=FREE_TEXT)
@@ -222,8 +227,8 @@ class Vote(Strategy):
             trace=rounds.trace(),
         )
         if rounds.kind.whole_reply:
-            answer = replace(answer, notes=[*answer.notes, *cut_notes(answer)])
-        return self.calibrated(answer, poll) if self.calibrated else answer
+            answer = replace(answer, notes=[*answer.notes, *notes, *cut_notes(answer)])
+        return self.calibrated(answer, poll, "+".join(draw.name for draw in draws)) if self.calibrated else answer
 
     async def prefill(self, sampler: Sampler, question: Question, *details: str) -> Prefill:
         """With these `details`, such as "hidden", and those that the allocator and the user's signals read."""
