@@ -187,7 +187,7 @@ class Vote(Strategy):
         else:  # the signals, the allocator and a probe are those of another prompt
             prefill = Prefill({}, 0)
             if verifier and verifier.scorer.layers:
-                verifier, notes = None, [f"The probe {verifier.scorer.name} is of another prompt, so it gave no score."]
+                notes, verifier = [f"The probe {verifier.scorer.name} is of another prompt, so it gave no score."], None
         rounds = Rounds(sampler, question, draws, verifier)
         if not (verifier or rounds.kind.votable()):
             policy = Fixed(most=1, tokens=policy.tokens, reason=FREE_TEXT)
