@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
 
 import dspy
 from dspy.propose import GroundedProposer
@@ -62,7 +61,11 @@ class ModelThenSolve(dspy.Module):
 
 
 def classifier(labels):
-    fields = {"question": (str, dspy.InputField()), "answer": (Literal[tuple(labels)], dspy.OutputField())}
+    """With a `Literal` for the answer's type, DSPy would list the labels three times in every prompt."""
+    fields = {
+        "question": (str, dspy.InputField()),
+        "answer": (str, dspy.OutputField(desc=f"One of: {', '.join(labels)}")),
+    }
     return dspy.Predict(dspy.Signature(fields, "Classify the bank customer's message by intent."))
 
 
@@ -105,7 +108,8 @@ def compiled(job, accounts):
 def main():
     job = json.loads(Path(sys.argv[1]).read_text())
     accounts = Accounts(job["budget"])
-    dspy.configure(lm=Metered(job, accounts, temperature=0, max_tokens=MAX_TOKENS[job["task"]] + FORMAT_TOKENS))
+    model = Metered(job, accounts, temperature=0, max_tokens=MAX_TOKENS[job["task"]] + FORMAT_TOKENS)
+    dspy.configure(lm=model, adapter=dspy.ChatAdapter())  # which suits this model best: docs/results/optimizer.md
     program = compiled(job, accounts)
     spent, accounts.budget = sum(accounts.paid.values()), float("inf")
 
