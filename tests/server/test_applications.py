@@ -238,13 +238,22 @@ def test_a_cascade_answers_with_its_cheap_model_and_keeps_a_failures_address_to_
     assert remote.url not in served.fetch("GET", f"/traces/{reply.id}", headers={"Accept": "application/json"}).text
 
 
-@pytest.mark.parametrize("wording", [{}, {"draw": "cot"}])
+@pytest.mark.parametrize("wording", [{}, {"num_fewshot": 2}])
 def test_a_cascade_never_asks_its_main_model_first(serve, remote, wording):
     remote.script = lambda body, index: ["The answer is Oslo."]
     serve(model="dear", cheap="cheap", base_url=remote.url, strategy="cascade", **wording).ask(
         "Norway's capital?", "dear"
     )
     assert {body["model"] for body in remote.bodies} == {"cheap"}
+
+
+@pytest.mark.parametrize(("wording", "cheap"), [({}, 1), ({"num_fewshot": 2}, 3)])
+def test_a_poem_costs_a_cascade_one_call_to_its_main_model(serve, remote, wording, cheap):
+    remote.script = lambda body, index: ["The sea is wide and grey tonight, and all the boats are gone. " * 9]
+    serve(model="dear", cheap="cheap", base_url=remote.url, strategy="cascade", **wording).ask("Write a poem.", "dear")
+    *first, last = (body["model"] for body in remote.bodies)
+    assert (set(first), last) == ({"cheap"}, "dear")
+    assert sum(body.get("n", 1) for body in remote.bodies[:-1]) <= cheap
 
 
 @pytest.mark.parametrize("question", ["What is 2 + 2?", "How many legs has a cat?"])

@@ -61,8 +61,9 @@ def test_a_withheld_answer_is_not_sent_as_the_reply(serve, tmp_path):
 
 def test_a_client_cannot_void_a_calibration_by_the_providers_own_fields(serve, remote, tmp_path):
     served = serve(model="m", base_url=remote.url, branches=2, strategy="vote", calibration=calibration(tmp_path))
-    with pytest.raises(BadRequestError, match="fitted without reasoning_effort"):
-        served.ask(PROBLEM, "vote", reasoning_effort="low")
+    for field, value in (("reasoning_effort", "low"), ("min_p", 0.99)):
+        with pytest.raises(BadRequestError, match=f"fitted without {field}"):
+            served.ask(PROBLEM, "vote", **{field: value})
 
 
 def test_another_model_as_the_judge_leaves_a_poem_to_one_call(serve, remote):

@@ -86,3 +86,16 @@ def test_fields_and_the_form_of_the_reply_survive_any_rewrite(pieces):
 )
 def test_a_form_survives_beside_a_field_or_as_a_list(written, form):
     assert preserving(written, "Be careful: {question}") == f"Be careful: {{question}}\n\n{form}"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Put the final answer after ####.",
+        "Classify the sentiment as positive, negative or neutral.",
+        "Rate the review from 1 to 5.",
+        "Your last line must be Final: followed by the number.",
+    ],
+)
+def test_a_marker_a_short_list_or_a_scale_survives_a_rewrite(form):
+    assert preserving(f"Read it well. {form}", "Think carefully.") == f"Think carefully.\n\n{form}"

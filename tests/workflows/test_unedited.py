@@ -379,3 +379,21 @@ def test_a_program_that_is_never_right_is_taught_by_the_training_labels(server):
     shown = [{"question": one["prompt"], "gold": one["reply"]} for one in best["steps"][0]["demonstrations"]]
     assert all(row in splits[0] for row in shown)
     assert {row["gold"] for row in shown[:2]} == {"odd", "even"}
+
+
+@pytest.mark.parametrize(
+    ("body", "reply", "evaluator", "shown"),
+    [
+        (LABELLER.replace("strip()", "strip('[]')"), "[[odd]]", lambda output, gold: output == gold, {"[[odd]]"}),
+        (LABELLER, '{"is": "?"}', lambda output, gold: json.loads(output)["is"] == gold, set()),
+        (LABELLER.replace('"Say odd or even.", question', 'question, "Odd?"'), "odd", lambda output, gold: 1, set()),
+        (LABELLER, "odd", lambda output, gold: output == gold, {"odd", "even"}),
+    ],
+    ids=["the program parses it", "the evaluator parses it", "the input is elsewhere", "beside a logged output"],
+)
+def test_a_demonstration_holds_its_input_and_a_reply_of_the_form_that_is_read(server, body, reply, evaluator, shown):
+    server.script = lambda *_: [reply]
+    rows = [{"question": f"Is {n} odd?", "output": "old", "gold": "odd" if n % 2 else "even"} for n in range(9)]
+    search(server, body, data=lambda: (rows[:6], rows[6:8], rows[8:]), evaluator=evaluator, output="found")
+    (found,) = json.loads(Path("found/search.json").read_text())["demonstrations"].values()
+    assert {one["reply"] for one in found} == shown

@@ -74,7 +74,8 @@ def prepare(task: Task, limit: int | None, settings: Settings, models: Models) -
     problems = [problem if strategy.answers else replace(problem, gold=None) for problem in task.problems[:limit]]
     graded = [problem.question.text for problem in problems if problem.gold is not None]
     refuse_seen(strategy.allocator, graded)
-    refuse_probed(settings, graded)
+    for each in (settings, *strategy.other_models):
+        refuse_probed(each, graded)
     spec = RunSpec(
         task=task.name,
         strategy=strategy.label,

@@ -126,7 +126,7 @@ def _example(workflow: Workflow, row: Any, where: str) -> Example:
             )
         elif all(name in fields for name in wanted):  # or the others are for the result, or for its parts
             raise InputError(f"The evaluator has no parameter {OUTPUT!r}, which takes the workflow's result. Add one.")
-        truth = next((name for name in wanted if name in ANSWER and name in fields.keys() - inputs), None)
+        truth = next((name for name in wanted if name in ANSWER and name in fields.keys() - {*inputs, OUTPUT}), None)
     right = fields.get(truth or "")
     return Example(inputs, fields, str(right) if isinstance(right, str | int) else None)
 

@@ -40,9 +40,10 @@ Work out what these failures have in common, and write a better instruction. Add
 have prevented them, and that will help with other inputs too. Keep every field in braces, and all that is said about \
 the form of the reply, word for word. Reply with the new instruction alone, between <instruction> and </instruction>."""
 _WRAPPED = re.compile(r"<instruction>(.*?)(?:</instruction>|\Z)|\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
-# Quoted words, brackets and tags, a list of options, a heading in capitals, or the words that ask for a form.
+# Quoted words, brackets and markers, a list of options, a scale, a heading in capitals, or words that ask for a form.
 _FORM = re.compile(
     r"""["`{}<>\[\]]|(?<!\w)'\w|(,[^,]+){3}|(?-i:\b[A-Z]{2,}:)|\b(json|xml|yaml|csv|format|one of|yes or no)\b"""
+    r"|[#*=|~]{2}|,[^,]+ or |\b\d+ ?(to|and|-) ?\d+\b|\b(first|last|final|new|own) line\b|\bfollowed by\b"
     r"|\b(end|finish|begin|start) with\b|\b(one|single) (word|line|number|letter|label)\b"
     r"|\b(only|just) the\b|\b(number|label|letter|answer) (only|alone)\b"
     r"|\b(reply|respond|answer|return|output|say)\b.{0,80}\bor\b|\b(reply|respond) (with|as)\b|^[-*•] \S+( \S+){0,2}$",

@@ -28,7 +28,7 @@ class Subject(PlainData):
 
     WORDING: ClassVar = ("analysis_prompt", "thinking")  # settings that change the text which is prefilled
     DECODING: ClassVar = ("temperature", "top_p", "top_k")  # those that change the decode-matched signals
-    FORCING: ClassVar = ("thinking_tokens", "force_answer")  # those that make a branch answer before it would
+    FORCING: ClassVar = ("thinking_tokens", "force_answer", "exit_confidence", "exit_patience")  # they hasten an answer
 
     model: str | None = None
     revision: str | None = None

@@ -17,6 +17,7 @@ from forethought.errors import InputError, suggest
 from forethought.model import Model
 from forethought.policies.calibrated import CalibrationOptions
 from forethought.policies.catalogue import VoteOptions
+from forethought.scorers.options import VerifierOptions
 from forethought.server.refusals import Refusal
 from forethought.server.routing import Order, Route, route_text, why_single
 from forethought.settings import PromptOptions, SamplingOptions, Settings, declared
@@ -173,13 +174,13 @@ class Offers:
             route = "strategy"
         else:
             route, strategy = route_text(chat.question, strategy, unworded, named=bool(found))
-        altering = [field for field in chat.further if field not in chat.unknown]
+        seed, changes = self._seed(chat), chat.changes(remote=self.remote)
+        altering = [field for field in (*changes, *chat.further) if field not in ("extra", *chat.unknown)]
         if altering and route != "single" and self._table[name][CalibrationOptions].calibration:
             message = f"This server's calibration was fitted without {altering[0][:60]}. Leave it out."
             raise Refusal(400, "unsupported_parameter", message, altering[0][:60])
         told = self.notes if verbatim else ()  # to the operator, whose files they may name
         if_run = [note for note in strategy.notes if note not in told] + [_WARMED] * warmed
-        seed, changes = self._seed(chat), chat.changes(remote=self.remote)
         single = plain.draws[0]
         if strategy.draws and isinstance(quick := strategy.draws[0], NoThinking):  # then nor does a single reply think
             single = Plain(single.settings.without({"thinking_tokens"}), quick.info, None)
@@ -202,7 +203,7 @@ class Offers:
             return bool(self._strategy(name, values).draws) and task_of(settings) is WORDS, None
         unused = used - honoured(settings.changed(draw=PLAIN))
         with suppress(InputError):  # a policy may need other draws
-            if not settings.chosen.keys() & used & (unused | _WORDED):
+            if not (settings.chosen.keys() & used & (unused | _WORDED) or _probes_chains(settings)):
                 return True, self._strategy(name, (*values, ("draw", PLAIN)))
         return True, None
 
@@ -251,6 +252,10 @@ class Offers:
             if (length := self._model.count(prompt)) >= room:
                 message = f"The prompt has {length:,} tokens, and the maximum context length is {room:,}. Shorten it."
                 raise Refusal(400, "context_length_exceeded", message, "messages")
+
+
+def _probes_chains(settings: Settings) -> bool:
+    return bool(settings[VerifierOptions].probe) and settings[VoteOptions].draw != PLAIN
 
 
 def refuse_reserved(fields: Mapping[str, Any]) -> None:

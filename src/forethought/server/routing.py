@@ -103,7 +103,7 @@ def route_text(
         tested = unworded.verifier and unworded.verifier.scorer.kind  # programs, which have no short answer
         return "strategy" if unworded.cheap_first or tested else "probe", unworded
     if problem or strategy.cheap_first:
-        return "problem", strategy
+        return "problem" if problem else "strategy", strategy
     is_shortened = strategy.policy and strategy.policy.most == 1 and strategy.draws[0].thinks_less
     return "single" if is_shortened else "probe", strategy
 

@@ -18,6 +18,7 @@ from forethought.scorers import NeverScored
 from forethought.scorers.verifier import work_in_all
 from forethought.settings import PromptOptions, SamplingOptions, Settings
 from forethought.strategies.draws.draw import MIXES, answered, sampling_for
+from forethought.strategies.draws.plain import Plain
 from forethought.strategies.draws.program import FENCE, Pal
 from forethought.strategies.draws.sight import require_sight
 from forethought.strategies.vote import Vote
@@ -101,7 +102,10 @@ class CheckedRung(Rung):
             return RungOutcome()  # nothing could confirm its reply
         if len(vote.draws) > 1 and (kind.whole_reply or kind.options or question.images):
             vote = self._in_words
-        answer = await vote(sampler, question)
+        # Words that are sent as they came may ask for anything. One reply tells whether more could be compared with it.
+        unknown = isinstance(vote.draws[0], Plain) and not (kind.whole_reply or kind.options or vote.verifier)
+        drawn = [await vote.draws[0].branch(sampler, question)] if unknown else []
+        answer = await vote(sampler, question, drawn=drawn)
         if kind.votable([branch.stated for branch in answer.branches]):
             return RungOutcome(answer, SecondOpinion.is_sure(answer.stop_reason))
         score = answer.winner.score if answer.winner else None  # free text cannot agree, so a verifier decides
