@@ -82,8 +82,7 @@ def probe(
             or draws_for(problems[0].question, vote.draws) is not vote.draws
         ):
             raise InputError("A probe is fitted to one prompt. Give one --draw, and plain for labels, JSON or tools.")
-        if not vote.draws[0].has_states:
-            raise InputError(f"A probe reads whole chains, and {vote.draws[0].name} draws them in pieces. Use cot.")
+        vote.draws[0].require_states()
         count, layers = vote.policy.most, layers_of(info.layers)
         if count < (fewest := 2 if labels else 3) or count * len(problems) > MOST_CHAINS:
             raise InputError(

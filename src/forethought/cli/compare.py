@@ -60,7 +60,7 @@ def _print(found: "Alternatives") -> None:
         print(plain(text))
     if best is first:
         verdict = f"nothing cheaper stayed within {100 * found.max_loss:g} points of one call"
-    elif first.money is not None and found.cost == "money":
+    elif found.cost == "money":
         verdict = f"{(best.money or 0) / (first.money or 1):.0%} of the cost of one call"
     else:
         own, usual = (row.prompt_tokens + row.generated_tokens for row in (best, first))

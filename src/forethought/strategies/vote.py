@@ -81,8 +81,8 @@ class Vote(Strategy):
         verifier = verifier_for(settings, draws[0].info, self.wording)
         if not verifier and self.name == "adaptive" and _samples_as_usual(draws[0].sampling, info.sampling):
             verifier = shipped_verifier(settings, info, self.wording)
-        if verifier and verifier.scorer.layers and not draws[0].has_states:
-            raise InputError(f"A probe reads whole chains, and {draws[0].name} draws them in pieces. Use cot.")
+        if verifier and verifier.scorer.layers:
+            draws[0].require_states()
         self.verifier, verifier_id = verifier, verifier.scorer.id if verifier else None
         self.other_models = [verifier.scorer.settings] if verifier and verifier.scorer.settings else []
         allocator = allocator_for(settings, info, self.prompt_id) if name in VOTES else None

@@ -68,6 +68,10 @@ class Draw(ABC):
                     f"needs. Give it {remedy}, or leave out exemplars."
                 )
 
+    def require_states(self) -> None:
+        if not self.has_states:
+            raise InputError(f"A probe reads whole chains, and {self.name} draws them in pieces. Use cot.")
+
     def stop_at(self, *texts: str) -> None:
         self.sampling = replace(self.sampling, stop=(*self.sampling.stop, *texts))
 
