@@ -91,8 +91,7 @@ def compiled(job, accounts):
         [dspy.Example(question=row["question"], answer=row["gold"]).with_inputs("question") for row in job[split]]
         for split in ("train", "validation")
     )
-    # Its own default of 16 labelled examples is kept where they are short.
-    shots = {"max_bootstrapped_demos": 4, "max_labeled_demos": 16 if job["task"] == "banking77" else 4}
+    shots = {"max_bootstrapped_demos": min(job["shots"], 4), "max_labeled_demos": job["shots"]}
     if job["optimiser"] == "BootstrapFewShot":
         return dspy.BootstrapFewShot(metric, max_errors=10**6, **shots).compile(program, trainset=train + validation)
     GroundedProposer.propose_instruction_for_predictor = lenient(GroundedProposer.propose_instruction_for_predictor)
@@ -109,7 +108,7 @@ def main():
     job = json.loads(Path(sys.argv[1]).read_text())
     accounts = Accounts(job["budget"])
     model = Metered(job, accounts, temperature=0, max_tokens=MAX_TOKENS[job["task"]] + FORMAT_TOKENS)
-    dspy.configure(lm=model, adapter=dspy.ChatAdapter())  # which suits this model best: docs/results/optimizer.md
+    dspy.configure(lm=model, adapter=getattr(dspy, job["adapter"])())
     program = compiled(job, accounts)
     spent, accounts.budget = sum(accounts.paid.values()), float("inf")
 

@@ -6,10 +6,11 @@ Usage: python -m venv build/dspy && build/dspy/bin/pip install "dspy==3.5.*" opt
 
 DATA holds banking77/ and svamp/. All three call one `forethought serve` on loopback, which this script starts. The
 budget counts the prompt and generated tokens of distinct calls, a model's own proposals included, and not the test.
-Each seed has training, validation and test examples of its own.
+Each seed has training, validation and test examples of its own. DSPy runs with whichever of its adapters does best on
+other examples, and with its default numbers of demonstrations, but for a second BootstrapFewShot with 2.
 
 Two of our points are tested, both chosen on validation: the best, and the best that costs at most half as much as the
-cheaper of DSPy's two programs (or else the cheapest). Differences are paired by problem, over all seeds. Each side
+cheaper of DSPy's default programs (or else the cheapest). Differences are paired by problem, over all seeds. Each side
 words its own prompts, so `unparsed` counts the test replies that DSPy lost to its format and not to a wrong answer.
 
 Run again, it skips what the output file has. An optimiser that was cut off starts over with its whole budget, so
@@ -36,10 +37,15 @@ from forethought.files import Output
 from forethought.report.statistics import tango, wilson
 from forethought.settings.groups import DEFAULT_MODEL
 from forethought.tasks import load_task
+from forethought.workflows.saved import SavedWorkflow
 from forethought.workflows.unedited.execution import OTHER
 
 HERE = Path(__file__).parent
 RIVALS, OURS = ("BootstrapFewShot", "MIPROv2"), ("ours, best", "ours, cheap")
+FEW, ORIGINAL = "BootstrapFewShot, 2 demonstrations", "as written"
+OTHERS = (*RIVALS, FEW, ORIGINAL)
+ADAPTERS, TRIED = ("ChatAdapter", "JSONAdapter", "XMLAdapter"), 40  # each on this many examples
+SHOTS = {"banking77": 16, "svamp": 4}  # DSPy's default of 16 labelled examples is kept where they show the whole reply
 # Examples of train, validation and test, and the budget. Most of Banking77's is a prefix that is computed once.
 SIZES = {"banking77": (32, 40, 100, 300_000), "svamp": (12, 20, 60, 60_000)}
 REASONING = 200  # tokens for a call that we add before a step. A small greedy model may repeat itself without end
@@ -69,11 +75,13 @@ def job_of(task, seed, options):
         "task": task,
         "seed": seed,
         "budget": budget,
+        "shots": SHOTS[task],
         "labels": sorted({row["gold"] for row in tuning}),
         "train": own[:train],
         "validation": own[train : train + validation],
         "spare": own[train + validation : train + validation + 1],
         "test": testing[seed * test : (seed + 1) * test],
+        "development": tuning[-max(round(TRIED * options.scale), 2) :],
     }
 
 
@@ -104,6 +112,12 @@ def rival(name, job, options):
     return json.loads(taken.read_text())
 
 
+def adapters(job, options):
+    """How many examples that no seed uses BootstrapFewShot gets right with each adapter."""
+    job = job | {"test": job["development"]}
+    return {name: sum(rival(RIVALS[0], job | {"adapter": name}, options)["right"]) for name in ADAPTERS}
+
+
 def search(job, most_tokens, folder):
     """Our two points. The search's own test is one spare example, so that its cap is the budget of the search alone."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -130,8 +144,17 @@ def search(job, most_tokens, folder):
     }
 
 
+def untuned(job, folder):
+    """A point that changes nothing."""
+    program, settings = {"function": job["task"]}, {"model": "plain", "base_url": job["url"]}
+    point = SavedWorkflow(workflow=str(HERE.resolve() / "programs.py"), program=program, settings=settings)
+    folder.mkdir(exist_ok=True)
+    (path := folder / "untuned.yaml").write_text(point.to_yaml())
+    return path
+
+
 def tested(job, point):
-    with Reasoner(strategy=str(point), store=point.with_name("samples.sqlite")) as reasoner:
+    with Reasoner(strategy=str(point), store=point.with_name("samples.sqlite"), trust_workflow=True) as reasoner:
         answers = reasoner.solve_all([row["question"] for row in job["test"]])
     if failed := [answer.error for answer in answers if answer.error]:
         sys.exit(f"{failed[0]} The same command continues.")
@@ -141,23 +164,23 @@ def tested(job, point):
 
 
 def summary(runs):
-    """Of the seeds that all four have finished."""
-    runs = [run for run in runs if "right" in run.get(OURS[-1], {})]
+    """Of the seeds that are finished."""
+    runs = [run for run in runs if all("right" in run.get(name, {}) for name in OTHERS + OURS)]
     right, tokens = (
-        {name: [x for run in runs for x in run[name][key]] for name in RIVALS + OURS} for key in ("right", "tokens")
+        {name: [x for run in runs for x in run[name][key]] for name in OTHERS + OURS} for key in ("right", "tokens")
     )
     found = {}
-    for name in RIVALS + OURS if runs else ():
+    for name in OTHERS + OURS if runs else ():
         found[name] = {
             "accuracy": fmean(right[name]),
             "interval": wilson(sum(right[name]), len(right[name])),
             "by_seed": [fmean(run[name]["right"]) for run in runs],
             "tokens": fmean(tokens[name]),
-            "spent": fmean(run[name]["spent"] for run in runs),
+            "spent": fmean(run[name].get("spent", 0) for run in runs),
         }
-        if name in RIVALS:
+        if name in (*RIVALS, FEW):
             found[name]["unparsed"] = sum(run[name]["unparsed"] for run in runs) / len(right[name])
-        for other in RIVALS if name in OURS else ():
+        for other in OTHERS if name in OURS else ():
             gains = [a - b for a, b in zip(right[name], right[other], strict=True)]
             found[name][f"versus {other}"] = {
                 "gain": fmean(gains),
@@ -195,9 +218,14 @@ def main():
             for task in options.tasks:
                 job = job_of(task, seed, options) | {"url": url}
                 run = results["runs"].setdefault(task, {}).setdefault(str(seed), {})
-                for name in (name for name in RIVALS if name not in run):
+                if not (tried := results.setdefault("adapters", {}).get(task)):
+                    print(f"{task}: DSPy's adapters", file=sys.stderr)
+                    tried = results["adapters"][task] = adapters(job, options)
+                    save()
+                job["adapter"] = max(tried, key=tried.get)
+                for name in (name for name in (*RIVALS, FEW) if name not in run):
                     print(f"{task}, seed {seed}: {name}", file=sys.stderr)
-                    run[name] = rival(name, job, options)
+                    run[name] = rival(name.partition(",")[0], job | ({"shots": 2} if name == FEW else {}), options)
                     save()
                 os.environ.update(VERSUS_URL=url, VERSUS_LABELS=", ".join(job["labels"]))
                 folder = options.folder / f"{options.output.stem}-{task}-{seed}"
@@ -207,6 +235,9 @@ def main():
                     save()
                 for name in (name for name in OURS if "right" not in run[name]):
                     run[name] |= tested(job, folder / run[name]["point"])
+                    save()
+                if ORIGINAL not in run:
+                    run[ORIGINAL] = tested(job, untuned(job, folder))
                     save()
     print(json.dumps(results["summary"], indent=2))
 
