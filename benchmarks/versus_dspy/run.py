@@ -47,7 +47,7 @@ OTHERS = (*RIVALS, FEW, ORIGINAL)
 ADAPTERS, TRIED = ("ChatAdapter", "JSONAdapter", "XMLAdapter"), 40  # each on this many examples
 SHOTS = {"banking77": 16, "svamp": 4}  # DSPy's default of 16 labelled examples is kept where they show the whole reply
 # Examples of train, validation and test, and the budget. Most of Banking77's is a prefix that is computed once.
-SIZES = {"banking77": (32, 40, 100, 300_000), "svamp": (12, 20, 60, 60_000)}
+SIZES = {"banking77": (32, 40, 100, 300_000), "svamp": (16, 32, 100, 150_000)}
 REASONING = 200  # tokens for a call that we add before a step. A small greedy model may repeat itself without end
 SEEN = 300  # of SVAMP's problems, which served to develop the search
 
