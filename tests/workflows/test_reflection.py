@@ -81,6 +81,7 @@ def test_fields_and_the_form_of_the_reply_survive_any_rewrite(pieces):
     [
         ('Solve {question} and end with "The answer is".', 'and end with "The answer is".'),
         ("Sort {question}\n- billing\n- lost card", "- billing\n- lost card"),
+        ("Sort {question}\n1. Billing\n2. Lost card", "1. Billing\n2. Lost card"),
         ("Read {question}\nAnswer positive or negative.", "Answer positive or negative."),
     ],
 )
@@ -95,7 +96,15 @@ def test_a_form_survives_beside_a_field_or_as_a_list(written, form):
         "Classify the sentiment as positive, negative or neutral.",
         "Rate the review from 1 to 5.",
         "Your last line must be Final: followed by the number.",
+        "Use this format:\nThought: your reasoning\nAnswer: the number",
+        "Categories:\nbilling\nlost card",
+        "- good: the customer is happy with it\n- bad: the customer is unhappy",
+        "Output a single integer.",
+        "Return only SQL.",
+        "Answer true/false.",
+        "List them, one per line.",
+        "Separate them with commas.",
     ],
 )
 def test_a_marker_a_short_list_or_a_scale_survives_a_rewrite(form):
-    assert preserving(f"Read it well. {form}", "Think carefully.") == f"Think carefully.\n\n{form}"
+    assert preserving(f"Read it well.\n{form}", "Think carefully.") == f"Think carefully.\n\n{form}"

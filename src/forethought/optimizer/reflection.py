@@ -44,11 +44,15 @@ _WRAPPED = re.compile(r"<instruction>(.*?)(?:</instruction>|\Z)|\A\s*```\w*\n(.*
 _FORM = re.compile(
     r"""["`{}<>\[\]]|(?<!\w)'\w|(,[^,]+){3}|(?-i:\b[A-Z]{2,}:)|\b(json|xml|yaml|csv|format|one of|yes or no)\b"""
     r"|[#*=|~]{2}|,[^,]+ or |\b\d+ ?(to|and|-) ?\d+\b|\b(first|last|final|new|own) line\b|\bfollowed by\b"
-    r"|\b(end|finish|begin|start) with\b|\b(one|single) (word|line|number|letter|label)\b"
+    r"|\b(end|finish|begin|start) with\b|\b(one|single) (word|line|number|integer|letter|label|sentence)\b"
     r"|\b(only|just) the\b|\b(number|label|letter|answer) (only|alone)\b"
-    r"|\b(reply|respond|answer|return|output|say)\b.{0,80}\bor\b|\b(reply|respond) (with|as)\b|^[-*•] \S+( \S+){0,2}$",
+    r"|\b(reply|respond|answer|return|output|say)\b.{0,80}\bor\b|\b(reply|respond) (with|as)\b"
+    r"|\b(reply|respond|answer|return|output|give|write) (only|just|in)\b|\b(true/false|yes/no)\b"
+    r"|\b(per line|separated?|markdown|bullet\w*|nothing else|no (explanation|other text))\b",
     re.IGNORECASE,
 )
+# A heading with the lines below it, or an item of a list: the labels to choose from, or the layout of a reply.
+_LAID_OUT = re.compile(r"^[^{}\n]*:[ \t]*(\n[^{}\n]+$)+|^[ \t]*(\d+[.)]|[-*•]) .+", re.MULTILINE)
 
 
 def parent_among(trials: Sequence[Trial], draw: random.Random) -> Trial:
@@ -111,10 +115,12 @@ def preserving(written: str, rewrite: str) -> str | None:
     fields = set(BRACES.findall(written))
     if not (rewrite := rewrite.strip()) or set(FIELD.findall(rewrite)) - fields:
         return None
-    sentences = [one.strip() for one in re.split(r"\n|(?<=[.!?])\s+(?=[A-Z{])", written) if one.strip()]
+    sentences = [one.strip() for one in re.split(r"\n|(?<=\D[.!?])\s+(?=[A-Z{])", written) if one.strip()]
     pieces = [piece.strip() for one in sentences for piece in FIELD.split(one)[::2]]
+    laid_out = "\n".join(found[0] for found in _LAID_OUT.finditer(written))
     # Beside a field, a few words are its heading or its quotation marks.
-    of_form = [one for one in pieces if _FORM.search(one) and (one in sentences or len(one.split()) > 2)]
+    whole = [one for one in pieces if one in sentences or len(one.split()) > 2]
+    of_form = [one for one in whole if _FORM.search(one) or one in laid_out]
     lost_fields = [one for one in sentences if set(BRACES.findall(one)) - set(BRACES.findall(rewrite))]
     lost = lost_fields + ([] if all(one in rewrite for one in of_form) else of_form)
     parts = (part for one in sentences for part in ([one] if one in lost else map(str.strip, FIELD.split(one)[::2])))
