@@ -34,6 +34,7 @@ PROVIDER_KEYS = {
     "x.ai": "XAI_API_KEY",
     "huggingface.co": "HF_TOKEN",
 }
+DEPLOYMENT = re.compile("/openai/deployments/[^/?]+")  # in an address at Azure
 _ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 _OLLAMA_PORT = 11434
 _SECRET_PARAMETER = re.compile("key|token|secret|password|sig|auth", re.IGNORECASE)
@@ -204,8 +205,8 @@ def _lent(url: str) -> dict[str, str] | None:
 
 
 def _service(url: str) -> object:
-    """With its path, since a gateway has one for each provider."""
-    return _origin(url), _path(urlsplit(url))
+    """With its path, since a gateway has one for each provider. Azure's deployments share their resource's key."""
+    return _origin(url), DEPLOYMENT.sub("/openai", _path(urlsplit(url)))
 
 
 def _path(address: SplitResult) -> str:

@@ -19,6 +19,8 @@ class PromptTooLong(InputError):
 class BackendError(ForethoughtError):
     """The model failed. A `fatal` failure (bad key, unknown model, no quota) would recur on every request."""
 
+    status: int | None = None  # that its server answered with
+
     def __init__(self, message: str, *, fatal: bool = False) -> None:
         super().__init__(message)
         self.fatal = fatal

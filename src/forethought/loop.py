@@ -19,7 +19,7 @@ class Loop:
 
     def run(self, job: Coroutine[Any, Any, T]) -> T:
         """Wait for `job`. Ctrl-C cancels it; `close` waits for it to clean up."""
-        future = self._submit(job)
+        future = self.submit(job)
         try:
             return future.result()
         except concurrent.futures.CancelledError:
@@ -29,7 +29,7 @@ class Loop:
 
     async def arun(self, job: Coroutine[Any, Any, T]) -> T:
         """Await `job` from another loop. Cancelling the caller cancels it."""
-        return await asyncio.wrap_future(self._submit(job))
+        return await asyncio.wrap_future(self.submit(job))
 
     def close(self, last: Coroutine[Any, Any, object] | None = None, then: Callable[[], object] | None = None) -> None:
         """Let cancelled jobs clean up, await `last`, cancel what is left, call `then`, and stop."""
@@ -38,7 +38,7 @@ class Loop:
         if not threading.current_thread().name.startswith("forethought-"):
             self._thread.join()
 
-    def _submit(self, job: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+    def submit(self, job: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         if not self._thread.is_alive():
             job.close()
             raise BackendError("The model was opened before this process forked. Open another.", fatal=True)

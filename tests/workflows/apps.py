@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from forethought import optimize
 from tests.backends.faulty_server import FaultyServer
 
 HEAD = """
@@ -49,3 +50,8 @@ def serve(script=reply):
 
 def write(server, body):
     Path("app.py").write_text(f"URL = {server.url!r}{HEAD}{body}")
+
+
+def search(server, body, **options):
+    write(server, body)
+    return optimize("app.py:answer", **{"data": "data.csv", "trials": 1, "limit": 1} | options)

@@ -1,4 +1,8 @@
+import sys
+
 import pytest
+
+from tests.workflows import apps
 
 
 @pytest.fixture(autouse=True)
@@ -15,3 +19,15 @@ def _nothing_is_trusted_yet(tmp_path, monkeypatch):
 def no_picture(monkeypatch):
     """Drawing takes most of a small search's time. The command's test draws."""
     monkeypatch.setattr("forethought.report.frontier.draw", lambda summary: {"svg": b"", "png": b""})
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """For the programs of `apps`. The next test's have the same names, so this one's are forgotten."""
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    server = apps.serve()
+    yield server
+    server.close()
+    for name in ("app", "calls", "shop", "shop.calls"):
+        sys.modules.pop(name, None)

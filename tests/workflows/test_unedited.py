@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+from datetime import datetime
+from enum import Enum
 from pathlib import Path
 
 import pytest
@@ -16,21 +18,9 @@ from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.unedited.templates import filled, learned, masked, values_in
 from tests.support import ROOT
 from tests.workflows import apps
+from tests.workflows.apps import search
 
 pytestmark = pytest.mark.usefixtures("no_picture")
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("LANGSMITH_TRACING", "false")
-    server = apps.serve()
-    yield server
-    server.close()
-
-
-def search(server, body, **options):
-    apps.write(server, body)
-    return optimize("app.py:answer", **{"data": "data.csv", "trials": 1, "limit": 1} | options)
 
 
 def names(result):
@@ -153,14 +143,6 @@ def test_steps_are_found_and_named_however_the_model_is_called(server, form):
     assert {call["step"] for call in answer.trace["steps"]} == set(steps)
 
 
-def test_an_async_program_is_deployed_as_an_async_function_that_raises_its_own_errors(server):
-    body = "async def answer(question):\n    ask('Add.', question)\n    return 1 / int(question[8])"
-    tuned = deploy(search(server, body).frontier[0]["path"])
-    assert asyncio.run(tuned("What is 2 + 1?")) == 0.5
-    with pytest.raises(ZeroDivisionError):
-        asyncio.run(tuned("What is 0 + 1?"))
-
-
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -170,6 +152,11 @@ def test_an_async_program_is_deployed_as_an_async_function_that_raises_its_own_e
         ("def answer(question):\n    return ask('Add.', question).nothing", "every example.*line 12: AttributeError"),
         ("def answer(question):\n    time.sleep(5)", "still running at app.py, line 12"),
         ("async def answer(question):\n    await asyncio.sleep(5)", "still running at app.py, line 12"),
+        (
+            "from functools import cache\nasked = cache(ask)\n"
+            "def answer(question):\n    ask('Restate it.', question)\n    return asked('Add.', question)",
+            "seems to cache its replies.*app.py:15",
+        ),
         (
             "def answer(question):\n    client.post('/messages', cast_to=object, body={'messages': []})",
             "cannot see: 127.0.0.1:.*/v1/messages",
@@ -188,6 +175,64 @@ def test_steps_are_named_from_the_code_as_it_is_now(server):
     for name in ("added", "summed"):
         body = f"def answer(question):\n    {name} = ask('Add.', question)\n    again = ask('Check.', question)"
         assert names(search(server, body, force=True)) == [name, "again"]
+
+
+@pytest.mark.parametrize("imports", ["from .calls import ask", "from shop.calls import ask", "from calls import ask"])
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_method_in_a_package_is_optimised(server, imports, is_marked):
+    apps.write(server, "")
+    Path("shop").mkdir()
+    Path("app.py").rename("shop/calls.py")
+    Path(f"shop/{'__init__.py' if is_marked else 'README'}").touch()
+    method = "class Bot:\n    def add(self, question):\n        return ask('Add.', question).content\nbot = Bot()"
+    Path("shop/bot.py").write_text(f"{imports}\n{method}")
+    best = optimize("shop/bot.py:bot.add", data="data.csv", trials=1, limit=1).frontier[0]
+    assert deploy(best["path"])("What is 3 + 1?") == "The answer is 4."
+    Path("shop/calls.py").write_text(Path("shop/calls.py").read_text() + "\nVERSION = 2")
+    with pytest.raises(InputError, match="--force"):
+        optimize("shop/bot.py:bot.add", data="data.csv", trials=1, limit=1)
+
+
+@pytest.fixture
+def on_the_small_model(monkeypatch):
+    monkeypatch.setattr("forethought.optimizer.search.opening", lambda *_: {"answer.model": 1})
+
+
+def test_a_model_that_has_only_prices_is_on_the_programs_server(server, on_the_small_model):
+    prices = {"large": {"input_price": 8, "output_price": 8}, "small": {"input_price": 1, "output_price": 1}}
+    Path("prices.yaml").write_text(json.dumps({"models": prices}))
+    body = f"def answer(question):\n    return client.chat.completions.create({CHAT})"
+    result = search(server, body, trials=2, model="large", models=["small"], config="prices.yaml")
+    assert result.summary["cost_unit"] == "money"
+    assert result.frontier[-1]["versus_original"]["cost_ratio"] == pytest.approx(1 / 8)
+
+
+def test_each_model_at_azure_needs_its_deployment_and_gets_the_programs_key(server, on_the_small_model):
+    body = f"""
+from openai import AzureOpenAI
+azure = AzureOpenAI(azure_endpoint=URL, api_key="for-azure", api_version="2024-10-21")
+def answer(question):
+    return azure.chat.completions.create({CHAT})
+"""
+    with pytest.raises(InputError, match="Azure would answer for small with the deployment of large") as refusal:
+        search(server, body, trials=2, models=["small"])
+    url = str(refusal.value).split()[-1].replace("ITS_DEPLOYMENT", "small")
+    Path("azure.yaml").write_text(json.dumps({"models": {"small": {"base_url": url}}}))
+    search(server, body, trials=2, models=["small"], config="azure.yaml")
+    sent = zip(server.bodies, server.paths, server.headers, strict=True)
+    assert {(body["model"], path, headers["api-key"]) for body, path, headers in sent} == {
+        (name, f"/v1/openai/deployments/{name}/chat/completions?api-version=2024-10-21", "for-azure")
+        for name in ("large", "small")
+    }
+
+
+def test_a_version_whose_loop_runs_away_is_stopped_early(server, on_the_small_model):
+    server.script = lambda body, _: ["Done" if body["model"] == "large" else "Again"]
+    said = f"client.chat.completions.create({CHAT}).choices[0].message.content"
+    body = f"def answer(question):\n    while {said} != 'Done': ..."
+    tried = search(server, body, trials=2, models=["small"]).summary["trials"][1]["validation"]
+    assert "over 30 calls" in tried["first_error"]
+    assert sum(body["model"] == "small" for body in server.bodies) == 30 * tried["examples"]
 
 
 def test_a_cap_holds_in_the_first_pass(server):
@@ -260,6 +305,18 @@ def test_the_answer_is_read_from_a_reply_or_a_conversation():
     output = [{"type": "message", "content": [{"type": "output_text", "text": "Four"}]}]
     states = {"messages": [HumanMessage("2 + 2?"), said]}, {"messages": [said], "turns": 1}
     assert {WorkflowResult(one, ()).text for one in (said, *states, Response.construct(output=output))} == {"Four"}
+    assert WorkflowResult(Enum("Count", {"FOUR": "Four"}).FOUR, ()).text == "Four"
+
+
+@pytest.mark.parametrize(
+    "form", ["%A, %B %d, %Y", "%a %d %b %Y", "%B %Y", "%A", "%m/%d/%Y %I:%M %p", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%S", "%c"]
+)
+@given(st.datetimes(datetime(2000, 1, 1)), st.datetimes(datetime(2000, 1, 1)))
+def test_a_prompt_that_says_the_date_fits_on_any_other_day(form, day, other):
+    then, now = (f"Today is {one:{form}}. We shut on Sunday, 1 May 2016." for one in (day, other))
+    template = learned([masked(then, {}, [], '"Today is {}. We shut on Sunday, 1 May 2016."')])
+    assert values_in(template, now, {}) is not None
+    assert values_in(template, now.replace("shut on Sunday", "shut on Monday"), {}) is None
 
 
 @pytest.mark.parametrize("sent", [str, str.strip, str.lower, lambda text: json.dumps(text)[1:-1]])

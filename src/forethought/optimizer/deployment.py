@@ -5,8 +5,9 @@ import logging
 import os
 import secrets
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial, wraps
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, aclosing
+from functools import cache, partial, wraps
 from typing import Any
 
 from forethought.config import name_or_model, resolve
@@ -15,9 +16,12 @@ from forethought.errors import InputError
 from forethought.model import Model
 from forethought.runtime import Runtime
 from forethought.strategies import build_strategy, check_settings
+from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.loading import load_workflow
 from forethought.workflows.strategy import WorkflowStrategy
-from forethought.workflows.unedited.program import Program, Streamed
+from forethought.workflows.unedited.execution import ProgramExecution
+from forethought.workflows.unedited.in_use import called
+from forethought.workflows.unedited.program import Program
 
 
 def deploy(
@@ -31,43 +35,47 @@ def deploy(
     name, given = name_or_model(model)
     chosen = resolve({**settings, "model": name, "strategy": os.fspath(point)})
     check_settings(chosen)
-    workflow = load_workflow(chosen).workflow
-    with lending():
-        for url in workflow.servers.values() if isinstance(workflow, Program) else ():
-            lend(url, {})  # the program will bring its key, so none need be set
-        runtime = Runtime(chosen, given)
+    workflow, resources = load_workflow(chosen).workflow, ExitStack()
+
+    @cache
+    def opened(_process: int) -> Runtime:
+        """A server may fork its workers after this, and each needs threads and connections of its own."""
+        with lending():
+            for url in workflow.servers.values() if isinstance(workflow, Program) else ():
+                lend(url, {})  # the program will bring its key, so none need be set
+            return resources.enter_context(Runtime(chosen, given))
+
     try:
-        strategy = build_strategy(chosen, runtime.model.info)
+        strategy = build_strategy(chosen, opened(os.getpid()).model.info)
         assert isinstance(strategy, WorkflowStrategy)
     except BaseException:
-        runtime.close()
+        resources.close()
         raise
     for note in strategy.notes:
         logging.getLogger("forethought").warning(note)
     original = workflow.entry
     signature = inspect.signature(original)
 
-    async def run(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        inputs = signature.bind(*arguments, **keywords).arguments
-        with runtime.sampler(seed=chosen.seed if "seed" in chosen.given else secrets.randbits(31)) as sampler:
-            try:
-                result = await strategy.execution(sampler).run(inputs, partial(original, *arguments, **keywords))
-            except InputError as error:
-                raise error.__cause__ or error from None  # its callers catch the errors that it has always raised
-        return result.output.again() if isinstance(result.output, Streamed) else result.output
-
     def blocking(*arguments: Any, **keywords: Any) -> Any:
-        return runtime.loop.run(run(arguments, keywords))
+        runtime, inputs = opened(os.getpid()), signature.bind(*arguments, **keywords).arguments
+        sampler = runtime.sampler(seed=chosen.seed if "seed" in chosen.given else secrets.randbits(31))
+        execution, bound = strategy.execution(sampler), partial(original, *arguments, **keywords)
+        if isinstance(execution, ProgramExecution):
+            execution.put_to_use(inputs, runtime.loop)
+            return called(execution, bound)
+        work = _output(execution.run(inputs, bound))
+        return runtime.loop.arun(work) if inspect.iscoroutinefunction(original) else runtime.loop.run(work)
 
     async def waiting(*arguments: Any, **keywords: Any) -> Any:
-        return await runtime.loop.arun(run(arguments, keywords))
+        return await blocking(*arguments, **keywords)
 
     def yielding(*arguments: Any, **keywords: Any) -> Iterator[Any]:
         yield from blocking(*arguments, **keywords)
 
     async def streaming(*arguments: Any, **keywords: Any) -> AsyncIterator[Any]:
-        async for piece in await waiting(*arguments, **keywords):
-            yield piece
+        async with aclosing(blocking(*arguments, **keywords)) as pieces:
+            async for piece in pieces:
+                yield piece
 
     forms: dict[Callable[[Any], bool], Callable[..., Any]] = {
         inspect.iscoroutinefunction: waiting,
@@ -75,5 +83,12 @@ def deploy(
         inspect.isasyncgenfunction: streaming,
     }
     deployed = wraps(original)(next((form for suits, form in forms.items() if suits(original)), blocking))
-    weakref.finalize(deployed, runtime.close)
+    weakref.finalize(deployed, resources.close)
     return deployed
+
+
+async def _output(run: Awaitable[WorkflowResult]) -> Any:
+    try:
+        return (await run).output
+    except InputError as error:
+        raise error.__cause__ or error from None  # its callers catch the errors that it has always raised

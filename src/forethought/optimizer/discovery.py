@@ -105,7 +105,7 @@ def _first_model(program: Program, examples: Sequence[Example], seconds: float |
     raise InputError(
         f"The program made no call to a model that Forethought can see, on {len(ends)} examples, so there is nothing "
         "to optimise. It sees Chat Completions and Responses calls by the OpenAI SDK or LangChain's ChatOpenAI, but "
-        "not a model in this process, nor a call from another process or from a thread that was started on import."
+        "not a cached reply, a model in this process, or a call from another process or a thread started on import."
     )
 
 
@@ -114,7 +114,9 @@ def find_steps(program: Program, loaded: Loaded, bench: Bench, splits: Splits) -
     examples, seen = [*splits.validation, *splits.train][: max(len(splits.validation), FEWEST)], list[SeenCall]()
     code = loaded.source.decode(errors="replace")
     literals = literals_of(loaded.code, loaded.content) if loaded.code else {}
-    for number, (example, answered) in enumerate(zip(examples, bench.observe(program, examples), strict=True)):
+    runs = bench.observe(program, examples)
+    _refuse_cached(runs[:TRIED], bench.observe(program, examples[:TRIED]))
+    for number, (example, answered) in enumerate(zip(examples, runs, strict=True)):
         calls = (_seen(number, one, example, code, cost(bench.unit, one.sampler, bench.sizes)) for one in answered)
         seen += sorted(calls, key=lambda one: (one.call.sites, one.call.system, one.call.user))
     groups = _grouped(seen)
@@ -122,7 +124,8 @@ def find_steps(program: Program, loaded: Loaded, bench: Bench, splits: Splits) -
     names, whole = _names(groups), sum(one.cost for one in seen)
     patterns = {name: _quoting(_pattern(group), literals) for name, group in zip(names, groups, strict=True)}
     originals = {name: Setup(settings=dict(group[0].settings)) for name, group in zip(names, groups, strict=True)}
-    found = replace(program, saved=program.saved.model_copy(update={"steps": patterns}), originals=originals)
+    saved = program.saved.model_copy(update={"steps": patterns})
+    found = replace(program, saved=saved, originals=originals, most_calls=max(map(len, runs)))
     return found, [
         {
             "name": name,
@@ -133,6 +136,17 @@ def find_steps(program: Program, loaded: Loaded, bench: Bench, splits: Splits) -
         }
         for name, group in zip(names, groups, strict=True)
     ]
+
+
+def _refuse_cached(first: Sequence[Sequence[AnsweredCall]], again: Sequence[Sequence[AnsweredCall]]) -> None:
+    """Every version would seem free, and as good as the original."""
+    before, after = (Counter(at for run in runs for at in {one.call.place for one in run}) for runs in (first, again))
+    for place, count in before.items():
+        if count > max(len(first) / 2, 1) and not after[place]:
+            raise InputError(
+                f"The program seems to cache its replies: given the same examples again, it made no call at {place}. "
+                "Turn its cache off while you optimise it."
+            )
 
 
 def _seen(number: int, answered: AnsweredCall, example: Example, code: str, spent: float) -> SeenCall:

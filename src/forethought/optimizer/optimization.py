@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -121,24 +122,26 @@ def optimize(
     base = resolve(values := {**settings, "model": name})
     plan.check_settings(base)
     loaded = plan.load(workflow)
+    entry = partial(_model, settings=settings, flow=loaded.workflow)
     files = {"data_dir": data_dir, "question_column": question_column, "answer_column": answer_column}
-    scoring = Scoring(evaluator, _model(judge, settings) if judge else None, rubric, answers)
+    scoring = Scoring(evaluator, entry(judge) if judge else None, rubric, answers)
     splits, evaluator_for = plan.examples_for(loaded.workflow, base.seed, data, files, scoring)
     most, flow = effort.examples, loaded.workflow
     splits = replace(splits, train=splits.train[:most], validation=splits.validation[:most], test=splits.test[:limit])
-    choices = [_model(one, settings) for one in _listed(models)]
+    choices = [entry(one) for one in _listed(models)]
     plain = {name.lower(): plan.control(flow, name, base) for name in _listed(controls)}
     if isinstance(flow, Program):
         follower.note(_SIDE_EFFECTS.format(name=flow.name))
-        choices += [_model(base.model, settings)] if "model" in base.given else []
+        choices += [entry(base.model)] if "model" in base.given else []
         flow, base = placed(flow, values, splits.validation, max_seconds)
     marker = evaluator_for(base)
     if min_quality and marker.top and min_quality > marker.top:
         raise InputError(f"min_quality cannot be {min_quality:g}: the {marker.name} scores 0 to {marker.top}.")
     space = Space(flow, base, choices, effort.strategies)
     unsampled = base.without(SamplingOptions.names() - {"seed"})
-    writer = settings_of(unsampled, _model(reflect, settings)) if reflect else None
+    writer = settings_of(unsampled, entry(reflect)) if reflect else None
     helpers = [*filter(None, [marker.judge.settings if marker.judge else None, writer])]
+    plan.check_deployments([base, *(settings_of(base, choice) for choice in choices), *helpers])
     if max_cost:
         require_prices([*(space.models or [base]), *helpers], "A cap in money needs prices")
     folder = Path(output or f"{flow.name}-frontier").expanduser()
@@ -223,9 +226,14 @@ def _conduct(
     )
 
 
-def _model(choice: ModelChoice, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _model(choice: ModelChoice, settings: Mapping[str, Any], flow: Workflow) -> dict[str, Any]:
     """A model's settings, from its name, its entry in the settings file, or a dictionary."""
-    return choice_settings(model_entry(settings, choice) if isinstance(choice, str) else choice, "model")
+    if not isinstance(choice, str):
+        return choice_settings(choice, "model")
+    own = choice_settings(model_entry(settings, choice), "model")
+    if isinstance(flow, Program) and not (own.get("base_url") or own.get("backend")):  # it is on the program's server
+        return {name: value for name, value in own.items() if value is not None}
+    return own
 
 
 def _listed(values: Sequence[Any]) -> Sequence[Any]:

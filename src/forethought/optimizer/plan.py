@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from forethought.answers import Maths
+from forethought.endpoints import DEPLOYMENT, public_url
 from forethought.errors import InputError, suggest
 from forethought.optimizer.examples import Splits, from_file, from_loader, from_task, truth_field
 from forethought.optimizer.scoring import Evaluator, evaluator_of, of_task
 from forethought.optimizer.space import STRATEGIES, strategy_option
-from forethought.settings import Settings, Trait, layered, named
+from forethought.settings import ModelOptions, Settings, Trait, layered, named
 from forethought.tasks import AnswerSpec, load_task
 from forethought.tasks.benchmarks import find_benchmark
 from forethought.usercode import is_plugin, load_object, source_id
@@ -64,6 +65,19 @@ def check_settings(base: Settings) -> None:
             raise InputError(f"{name} belongs to a step. Give it in .step(), or as a choice in .search().")
         if name not in ("store", "sandbox", "trust_workflow") and not portable(name, value):
             raise InputError(f"A saved workflow cannot hold {name} {value!r}. Optimise without it.")
+
+
+def check_deployments(models: Sequence[Settings]) -> None:
+    """Azure chooses the model by the address alone, so two names at one would be the same model."""
+    named_at: dict[str, str] = {}
+    for one in models:
+        url = one[ModelOptions].base_url or ""
+        if DEPLOYMENT.search(url) and (first := named_at.setdefault(url, one.model)) != one.model:
+            own = DEPLOYMENT.sub("/openai/deployments/ITS_DEPLOYMENT", public_url(url))
+            raise InputError(
+                f"Azure would answer for {one.model} with the deployment of {first}. "
+                f"Give {one.model} an entry in --config, with base_url: {own}"
+            )
 
 
 def load(workflow: Workflow | Location | Callable[..., Any]) -> Loaded:

@@ -14,6 +14,7 @@ from forethought.usercode.functions import (
 from forethought.usercode.guard import SLOW, UserCodeError, acall, blaming, call, explained, supervised
 from forethought.usercode.loading import (
     LOADING,
+    import_file,
     is_plugin,
     load_object,
     run_file,
@@ -36,6 +37,7 @@ __all__ = [
     "call",
     "check_signature",
     "explained",
+    "import_file",
     "is_plugin",
     "load_function",
     "load_object",

@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib.machinery import PathFinder
@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from forethought.errors import InputError
-from forethought.usercode.guard import SLOW, call
+from forethought.usercode.guard import SLOW, blaming, call
 
 LOADING: ContextVar[bool] = ContextVar("forethought_loading", default=False)
 GIVEN: dict[str, object] = {}  # what was passed from Python, by the names that `spec_of` made up
@@ -24,6 +24,9 @@ GIVEN: dict[str, object] = {}  # what was passed from Python, by the names that 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 _loaded: dict[Path, bytes] = {}  # each of the user's modules, as it was when a file that imports it was last run
+_imported_as: dict[Path, bytes] = {}  # each file that `import_file` has given, with its imports, as it was then
+_added: set[str] = set()  # to `sys.path`, by us
+_MADE_UP = "_forethought_user_"
 
 
 def is_plugin(spec: str) -> bool:
@@ -91,7 +94,7 @@ def imports_of(path: Path, code: bytes) -> dict[Path, bytes]:
     found: dict[Path, bytes] = {}
     waiting = [(path, code)]
     while waiting:
-        for module in _imported(*waiting.pop(), path.parent):
+        for module in _imported(*waiting.pop(), _roots(path)):
             if module not in found and module != path and _is_users(module):
                 found[module] = module.read_bytes()
                 waiting.append((module, found[module]))
@@ -107,6 +110,32 @@ def run_file(path: Path, code: bytes) -> ModuleType:
                 del sys.modules[name]  # or this process would go on running the code from before the edit
     _loaded.update(imports)
     return _execute(path, code, b"".join(imports.values()))
+
+
+def import_file(path: Path, code: bytes) -> ModuleType:
+    """The module that this process has imported from the file, or would, so that there is one copy of its classes.
+
+    A file that it could not import, or that has been edited since, is run afresh.
+    """
+    if _imported_as.setdefault(path, source := with_imports(path, code)) == source:
+        for name, module in list(sys.modules.items()):
+            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            if file and file.endswith(path.name) and Path(file).resolve() == path and not name.startswith(_MADE_UP):
+                return module
+        for root in _roots(path):
+            name = ".".join(path.relative_to(root).with_suffix("").parts)
+            is_found = path in _files_of(name, [one for one in sys.path if one not in _added])
+            if is_found and name not in sys.modules:
+                with _loading(), blaming(f"Loading {path}"):
+                    return importlib.import_module(name)
+    return run_file(path, code)
+
+
+def _roots(path: Path) -> list[Path]:
+    """Where a file's imports may begin: beside it, above its package, and in the working folder if it is below that."""
+    above = next(folder for folder in path.parents if not (folder / "__init__.py").is_file() or folder == folder.parent)
+    working = [Path.cwd()] if above == path.parent and path.is_relative_to(Path.cwd()) else []
+    return list(dict.fromkeys([path.parent, above, *working]))
 
 
 def _split(spec: str, default: str) -> tuple[str, str]:
@@ -130,27 +159,34 @@ def _module(source: str, what: str) -> ModuleType:
 
 @lru_cache(maxsize=64)
 def _execute(path: Path, code: bytes, imports: bytes) -> ModuleType:
-    module = ModuleType(f"_forethought_user_{hashlib.sha256(bytes(path) + code + imports).hexdigest()[:12]}")
-    module.__file__ = str(path)
+    module = ModuleType(f"{_MADE_UP}{hashlib.sha256(bytes(path) + code + imports).hexdigest()[:12]}")
+    roots = _roots(path)
+    module.__file__, module.__package__ = str(path), ".".join(path.parent.relative_to(roots[-1]).parts)
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    loading = LOADING.set(True)
-    try:
-        with redirect_stdout(sys.stderr):
-            call(f"Loading {path}", lambda: exec(compile(code, path, "exec"), vars(module)), seconds=SLOW)
-    finally:
-        LOADING.reset(loading)
+    sys.path += (new := [root for root in map(str, roots) if root not in sys.path])
+    _added.update(new)
+    with _loading():
+        call(f"Loading {path}", lambda: exec(compile(code, path, "exec"), vars(module)), seconds=SLOW)
     return module
 
 
-def _imported(path: Path, code: bytes, home: Path) -> Iterator[Path]:
+@contextmanager
+def _loading() -> Iterator[None]:
+    loading = LOADING.set(True)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        LOADING.reset(loading)
+
+
+def _imported(path: Path, code: bytes, homes: list[Path]) -> Iterator[Path]:
     """The file of each module, and of each package round it, that an import statement in the code names."""
     with suppress(SyntaxError, ValueError):  # running it will say what is wrong
         for node in ast.walk(ast.parse(code)):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 package, level = getattr(node, "module", None), getattr(node, "level", 0)
-                roots = [str(each) for each in path.parents][level - 1 : level] if level else [*sys.path, str(home)]
+                roots = [*map(str, path.parents[level - 1 : level] if level else [*sys.path, *homes])]
                 for alias in node.names:
                     yield from _files_of(f"{package}.{alias.name}" if package else alias.name, roots)
 

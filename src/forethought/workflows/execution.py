@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context, copy_context
 from dataclasses import asdict, dataclass
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -62,7 +63,7 @@ class Execution:
         self._repeats: Counter[tuple[str, Hashable]] = Counter()
         self._running: set[asyncio.Task[Any]] = set()
         self._fault: Exception | None = None
-        self._over = False
+        self._over, self._limit = False, float(CALL_LIMIT)
         self._own: frozenset[int] = frozenset()
         self._replies: list[Reply] = []
         self._waiting, self._answered = 0, 0.0  # calls under way, and when the last one ended
@@ -137,8 +138,10 @@ class Execution:
     def _track(self) -> None:
         """Count the present task as one of this run's calls, unless the run is to end."""
         self._running.update(filter(None, [asyncio.current_task()]))
-        if len(self._running) > CALL_LIMIT and not self._fault:
-            self._fault = InputError(f"Workflow {self._workflow.name} made over {CALL_LIMIT:,} calls. End its loop.")
+        if len(self._running) > self._limit and not self._fault:
+            self._fault = InputError(
+                f"Workflow {self._workflow.name} made over {self._limit:,.0f} calls. End its loop."
+            )
         if self._over or self._fault:
             raise asyncio.CancelledError  # a loop that retries would catch the fault itself, for ever
 
@@ -186,6 +189,8 @@ def main_part(output: object) -> object:
             return str(text)
         case object(output_text=str(text)):
             return text
+        case Enum():
+            return part.value
     return part
 
 

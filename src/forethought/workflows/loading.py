@@ -9,7 +9,7 @@ from forethought.errors import InputError, suggest
 from forethought.settings import Settings, consent, layered
 from forethought.settings.groups import is_code, is_path
 from forethought.strategies import strategy_name
-from forethought.usercode import run_file, with_imports
+from forethought.usercode import import_file, run_file, with_imports
 from forethought.workflows import model_solve
 from forethought.workflows.definition import Workflow
 from forethought.workflows.saved import SavedProgram, SavedWorkflow, Setup, read_code, read_saved
@@ -53,10 +53,10 @@ def load_workflow(settings: Settings) -> Loaded:
     if not code and point.workflow not in SHIPPED:
         raise InputError(f"{path} needs the code of workflow {point.workflow!r}. Name its .py file under `workflow:`.")
     if code and point.program:
-        function = function_in(run_file(code, content), point.program.function)
+        function = function_in(import_file(code, content), point.program.function)
         urls = {name: layered(point.settings, setup.settings).get("base_url") for name, setup in point.original.items()}
         servers, edited = {name: url for name, url in urls.items() if url}, point.sha256 != consent.digest(content)
-        workflow: Workflow = Program(point.program, function, point.original, edited, servers)
+        workflow: Workflow = Program(point.program, function, point.original, edited, servers=servers)
     else:
         workflow = _workflow_in(code, content) if code else SHIPPED[point.workflow]
     for name, setup in point.steps.items():

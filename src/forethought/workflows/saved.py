@@ -187,6 +187,10 @@ def read_code(path: Path) -> bytes:
 
 
 def read_saved(path: Path) -> SavedWorkflow:
+    if is_code(path.name.rpartition(":")[0]):
+        raise InputError(
+            f"{path} is a function. Run `forethought optimize` on it, and give one of the points it saves."
+        )
     values = read_yaml(path, "saved workflow")
     if not isinstance(values, dict) or values.get("format") != FORMAT:
         raise InputError(f"{path} is not a saved workflow. Give one of the files that `forethought optimize` wrote.")

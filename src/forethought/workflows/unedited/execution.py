@@ -4,12 +4,13 @@ import asyncio
 import inspect
 import json
 import logging
+import math
 import re
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future
 from contextvars import Context, copy_context
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,14 +25,15 @@ from forethought.settings import ModelOptions, Settings
 from forethought.usercode import UserCodeError
 from forethought.wire.responses import conversation
 from forethought.workflows.definition import Reply, Workflow
-from forethought.workflows.execution import Execution, OpenSampler, WorkflowResult
+from forethought.workflows.execution import CALL_LIMIT, Execution, OpenSampler, WorkflowResult
 from forethought.workflows.saved import Setup
-from forethought.workflows.steps import StepRunner, settings_of
+from forethought.workflows.steps import StepRunner, own_demonstrations, settings_of
 from forethought.workflows.unedited.intercept import OPENAI_ROUTE, MadeResponse, SentRequest, listening
-from forethought.workflows.unedited.program import ModelCall, Program, ProgramStep, Streamed
+from forethought.workflows.unedited.program import ModelCall, Program, ProgramStep
 from forethought.workflows.unedited.replies import answered_call, reworded
 
 OTHER = "other"  # the name of a call that is no known step
+RUNAWAY, LEAST_LIMIT = 10, 30  # a version under trial may make so many times the original's calls, or this many
 _OF_THE_CLIENT = re.compile("host|accept.*|content-.*|connection|user-agent|x-stainless-.*|idempotency-key")
 
 
@@ -59,7 +61,7 @@ def execution_of(
 class ProgramExecution(Execution):
     """A call that is no known step runs as it was written, and is counted and stored like any other."""
 
-    _handled = (InputError, Refused)
+    _handled: tuple[type[Exception], ...] = (InputError, Refused)
 
     def __init__(
         self, program: Program, runners: Mapping[str, StepRunner], base: Settings, open_sampler: OpenSampler
@@ -70,19 +72,25 @@ class ProgramExecution(Execution):
         self._program, self._base, self._returned = program, base, False
         self._conversations: dict[str, list[dict[str, Any]]] = {}  # by the id of a response
         self._inputs: Mapping[str, Any] | None = None  # `None` for an evaluator, whose calls are no steps
+        if program.most_calls:
+            self._limit = min(max(RUNAWAY * program.most_calls, LEAST_LIMIT), CALL_LIMIT)
+
+    def put_to_use(self, inputs: Mapping[str, Any], loop: Loop) -> None:
+        """In place of `run`, where the caller runs the function until `end`. The program handles every failure."""
+        self._inputs, self._own = inputs, own_demonstrations(self._runners.values(), inputs)
+        self._handled, self._limit = (Exception,), math.inf
+        self._answer_on(loop.submit)
 
     async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> WorkflowResult:
         self._inputs = inputs
         try:
             return await super().run(inputs, bound)
         finally:
-            self._say_what_changed()
+            self.end()
 
     async def call(self, who: str, function: Callable[[], Any]) -> Any:
         """Async code gets a loop of its own, since it may block, and the same one each time, as it would in use."""
-        with endpoints.lending():
-            self._loop, self._ours = asyncio.get_running_loop(), copy_context()
-        listening(self._ours, None)
+        self._answer_on(partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop()))
         theirs = _programs_loop()
         started: list[tuple[Coroutine[Any, Any, Any], asyncio.Task[Any] | None]] = []
 
@@ -90,8 +98,8 @@ class ProgramExecution(Execution):
             started.append((coroutine, asyncio.current_task()))
             return await coroutine
 
-        async def gathered(pieces: AsyncIterator[object]) -> Streamed:
-            return Streamed.of([piece async for piece in pieces], awaited=True)
+        async def gathered(pieces: AsyncIterator[object]) -> str:
+            return _joined([piece async for piece in pieces])
 
         def finished() -> Any:
             result = function()
@@ -99,7 +107,7 @@ class ProgramExecution(Execution):
             if inspect.isasyncgen(result):  # a generator makes no call until it is read
                 result = theirs.run(awaited(gathered(result)))
             elif inspect.isgenerator(result):
-                result = Streamed.of([*result])
+                result = _joined(result)
             self._returned = True
             return result
 
@@ -114,6 +122,11 @@ class ProgramExecution(Execution):
         finally:
             for task in (task for _, task in started if task):
                 task.get_loop().call_soon_threadsafe(task.cancel)
+
+    def _answer_on(self, submit: Callable[[Coroutine[Any, Any, MadeResponse]], Future[MadeResponse]]) -> None:
+        with endpoints.lending():
+            self._submit, self._ours = submit, copy_context()
+        listening(self._ours, None)
 
     def _prepare(self, context: Context, function: Callable[[], Any]) -> None:
         listening(context, self)
@@ -134,7 +147,7 @@ class ProgramExecution(Execution):
             return None
         if self._over:
             raise asyncio.CancelledError
-        return self._ours.copy().run(asyncio.run_coroutine_threadsafe, self._respond(request, chat), self._loop)
+        return self._ours.copy().run(self._submit, self._respond(request, chat))
 
     def missed(self, url: str, why: str) -> None:
         address = urlsplit(url)
@@ -146,8 +159,8 @@ class ProgramExecution(Execution):
         try:
             outcome = await self._answer(call, chat, self._server_of(request))
         except self._handled as error:  # the program gets the refusal that the server would have given it
-            said = {"message": str(error), "type": "invalid_request_error"}
-            return MadeResponse(400, "application/json", json.dumps({"error": said}))
+            status = getattr(error, "status", None) or (400 if isinstance(error, InputError | Refused) else None)
+            return MadeResponse(status, "application/json", json.dumps({"error": {"message": str(error)}}))
         # An id that the program sends back is part of the next prompt, so it must be the same on every run.
         writer = wire.writer_for(chat, digest(request.body.decode(), [one.text for one in outcome.choices]), call.model)
         whole = writer.whole(outcome)
@@ -199,8 +212,10 @@ class ProgramExecution(Execution):
         prices: dict[str, Any] = dict(self._program.saved.prices.get(model, {}).items())
         return {"model": model or "default", **({} if is_main else {"base_url": url}), **prices}
 
-    def _say_what_changed(self) -> None:
-        program, found = self._program, {one.step for one in self.answered if one.step}
+    def end(self) -> None:
+        """Say which steps no longer match. A program that was stopped may make no more calls."""
+        self._returned = self._returned or not self._over
+        program, found = self._program, {call["step"] for call in self.calls}
         for call in (one.call for one in self.answered if not one.step):
             if name := program.former_step(call, found):
                 found.add(name)
@@ -217,6 +232,10 @@ class ProgramExecution(Execution):
         for note in set(self.notes) - self._program.told:
             self._program.told.add(note)
             logging.getLogger("forethought").warning(note)
+
+
+def _joined(pieces: Iterable[object]) -> str:
+    return "".join(WorkflowResult(piece, ()).text for piece in pieces)
 
 
 @cache

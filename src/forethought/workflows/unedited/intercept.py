@@ -9,7 +9,7 @@ import http.client
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
@@ -45,7 +45,7 @@ class SentRequest:
 
 
 class MadeResponse(NamedTuple):
-    status: int
+    status: int | None  # `None` if the server could not be reached
     content_type: str
     body: str
 
@@ -75,6 +75,28 @@ def listening(context: Context, listener: Listener | None) -> None:
     context.run(_SCOPE.set, _Scope(listener) if listener else None)
 
 
+def call_heard(listener: Listener, function: Callable[[], Any]) -> Any:
+    """The same for one function, in the present context. Its callers are no part of its calls' sites."""
+    _install()
+    return _within(_Scope(listener), function)
+
+
+async def await_heard(listener: Listener, work: Awaitable[Any]) -> Any:
+    token = _SCOPE.set(_Scope(listener))
+    try:
+        return await work
+    finally:
+        _SCOPE.reset(token)
+
+
+def _within(scope: _Scope | None, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    token = _SCOPE.set(scope)
+    try:
+        return function(*args, **keywords)
+    finally:
+        _SCOPE.reset(token)
+
+
 @cache
 def _install() -> None:
     for name in filter(find_spec, ("httpx", "httpx2")):  # the SDK takes a client of either
@@ -88,7 +110,9 @@ def _patch_clients(httpx: ModuleType) -> None:
     send, send_async = httpx.Client.send, httpx.AsyncClient.send
 
     def response(request: Any, made: MadeResponse) -> Any:
-        headers = {"content-type": made.content_type}
+        if made.status is None:
+            raise httpx.ConnectError(made.body, request=request)
+        headers = {"content-type": made.content_type, "x-should-retry": "false"}  # it has been tried again already
         built = httpx.Response(made.status, headers=headers, content=made.body.encode(), request=request)
         built.elapsed = timedelta()
         return built
@@ -98,18 +122,20 @@ def _patch_clients(httpx: ModuleType) -> None:
         if (future := _offer(request)) is None:
             return send(client, request, **options)
         try:
-            return response(request, future.result())
+            made = future.result()
         except Exception:
             raise asyncio.CancelledError from None  # the run is over, and no `except Exception` must retry
+        return response(request, made)
 
     @wraps(send_async)
     async def waiting(client: Any, request: Any, **options: Any) -> Any:
         if (future := _offer(request)) is None:
             return await send_async(client, request, **options)
         try:
-            return response(request, await asyncio.wrap_future(future))
+            made = await asyncio.wrap_future(future)
         except Exception:
             raise asyncio.CancelledError from None
+        return response(request, made)
 
     httpx.Client.send, httpx.AsyncClient.send = blocking, waiting
 
@@ -142,13 +168,6 @@ def _patch_threads() -> None:
     start = threading.Thread.start
     submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
-    def within(scope: _Scope | None, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-        token = _SCOPE.set(scope)
-        try:
-            return function(*args, **keywords)
-        finally:
-            _SCOPE.reset(token)
-
     @wraps(start)
     def starting(thread: Any) -> None:
         if scope := _here():
@@ -156,7 +175,7 @@ def _patch_threads() -> None:
 
             def running() -> None:
                 with suppress(asyncio.CancelledError):
-                    within(scope, run)
+                    _within(scope, run)
 
             thread.run = running
         start(thread)
@@ -166,7 +185,7 @@ def _patch_threads() -> None:
         if not (scope := _here()):
             return submit(pool, function, *args, **keywords)
         # The job gets the scope and its worker does not, since that goes on to serve other runs.
-        return within(None, submit, pool, within, scope, function, *args, **keywords)
+        return _within(None, submit, pool, _within, scope, function, *args, **keywords)
 
     threading.Thread.start, ThreadPoolExecutor.submit = starting, submitting  # type: ignore[method-assign,assignment]
 
@@ -192,7 +211,8 @@ def _here() -> _Scope | None:
         return None
     sites: list[CallSite] = []
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not asyncio.Handle._run.__code__:  # above that is whoever runs the event loop
+    # Above these is whoever runs the event loop, or calls the program.
+    while frame and frame.f_code not in (asyncio.Handle._run.__code__, call_heard.__code__, await_heard.__code__):
         if is_users(file := frame.f_code.co_filename) and not file.startswith("<"):
             sites.append(CallSite(frame.f_code.co_name, file, frame.f_lineno))
         frame = frame.f_back

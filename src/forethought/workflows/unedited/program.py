@@ -1,16 +1,16 @@
 """An unedited program as a `Workflow`, and how one of its calls is known to be a certain step."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from forethought.errors import InputError, suggest
 from forethought.model import Message, Prompt
 from forethought.workflows.definition import Step, Workflow
-from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.saved import CallPattern, SavedProgram, Setup
 from forethought.workflows.unedited.intercept import CallSite
 from forethought.workflows.unedited.templates import values_in, words_of
@@ -74,10 +74,11 @@ class Program(Workflow):
     own: Callable[..., Any]
     originals: Mapping[str, Setup] = field(default_factory=dict)
     edited: bool = False  # since its steps were found
+    most_calls: int | None = None  # that it made on one example, when its steps were found
     servers: Mapping[str, str] = field(default_factory=dict)  # that each step called when a saved point was measured
 
     def __post_init__(self) -> None:
-        super().__init__(self.saved.function.strip("<_>")[:60] or "program")
+        super().__init__(self.saved.function.rpartition(".")[2].strip("<_>")[:60] or "program")
         self.function, self.told = self.own, set[str]()
         for name, pattern in self.saved.steps.items():
             original = Setup(settings=self.originals.get(name, Setup()).settings)
@@ -121,25 +122,9 @@ class Program(Workflow):
         return best if best and likeness(best) > ALIKE else None
 
 
-class Streamed(str):
-    """The text of a reply that the program gave in pieces. `again` gives those as the program did."""
-
-    again: Callable[[], Any]
-
-    @classmethod
-    def of(cls, pieces: Sequence[object], *, awaited: bool = False) -> "Streamed":
-        async def replayed() -> AsyncIterator[object]:
-            for piece in pieces:
-                yield piece
-
-        whole = cls("".join(WorkflowResult(piece, ()).text for piece in pieces))
-        whole.again = replayed if awaited else lambda: (piece for piece in pieces)
-        return whole
-
-
 def function_in(module: ModuleType, name: str) -> Callable[..., Any]:
-    """A LangChain chain or a graph stands for its `invoke`."""
-    found = getattr(module, name, None)
+    """The name may be that of a method, as in bot.answer. A LangChain chain stands for its `invoke`."""
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), cast(Any, module))
     function: Callable[..., Any] | None = getattr(found, "invoke", found)
     if not callable(function):
         file = Path(module.__file__ or "").name

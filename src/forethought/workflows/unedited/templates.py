@@ -5,6 +5,7 @@ A field is an input of the program, such as {question}, or else any text: {text1
 
 import json
 import re
+from calendar import day_abbr, day_name, month_abbr, month_name
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import reduce
@@ -18,7 +19,12 @@ AROUND = 8  # characters on each side of a value, by which it is known to be par
 _ANY_TEXT = re.compile(r"\{(text\d+)\}")
 _FIELD = re.compile(r"\{(\w+)\}")
 _TOKEN = re.compile(r"\{\w+\}|\w+|\s+|.", re.DOTALL)
-_DATE_OR_TIME = re.compile(r"\b\d{4}-\d\d-\d\d(T[\d:.+]+)?|\b\d\d:\d\d:\d\d")  # would look fixed for a day
+_DAY, _MONTH = (rf"(?:{'|'.join(filter(None, names))})" for names in (day_name, (*month_name, *month_abbr)))
+_DATE_OR_TIME = re.compile(  # would look fixed for a day
+    rf"\b(?:(?:{_DAY}|{'|'.join(day_abbr)}),? )?(?:\d\d?\w{{0,2}} (?:of )?)?{_MONTH}[.,]? +\d+\w*(?:,? \d{{4}})?"
+    rf"|\b{_DAY}\b|\b\d{{4}}([-/])\d\d\1\d\d(T[\d:.+]+)?|\b\d\d?([-/.])\d\d?\3\d{{4}}"
+    r"|\b\d\d?:\d\d(:[\d.]+)?( [AP]M| \d{4})?"
+)
 
 
 def masked(text: str, inputs: Mapping[str, Any], replies: Iterable[str], code: str) -> str:
@@ -28,11 +34,11 @@ def masked(text: str, inputs: Mapping[str, Any], replies: Iterable[str], code: s
     values = sorted(filter(None, {*marks, *names}), key=len, reverse=True)
 
     def mask(found: re.Match[str]) -> str:
-        around = text[max(found.start() - AROUND, 0) : found.end() + AROUND]
+        around = found.string[max(found.start() - AROUND, 0) : found.end() + AROUND]
         return found[0] if len(around) > len(found[0]) and around in code else names.get(found[0], GAP)
 
     pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, values))})(?!\w)" if values else "(?!)"
-    return _DATE_OR_TIME.sub(GAP, re.sub(pattern, mask, text, flags=re.IGNORECASE))
+    return _DATE_OR_TIME.sub(mask, re.sub(pattern, mask, text, flags=re.IGNORECASE))
 
 
 def learned(prompts: Sequence[str]) -> str:
