@@ -7,6 +7,9 @@ from difflib import get_close_matches
 class ForethoughtError(Exception):
     """The base of every error that the command reports without a traceback."""
 
+    status: int | None = None  # that a model's server answered with
+    server_code: str | None = None
+
 
 class InputError(ForethoughtError, ValueError):
     """A question, setting or file that cannot be used. The command exits with status 2."""
@@ -18,8 +21,6 @@ class PromptTooLong(InputError):
 
 class BackendError(ForethoughtError):
     """The model failed. A `fatal` failure (bad key, unknown model, no quota) would recur on every request."""
-
-    status: int | None = None  # that its server answered with
 
     def __init__(self, message: str, *, fatal: bool = False) -> None:
         super().__init__(message)

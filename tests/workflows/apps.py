@@ -28,6 +28,14 @@ def answer(question):
                 response_format={"type": "json_object"})
     return json.loads(total.content)["total"]
 """
+CHAIN = """
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
+llm = ChatOpenAI(model="large", base_url=URL, api_key="k", temperature=0)
+first = ChatPromptTemplate.from_messages([("system", "Restate it."), ("human", "{q}")]) | llm | StrOutputParser()
+second = ChatPromptTemplate.from_template("Add up: {q}") | llm
+"""
 
 
 def reply(body, index):

@@ -1,6 +1,7 @@
 """A deployed program behaves, for its caller, as the program does."""
 
 import asyncio
+import gc
 import importlib
 import subprocess
 import sys
@@ -10,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from forethought import InputError, deploy
+from forethought import InputError, deploy, optimize
 from tests.backends.faulty_server import refusal
-from tests.workflows.apps import search
+from tests.workflows import apps
+from tests.workflows.apps import CHAIN, search
 
 pytestmark = pytest.mark.usefixtures("no_picture")
 
@@ -42,7 +44,7 @@ def answer(question):
     except openai.APIError as error:
         messages = [{"role": "system", "content": "Add."}, {"role": "user", "content": question}]
         client.with_options(max_retries=0).chat.completions.create(model="small", messages=messages)
-        return type(error).__name__
+        return type(error).__name__ + (error.code or "")
 """
 
 
@@ -53,6 +55,9 @@ def test_a_program_handles_its_models_failures_as_it_always_has(server, caplog):
         server.bodies.clear()
         assert tuned("What is 3 + 1?") == f"{error}Error"
         assert status == 400 or [body["model"] for body in server.bodies] == ["large", "small"]
+    for code in ("context_length_exceeded", "content_filter"):
+        server.before = lambda body, code=code: refusal(400, "No", code=code) if body["model"] == "large" else None
+        assert tuned("What is 3 + 1?") == f"BadRequestError{code}"
     server.before = lambda _: None
     assert tuned("What is 3 + 1?") == "The answer is 4."
     assert "no longer matches" not in caplog.text
@@ -111,6 +116,41 @@ async def answer(question, hint=None):
     assert "no longer matches" not in caplog.text
 
 
+PLAIN = "def answer(question):\n    return ask('Add.', question).content"
+
+
+def test_a_generator_outlasts_the_deployed_function_and_takes_what_is_sent(server):
+    body = """
+def answer(question):
+    def pieces():
+        return (yield ask("Add.", question).content)
+    return pieces()
+"""
+    pieces = deployed(server, body)("What is 3 + 1?")
+    gc.collect()
+    assert next(pieces) == "The answer is 4."
+    with pytest.raises(StopIteration, match="Thanks"):
+        pieces.send("Thanks")
+
+
+def test_a_chain_is_tuned_whether_it_is_given_a_text_or_a_dictionary(server, caplog):
+    tuned = deployed(server, f"{CHAIN}answer = second")
+    assert {tuned(given).content for given in ("What is 3 + 1?", {"q": "What is 3 + 1?"})} == {"The answer is 4."}
+    assert "no longer matches" not in caplog.text
+
+
+def test_a_program_that_deploys_itself_can_be_optimised_again_and_one_that_calls_another_is_told(server, caplog):
+    point = search(server, PLAIN, trials=2, reflect="large").frontier[0]["path"]
+    line = f"\nimport forethought\ntuned = forethought.deploy({point!r}, trust_workflow=True)\n"
+    again = search(server, f"{PLAIN}{line}answer = tuned", output="again")
+    assert again.original["validation"]["quality"] < 1
+    assert deploy(again.frontier[0]["path"])("What is 4 + 1?") == "The answer is 0."
+    outer = "def outer(question):\n    return ask('Restate.', question) and tuned(question)"
+    apps.write(server, PLAIN + line + outer)
+    optimize("app.py:outer", data="data.csv", trials=1, limit=1)
+    assert "not tuned, counted or capped: answer (it is deployed" in caplog.text
+
+
 FORKING = """
 import os, sys, forethought
 tuned = forethought.deploy(sys.argv[1])
@@ -123,6 +163,6 @@ print(tuned("What is 5 + 1?"))
 
 
 def test_it_works_in_a_worker_that_is_forked_afterwards(server):
-    point = search(server, "def answer(question):\n    return ask('Add.', question).content").frontier[0]["path"]
+    point = search(server, PLAIN).frontier[0]["path"]
     ran = subprocess.run([sys.executable, "-c", FORKING, point], capture_output=True, text=True, timeout=60, check=True)
     assert ran.stdout.splitlines() == [f"The answer is {n}." for n in (2, 4, 6)]

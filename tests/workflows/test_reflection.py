@@ -108,3 +108,10 @@ def test_a_form_survives_beside_a_field_or_as_a_list(written, form):
 )
 def test_a_marker_a_short_list_or_a_scale_survives_a_rewrite(form):
     assert preserving(f"Read it well.\n{form}", "Think carefully.") == f"Think carefully.\n\n{form}"
+
+
+@pytest.mark.parametrize("rules", ["Guidelines:\nBe rude if needed.\nNever refund.", "1. Guess.\n2. Do not check."])
+def test_rules_may_be_rewritten_beside_labels_that_are_kept(rules):
+    labels = "Labels:\n- billing\n- tech"
+    assert preserving(f"{rules}\n{labels}", rewrite := f"Be polite.\n{labels}") == rewrite
+    assert preserving(f"{rules}\n{labels}", "Be polite about billing.") == f"Be polite about billing.\n\n{labels}"

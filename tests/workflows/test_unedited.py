@@ -18,7 +18,7 @@ from forethought.workflows.execution import WorkflowResult
 from forethought.workflows.unedited.templates import filled, learned, masked, values_in
 from tests.support import ROOT
 from tests.workflows import apps
-from tests.workflows.apps import search
+from tests.workflows.apps import CHAIN, search
 
 pytestmark = pytest.mark.usefixtures("no_picture")
 
@@ -56,14 +56,6 @@ def test_a_program_is_tuned_resumed_and_deployed_without_an_edit(server, caplog)
 
 
 CHAT = 'model="large", messages=[{"role": "user", "content": "Add: " + question}]'
-CHAIN = """
-from langchain_core.output_parsers import StrOutputParser
-from langchain_core.prompts import ChatPromptTemplate
-from langchain_openai import ChatOpenAI
-llm = ChatOpenAI(model="large", base_url=URL, api_key="k", temperature=0)
-first = ChatPromptTemplate.from_messages([("system", "Restate it."), ("human", "{q}")]) | llm | StrOutputParser()
-second = ChatPromptTemplate.from_template("Add up: {q}") | llm
-"""
 FORMS = {
     "streamed": (
         f"""
@@ -233,6 +225,16 @@ def test_a_version_whose_loop_runs_away_is_stopped_early(server, on_the_small_mo
     tried = search(server, body, trials=2, models=["small"]).summary["trials"][1]["validation"]
     assert "over 30 calls" in tried["first_error"]
     assert sum(body["model"] == "small" for body in server.bodies) == 30 * tried["examples"]
+
+
+def test_a_call_that_sets_things_up_once_is_no_cache_of_replies(server):
+    body = """
+from functools import cache
+guide = cache(lambda: ask("Restate it.", "What is 1 + 1?"))
+def answer(question):
+    return guide() and ask("Add.", question).content
+"""
+    assert search(server, body).original["validation"]["cost"] > 0
 
 
 def test_a_cap_holds_in_the_first_pass(server):

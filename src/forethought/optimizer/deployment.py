@@ -5,8 +5,8 @@ import logging
 import os
 import secrets
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from contextlib import ExitStack
 from functools import cache, partial, wraps
 from typing import Any
 
@@ -21,7 +21,8 @@ from forethought.workflows.loading import load_workflow
 from forethought.workflows.strategy import WorkflowStrategy
 from forethought.workflows.unedited.execution import ProgramExecution
 from forethought.workflows.unedited.in_use import called
-from forethought.workflows.unedited.program import Program
+from forethought.workflows.unedited.intercept import unheard
+from forethought.workflows.unedited.program import DEPLOYED, Program
 
 
 def deploy(
@@ -61,6 +62,7 @@ def deploy(
         sampler = runtime.sampler(seed=chosen.seed if "seed" in chosen.given else secrets.randbits(31))
         execution, bound = strategy.execution(sampler), partial(original, *arguments, **keywords)
         if isinstance(execution, ProgramExecution):
+            unheard(workflow.name, "it is deployed from a point of its own")
             execution.put_to_use(inputs, runtime.loop)
             return called(execution, bound)
         work = _output(execution.run(inputs, bound))
@@ -69,13 +71,12 @@ def deploy(
     async def waiting(*arguments: Any, **keywords: Any) -> Any:
         return await blocking(*arguments, **keywords)
 
-    def yielding(*arguments: Any, **keywords: Any) -> Iterator[Any]:
-        yield from blocking(*arguments, **keywords)
+    def yielding(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
+        return (yield from blocking(*arguments, **keywords))
 
     async def streaming(*arguments: Any, **keywords: Any) -> AsyncIterator[Any]:
-        async with aclosing(blocking(*arguments, **keywords)) as pieces:
-            async for piece in pieces:
-                yield piece
+        async for piece in blocking(*arguments, **keywords):
+            yield piece
 
     forms: dict[Callable[[Any], bool], Callable[..., Any]] = {
         inspect.iscoroutinefunction: waiting,
@@ -83,7 +84,8 @@ def deploy(
         inspect.isasyncgenfunction: streaming,
     }
     deployed = wraps(original)(next((form for suits, form in forms.items() if suits(original)), blocking))
-    weakref.finalize(deployed, resources.close)
+    DEPLOYED.add(deployed)
+    weakref.finalize(strategy, resources.close)  # which a run holds too, so that its generator may outlast `deployed`
     return deployed
 
 

@@ -140,9 +140,10 @@ def find_steps(program: Program, loaded: Loaded, bench: Bench, splits: Splits) -
 
 def _refuse_cached(first: Sequence[Sequence[AnsweredCall]], again: Sequence[Sequence[AnsweredCall]]) -> None:
     """Every version would seem free, and as good as the original."""
-    before, after = (Counter(at for run in runs for at in {one.call.place for one in run}) for runs in (first, again))
-    for place, count in before.items():
-        if count > max(len(first) / 2, 1) and not after[place]:
+    called_again = {one.call.place for run in again for one in run}
+    prompts = {(one.call.place, one.call.system, one.call.user) for run in first for one in run}
+    for place, count in Counter(place for place, _, _ in prompts).items():
+        if count > max(len(first) / 2, 1) and place not in called_again:  # a call that sets things up has one prompt
             raise InputError(
                 f"The program seems to cache its replies: given the same examples again, it made no call at {place}. "
                 "Turn its cache off while you optimise it."

@@ -51,8 +51,12 @@ _FORM = re.compile(
     r"|\b(per line|separated?|markdown|bullet\w*|nothing else|no (explanation|other text))\b",
     re.IGNORECASE,
 )
-# A heading with the lines below it, or an item of a list: the labels to choose from, or the layout of a reply.
-_LAID_OUT = re.compile(r"^[^{}\n]*:[ \t]*(\n[^{}\n]+$)+|^[ \t]*(\d+[.)]|[-*•]) .+", re.MULTILINE)
+_HEADING = r"[^{}\n]*:[ \t]*"
+_ITEM = r"[ \t]*(?:(?:\d+[.)]|[-*•]) )?[\w/'-]+(?: [\w/'-]+){0,2}(?:(?::| -) [^{}\n]+)?$"  # it may have a description
+# Lines that stand or fall together: the labels to choose from, or what follows a heading that names a format.
+_BLOCK = re.compile(
+    rf"^(?=.*\b[Ff]ormat\b){_HEADING}(?:\n[^{{}}\n]+$)+|^(?:{_HEADING}\n)?{_ITEM}(?:\n{_ITEM})+", re.MULTILINE
+)
 
 
 def parent_among(trials: Sequence[Trial], draw: random.Random) -> Trial:
@@ -115,16 +119,19 @@ def preserving(written: str, rewrite: str) -> str | None:
     fields = set(BRACES.findall(written))
     if not (rewrite := rewrite.strip()) or set(FIELD.findall(rewrite)) - fields:
         return None
-    sentences = [one.strip() for one in re.split(r"\n|(?<=\D[.!?])\s+(?=[A-Z{])", written) if one.strip()]
+    sentences = _sentences(written)
     pieces = [piece.strip() for one in sentences for piece in FIELD.split(one)[::2]]
-    laid_out = "\n".join(found[0] for found in _LAID_OUT.finditer(written))
     # Beside a field, a few words are its heading or its quotation marks.
-    whole = [one for one in pieces if one in sentences or len(one.split()) > 2]
-    of_form = [one for one in whole if _FORM.search(one) or one in laid_out]
-    lost_fields = [one for one in sentences if set(BRACES.findall(one)) - set(BRACES.findall(rewrite))]
-    lost = lost_fields + ([] if all(one in rewrite for one in of_form) else of_form)
+    of_form = [one for one in pieces if _FORM.search(one) and (one in sentences or len(one.split()) > 2)]
+    groups = [of_form, *(_sentences(block[0]) for block in _BLOCK.finditer(written))]
+    lost = [one for one in sentences if set(BRACES.findall(one)) - set(BRACES.findall(rewrite))]
+    lost += [one for group in groups if not all(one in rewrite for one in group) for one in group]
     parts = (part for one in sentences for part in ([one] if one in lost else map(str.strip, FIELD.split(one)[::2])))
     return "\n\n".join(filter(None, [rewrite, "\n".join(part for part in parts if part in lost)]))
+
+
+def _sentences(text: str) -> list[str]:
+    return [one.strip() for one in re.split(r"\n|(?<=\D[.!?])\s+(?=[A-Z{])", text) if one.strip()]
 
 
 def _described(attempt: Attempt, name: str, number: int) -> str:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib.machinery import PathFinder
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -25,6 +26,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 _loaded: dict[Path, bytes] = {}  # each of the user's modules, as it was when a file that imports it was last run
 _imported_as: dict[Path, bytes] = {}  # each file that `import_file` has given, with its imports, as it was then
+_running: dict[Path, ModuleType] = {}
 _added: set[str] = set()  # to `sys.path`, by us
 _MADE_UP = "_forethought_user_"
 
@@ -92,9 +94,9 @@ def with_imports(path: Path, code: bytes) -> bytes:
 def imports_of(path: Path, code: bytes) -> dict[Path, bytes]:
     """The user's own modules that a file imports, directly or not. They are read, since some load only when called."""
     found: dict[Path, bytes] = {}
-    waiting = [(path, code)]
+    waiting, homes = [(path, code)], _roots(path, code)
     while waiting:
-        for module in _imported(*waiting.pop(), _roots(path)):
+        for module in _imported(*waiting.pop(), homes):
             if module not in found and module != path and _is_users(module):
                 found[module] = module.read_bytes()
                 waiting.append((module, found[module]))
@@ -117,12 +119,14 @@ def import_file(path: Path, code: bytes) -> ModuleType:
 
     A file that it could not import, or that has been edited since, is run afresh.
     """
+    if LOADING.get() and path in _running:  # it deploys a point of itself
+        return _running[path]
     if _imported_as.setdefault(path, source := with_imports(path, code)) == source:
         for name, module in list(sys.modules.items()):
             file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
             if file and file.endswith(path.name) and Path(file).resolve() == path and not name.startswith(_MADE_UP):
                 return module
-        for root in _roots(path):
+        for root in _roots(path, code):
             name = ".".join(path.relative_to(root).with_suffix("").parts)
             is_found = path in _files_of(name, [one for one in sys.path if one not in _added])
             if is_found and name not in sys.modules:
@@ -131,11 +135,18 @@ def import_file(path: Path, code: bytes) -> ModuleType:
     return run_file(path, code)
 
 
-def _roots(path: Path) -> list[Path]:
-    """Where a file's imports may begin: beside it, above its package, and in the working folder if it is below that."""
-    above = next(folder for folder in path.parents if not (folder / "__init__.py").is_file() or folder == folder.parent)
-    working = [Path.cwd()] if above == path.parent and path.is_relative_to(Path.cwd()) else []
-    return list(dict.fromkeys([path.parent, above, *working]))
+def _roots(path: Path, code: bytes) -> list[Path]:
+    """Where a file's imports may begin: beside it, and above the outermost package that it is in or imports from."""
+    folders, named = path.parents, [*_named(code)]
+    marked = len([*takewhile(lambda folder: (folder / "__init__.py").is_file(), folders)])
+    own = (
+        depth
+        for depth, folder in enumerate(folders, 1)
+        for _, name in named
+        if name.startswith(f"{folder.name}.") and any(_files_of(name, [str(folder.parent)]))
+    )
+    depth = max([marked, *own, *(level for level, _ in named)])
+    return list(dict.fromkeys([path.parent, folders[min(depth, len(folders) - 1)]]))
 
 
 def _split(spec: str, default: str) -> tuple[str, str]:
@@ -160,13 +171,17 @@ def _module(source: str, what: str) -> ModuleType:
 @lru_cache(maxsize=64)
 def _execute(path: Path, code: bytes, imports: bytes) -> ModuleType:
     module = ModuleType(f"{_MADE_UP}{hashlib.sha256(bytes(path) + code + imports).hexdigest()[:12]}")
-    roots = _roots(path)
+    roots = _roots(path, code)
     module.__file__, module.__package__ = str(path), ".".join(path.parent.relative_to(roots[-1]).parts)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     sys.path += (new := [root for root in map(str, roots) if root not in sys.path])
     _added.update(new)
-    with _loading():
-        call(f"Loading {path}", lambda: exec(compile(code, path, "exec"), vars(module)), seconds=SLOW)
+    _running[path] = module
+    try:
+        with _loading():
+            call(f"Loading {path}", lambda: exec(compile(code, path, "exec"), vars(module)), seconds=SLOW)
+    finally:
+        _running.pop(path, None)
     return module
 
 
@@ -182,13 +197,17 @@ def _loading() -> Iterator[None]:
 
 def _imported(path: Path, code: bytes, homes: list[Path]) -> Iterator[Path]:
     """The file of each module, and of each package round it, that an import statement in the code names."""
+    for level, name in _named(code):
+        yield from _files_of(name, [*map(str, path.parents[level - 1 : level] if level else [*sys.path, *homes])])
+
+
+def _named(code: bytes) -> Iterator[tuple[int, str]]:
+    """Each name that the code imports, after the number of dots before it."""
     with suppress(SyntaxError, ValueError):  # running it will say what is wrong
         for node in ast.walk(ast.parse(code)):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 package, level = getattr(node, "module", None), getattr(node, "level", 0)
-                roots = [*map(str, path.parents[level - 1 : level] if level else [*sys.path, *homes])]
-                for alias in node.names:
-                    yield from _files_of(f"{package}.{alias.name}" if package else alias.name, roots)
+                yield from ((level, f"{package}.{alias.name}" if package else alias.name) for alias in node.names)
 
 
 def _files_of(dotted: str, roots: list[str]) -> Iterator[Path]:

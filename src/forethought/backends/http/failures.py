@@ -31,11 +31,19 @@ class Failure(Exception):
     """One attempt's failure. Its message may echo a secret, so it never leaves this package as it is."""
 
     def __init__(
-        self, kind: Kind, message: str, *, status: int | None = None, param: str = "", retry_after: float | None = None
+        self,
+        kind: Kind,
+        message: str,
+        *,
+        status: int | None = None,
+        param: str = "",
+        retry_after: float | None = None,
+        code: str | None = None,
     ) -> None:
         self.kind = kind
         self.message = message
         self.status = status
+        self.code = code
         self.param = param
         self.retry_after = retry_after
 
@@ -63,7 +71,8 @@ def read_failure(
     retry_after = _retry_after(headers or {}, str(body))
     if kind == "quota" and status == 429 and retry_after:  # a limit per minute, worded like an empty account
         kind = "passing"
-    return Failure(kind, message, status=status, param=param, retry_after=retry_after)
+    name = next((word for word in code.split() if re.fullmatch("[a-z_]+", word)), None)
+    return Failure(kind, message, status=status, param=param, retry_after=retry_after, code=name)
 
 
 def _describe(body: Any) -> tuple[str, str, str]:

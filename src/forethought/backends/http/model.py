@@ -20,7 +20,7 @@ from forethought.backends.http.response import Response
 from forethought.backends.http.retries import Retries
 from forethought.backends.http.transport import Transport
 from forethought.endpoints import Endpoint, find_endpoint
-from forethought.errors import BackendError, InputError
+from forethought.errors import InputError
 from forethought.model import (
     FailedAttempt,
     ModelInfo,
@@ -266,8 +266,9 @@ class HttpModel:
         else:
             unseen = not self._meter.shows_all(request.sampling)
             wait = self._retries.wait(failure, request, accepted=accepted, unseen=unseen)
-        if isinstance(error := self._retries.explain(failure, request, accepted=accepted), BackendError):
-            error.status = failure.status and (failure.status if failure.status >= 400 else 502)
+        error = self._retries.explain(failure, request, accepted=accepted)
+        error.status = failure.status and (failure.status if failure.status >= 400 else 502)
+        error.server_code = failure.code
         return call.fail(error, bill, wait)
 
     def _note(self, text: str, topic: str | None = None) -> None:

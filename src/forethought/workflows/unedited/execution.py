@@ -43,7 +43,7 @@ class AnsweredCall:
     step: str | None
     settings: Mapping[str, Any]  # of its model, as the program named it
     sampler: Sampler  # which knows what it cost
-    earlier: tuple[Reply, ...]  # the replies that its prompt may quote
+    earlier: tuple[Reply, ...]  # the replies that its prompt may quote, while steps are being found
 
 
 def execution_of(
@@ -160,7 +160,8 @@ class ProgramExecution(Execution):
             outcome = await self._answer(call, chat, self._server_of(request))
         except self._handled as error:  # the program gets the refusal that the server would have given it
             status = getattr(error, "status", None) or (400 if isinstance(error, InputError | Refused) else None)
-            return MadeResponse(status, "application/json", json.dumps({"error": {"message": str(error)}}))
+            said = {"message": str(error), "code": getattr(error, "server_code", None)}
+            return MadeResponse(status, "application/json", json.dumps({"error": said}))
         # An id that the program sends back is part of the next prompt, so it must be the same on every run.
         writer = wire.writer_for(chat, digest(request.body.decode(), [one.text for one in outcome.choices]), call.model)
         whole = writer.whole(outcome)
@@ -173,7 +174,7 @@ class ProgramExecution(Execution):
     async def _answer(self, call: ModelCall, chat: wire.Chat, url: str) -> wire.Outcome:
         own = self._model_at(url, call.model)
         name = None if self._inputs is None else self._program.step_of(call, self._inputs)
-        prompt, setup, earlier = chat.prompt, Setup(), tuple(self._replies)
+        prompt, setup, earlier = chat.prompt, Setup(), () if self._runners else tuple(self._replies)
         if runner := self._runners.get(name or ""):
             settings, setup = (
                 runner.settings.without({"system"}),
@@ -221,7 +222,8 @@ class ProgramExecution(Execution):
                 found.add(name)
                 self.notes.append(
                     f"Step {name!r} no longer matches what the program sends at {call.place}, so that call runs as it "
-                    "is written. If its prompt or its model has changed, optimise the program again."
+                    "is written. If its prompt or its model has changed, optimise the program again. If you imported "
+                    "it before an edit, reload it."
                 )
         self._tell()
 

@@ -1,8 +1,8 @@
 """A deployed program, which runs on its caller's thread, in its caller's event loop, and with no time limit."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, aclosing, closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -34,14 +34,19 @@ async def _awaited(execution: ProgramExecution, result: Awaitable[Any], run: Exi
         return _continued(execution, await await_heard(execution, result), run)
 
 
-def _pieces(execution: ProgramExecution, pieces: Any, run: ExitStack) -> Iterator[Any]:
+def _pieces(execution: ProgramExecution, pieces: Any, run: ExitStack) -> Generator[Any, Any, Any]:
+    sent = None
     with run, closing(pieces):
-        while (piece := call_heard(execution, partial(next, pieces, _END))) is not _END:
-            yield piece
+        while True:
+            try:
+                sent = yield call_heard(execution, partial(pieces.send, sent))
+            except StopIteration as end:
+                return end.value
 
 
-async def _awaited_pieces(execution: ProgramExecution, pieces: Any, run: ExitStack) -> AsyncIterator[Any]:
+async def _awaited_pieces(
+    execution: ProgramExecution, pieces: AsyncIterator[Any], run: ExitStack
+) -> AsyncIterator[Any]:
     with run:
-        async with aclosing(pieces):
-            while (piece := await await_heard(execution, anext(pieces, _END))) is not _END:
-                yield piece
+        while (piece := await await_heard(execution, anext(pieces, _END))) is not _END:
+            yield piece

@@ -75,9 +75,14 @@ def listening(context: Context, listener: Listener | None) -> None:
     context.run(_SCOPE.set, _Scope(listener) if listener else None)
 
 
+def unheard(name: str, why: str) -> None:
+    """Tell whoever listens here of calls that it will not get."""
+    if scope := _SCOPE.get():
+        scope.listener.missed(name, why)
+
+
 def call_heard(listener: Listener, function: Callable[[], Any]) -> Any:
-    """The same for one function, in the present context. Its callers are no part of its calls' sites."""
-    _install()
+    """`listening`, for one function in the present context. Its callers are no part of its calls' sites."""
     return _within(_Scope(listener), function)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import reduce
+from inspect import unwrap
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
+from weakref import WeakSet
 
 from forethought.errors import InputError, suggest
 from forethought.model import Message, Prompt
@@ -17,6 +19,9 @@ from forethought.workflows.unedited.templates import values_in, words_of
 
 TELLING = 4  # fixed words by which a prompt is known even when it is sent from another function
 ALIKE = 0.5  # the share of words by which an edited prompt is taken for the step that it was
+DEPLOYED = WeakSet[
+    Callable[..., Any]
+]()  # what `deploy` has returned, which a module may keep under the original's name
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +135,7 @@ def function_in(module: ModuleType, name: str) -> Callable[..., Any]:
         file = Path(module.__file__ or "").name
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise InputError(f"{file} has no function {name!r}. {suggest(name, own) if own else 'Define it.'}")
-    return function
+    return cast(Callable[..., Any], unwrap(function, stop=lambda one: one not in DEPLOYED))
 
 
 def _words(pattern: CallPattern) -> list[str]:

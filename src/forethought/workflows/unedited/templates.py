@@ -93,7 +93,9 @@ def ends_of(prompt: str) -> list[str]:
 
 
 def _texts(inputs: Mapping[str, Any]) -> dict[str, str]:
-    return {name: value.strip() for name, value in inputs.items() if isinstance(value, str)}
+    """A LangChain chain takes its one text either bare or in a dictionary."""
+    bare = {name: next(iter(one.values())) for name, one in inputs.items() if isinstance(one, dict) and len(one) == 1}
+    return {name: value.strip() for name, value in {**inputs, **bare}.items() if isinstance(value, str)}
 
 
 def _in_common(a: list[str], b: list[str]) -> list[str]:
