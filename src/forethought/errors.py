@@ -7,8 +7,8 @@ from difflib import get_close_matches
 class ForethoughtError(Exception):
     """The base of every error that the command reports without a traceback."""
 
-    status: int | None = None  # that a model's server answered with
-    server_code: str | None = None
+    status: int | None = None  # the HTTP status, if a model's server refused a call
+    server_code: str | None = None  # that server's name for the cause, such as `context_length_exceeded`
 
 
 class InputError(ForethoughtError, ValueError):
