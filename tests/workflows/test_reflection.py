@@ -96,9 +96,6 @@ def test_a_form_survives_beside_a_field_or_as_a_list(written, form):
         "Classify the sentiment as positive, negative or neutral.",
         "Rate the review from 1 to 5.",
         "Your last line must be Final: followed by the number.",
-        "Use this format:\nThought: your reasoning\nAnswer: the number",
-        "Categories:\nbilling\nlost card",
-        "- good: the customer is happy with it\n- bad: the customer is unhappy",
         "Output a single integer.",
         "Return only SQL.",
         "Answer true/false.",
@@ -107,6 +104,19 @@ def test_a_form_survives_beside_a_field_or_as_a_list(written, form):
     ],
 )
 def test_a_marker_a_short_list_or_a_scale_survives_a_rewrite(form):
+    assert preserving(f"Read it well. {form}", "Think carefully.") == f"Think carefully.\n\n{form}"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Use this format:\nThought: your reasoning\nAnswer: the number",
+        "Categories:\nbilling\nlost card",
+        "- good: the customer is happy with it\n- bad: the customer is unhappy",
+        "- C++\n- cards & fees\n- node.js",
+    ],
+)
+def test_a_form_of_several_lines_survives_a_rewrite(form):
     assert preserving(f"Read it well.\n{form}", "Think carefully.") == f"Think carefully.\n\n{form}"
 
 

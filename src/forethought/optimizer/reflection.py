@@ -46,7 +46,7 @@ _FORM = re.compile(
     r"|[#*=|~]{2}|,[^,]+ or |\b\d+ ?(to|and|-) ?\d+\b|\b(first|last|final|new|own) line\b|\bfollowed by\b"
     r"|\b(end|finish|begin|start) with\b|\b(one|single) (word|line|number|integer|letter|label|sentence)\b"
     r"|\b(only|just) the\b|\b(number|label|letter|answer) (only|alone)\b"
-    r"|\b(reply|respond|answer|return|output|say)\b.{0,80}\bor\b|\b(reply|respond) (with|as)\b"
+    r"|\b(reply|respond|answer|return|output|say)\b.{0,80}\bor\b|\b(reply|respond) (with|as)\b|^[-*•] \S+( \S+){0,2}$"
     r"|\b(reply|respond|answer|return|output|give|write) (only|just|in)\b|\b(true/false|yes/no)\b"
     r"|\b(per line|separated?|markdown|bullet\w*|nothing else|no (explanation|other text))\b",
     re.IGNORECASE,
