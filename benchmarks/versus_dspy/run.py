@@ -7,10 +7,10 @@ Usage: python -m venv build/dspy && build/dspy/bin/pip install "dspy==3.5.*" opt
 DATA holds banking77/ and svamp/. All three call one `forethought serve` on loopback, which this script starts. The
 budget counts the prompt and generated tokens of distinct calls, a model's own proposals included, and not the test.
 Each seed has training, validation and test examples of its own. DSPy runs with whichever of its adapters does best on
-other examples, and with its default numbers of demonstrations, but for a second BootstrapFewShot with 2.
+other examples, and with the numbers of demonstrations in SHOTS, but for a second BootstrapFewShot with 2.
 
 Two of our points are tested, both chosen on validation: the best, and the best that costs at most half as much as the
-cheaper of DSPy's default programs (or else the cheapest). Differences are paired by problem, over all seeds. Each side
+cheaper of the RIVALS' programs (or else the cheapest). Differences are paired by problem, over all seeds. Each side
 words its own prompts, so `unparsed` counts the test replies that DSPy lost to its format and not to a wrong answer.
 
 Run again, it skips what the output file has. An optimiser that was cut off starts over with its whole budget, so
