@@ -20,8 +20,8 @@ from forethought.tasks import AnswerSpec, load_task
 from forethought.tasks.benchmarks import find_benchmark
 from forethought.usercode import is_plugin, load_object, source_id
 from forethought.workflows.definition import Exact, Judge, ModelChoice, Workflow, as_text, needed_inputs
-from forethought.workflows.loading import SHIPPED, Loaded, load_source, split_function
-from forethought.workflows.saved import SavedProgram, portable, read_code, step_settings
+from forethought.workflows.loading import SHIPPED, Loaded, load_source
+from forethought.workflows.saved import SavedProgram, portable, read_code, split_function, step_settings
 from forethought.workflows.unedited.program import Program
 
 Location = str | os.PathLike[str]

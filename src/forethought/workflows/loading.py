@@ -12,7 +12,7 @@ from forethought.strategies import strategy_name
 from forethought.usercode import import_file, run_file, with_imports
 from forethought.workflows import model_solve
 from forethought.workflows.definition import Workflow
-from forethought.workflows.saved import SavedProgram, SavedWorkflow, Setup, read_code, read_saved
+from forethought.workflows.saved import SavedProgram, SavedWorkflow, Setup, read_code, read_saved, split_function
 from forethought.workflows.unedited.program import Program, function_in
 
 SHIPPED = {workflow.name: workflow for workflow in (model_solve.workflow,)}
@@ -65,12 +65,6 @@ def load_workflow(settings: Settings) -> Loaded:
         if setup.skip and not workflow.steps[name].optional:
             raise InputError(f"{path} leaves out step {name!r}, which is not optional. Optimise the workflow again.")
     return Loaded(workflow, workflow.original | point.steps, code, content, point)
-
-
-def split_function(name: str) -> tuple[str, str | None]:
-    """The two parts of FILE.py:function. The second is `None` for anything else."""
-    file, _, function = name.rpartition(":")
-    return (file, function) if is_code(file) else (name, None)
 
 
 def load_source(name: str) -> Loaded:

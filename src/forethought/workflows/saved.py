@@ -180,6 +180,12 @@ def literals_of(path: Path, code: bytes) -> dict[str, str]:
     return found
 
 
+def split_function(name: str) -> tuple[str, str | None]:
+    """The two parts of FILE.py:function. The second is `None` for anything else."""
+    file, _, function = name.rpartition(":")
+    return (file, function) if is_code(file) else (name, None)
+
+
 def read_code(path: Path) -> bytes:
     if not path.is_file():
         raise InputError(f"There is no workflow file {path}. Check the path.")
@@ -187,7 +193,7 @@ def read_code(path: Path) -> bytes:
 
 
 def read_saved(path: Path) -> SavedWorkflow:
-    if is_code(path.name.rpartition(":")[0]):
+    if split_function(path.name)[1] is not None:
         raise InputError(
             f"{path} is a function. Run `forethought optimize` on it, and give one of the points it saves."
         )

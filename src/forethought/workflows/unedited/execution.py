@@ -81,12 +81,16 @@ class ProgramExecution(Execution):
         self._handled, self._limit = (Exception,), math.inf
         self._answer_on(loop.submit)
 
+    def end(self) -> None:
+        self._returned = True
+        self._say_what_changed()
+
     async def run(self, inputs: Mapping[str, Any], bound: Callable[[], Any] | None = None) -> WorkflowResult:
         self._inputs = inputs
         try:
             return await super().run(inputs, bound)
         finally:
-            self.end()
+            self._say_what_changed()
 
     async def call(self, who: str, function: Callable[[], Any]) -> Any:
         """Async code gets a loop of its own, since it may block, and the same one each time, as it would in use."""
@@ -213,9 +217,7 @@ class ProgramExecution(Execution):
         prices: dict[str, Any] = dict(self._program.saved.prices.get(model, {}).items())
         return {"model": model or "default", **({} if is_main else {"base_url": url}), **prices}
 
-    def end(self) -> None:
-        """Say which steps no longer match. A program that was stopped may make no more calls."""
-        self._returned = self._returned or not self._over
+    def _say_what_changed(self) -> None:
         program, found = self._program, {call["step"] for call in self.calls}
         for call in (one.call for one in self.answered if not one.step):
             if name := program.former_step(call, found):

@@ -9,9 +9,9 @@ import http.client
 import re
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -87,17 +87,20 @@ def call_heard(listener: Listener, function: Callable[[], Any]) -> Any:
 
 
 async def await_heard(listener: Listener, work: Awaitable[Any]) -> Any:
-    token = _SCOPE.set(_Scope(listener))
-    try:
+    with _scoped(_Scope(listener)):
         return await work
-    finally:
-        _SCOPE.reset(token)
 
 
 def _within(scope: _Scope | None, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    with _scoped(scope):
+        return function(*args, **keywords)
+
+
+@contextmanager
+def _scoped(scope: _Scope | None) -> Iterator[None]:
     token = _SCOPE.set(scope)
     try:
-        return function(*args, **keywords)
+        yield
     finally:
         _SCOPE.reset(token)
 

@@ -19,9 +19,8 @@ from forethought.workflows.unedited.templates import values_in, words_of
 
 TELLING = 4  # fixed words by which a prompt is known even when it is sent from another function
 ALIKE = 0.5  # the share of words by which an edited prompt is taken for the step that it was
-DEPLOYED = WeakSet[
-    Callable[..., Any]
-]()  # what `deploy` has returned, which a module may keep under the original's name
+# What `deploy` has returned, which a module may keep under the original's name.
+DEPLOYED = WeakSet[Callable[..., Any]]()
 
 
 @dataclass(frozen=True, slots=True)
